@@ -1,0 +1,37 @@
+/* Which formats exist, and the sizes of a matrix in each. */
+#ifndef MXCVT_FORMAT_H
+#define MXCVT_FORMAT_H
+
+#include "kernels.h"
+
+enum { GGUF_BLOCK = 32, GGUF_BLOCK_BYTES = 17 };
+
+/* What follows from a tensor's format and shape. */
+typedef struct Geometry {
+    uint32_t block_rows, block_cols;   /* with the defaults filled in */
+    size_t blocks_down, blocks_across; /* without padding */
+    unsigned stored_bits;
+    size_t row_bytes, scale_rows, scale_cols;
+    size_t data_size, scales_size;
+} Geometry;
+
+mxcvt_status mxcvt_find_geometry(Geometry *geometry, const mxcvt_format *format, size_t rows,
+                                 size_t cols);
+
+static inline bool has_tensor_scale(const mxcvt_format *format) {
+    return format->scale == MXCVT_E4M3;
+}
+
+/* Whether the whole matrix has one scale, or none. */
+static inline bool is_one_block(const Geometry *geometry) {
+    return geometry->block_rows == MXCVT_WHOLE_AXIS;
+}
+
+static inline bool is_zero(const void *reserved, size_t size) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < size / 4; i++)
+        bits |= read_uint(reserved, i, 4);
+    return bits == 0;
+}
+
+#endif

@@ -1,0 +1,75 @@
+library_args = ['-DMXCVT_VERSION="@0@"'.format(meson.project_version())]
+library_deps = [dependency('threads')]
+library_includes = [public_include, include_directories('.')]
+
+# Each tier is a static library with its own flags: name -> [folder, flags].
+tiers = {}
+if host_machine.cpu_family() == 'aarch64'
+  tiers += {'neon': ['neon', []]}
+elif cc.has_header('simde/arm/neon.h', required: get_option('portable'))
+  tiers += {'portable': ['neon', []]}
+endif
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']
+  tiers += {
+    'avx2': ['avx2', avx2_flags],
+    'avx512': ['avx512', avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']],
+  }
+  libcpuid = dependency('libcpuid', required: get_option('libcpuid'))
+  if libcpuid.found()
+    library_args += '-DHAVE_LIBCPUID'
+    library_deps += libcpuid
+  endif
+elif host_machine.cpu_family() != 'aarch64'
+  library_deps += libm # for fenv.h
+endif
+
+tier_libraries = []
+foreach name, tier : tiers
+  library_args += '-DHAVE_' + name.to_upper()
+  tier_libraries += static_library(
+    'tier_' + name,
+    tier[0] / 'kernels.c',
+    c_args: tier[1],
+    include_directories: library_includes,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endforeach
+
+objects = static_library(
+  'objects',
+  'amax.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'format.c', 'layout.c',
+  'noise.c', 'quantize.c', 'run.c', 'scale_rule.c', 'status.c', 'tiling.c', 'types.c',
+  'scalar/kernels.c', 'scalar/number.c',
+  c_args: library_args,
+  dependencies: library_deps,
+  include_directories: library_includes,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}
+
+static_mxcvt = static_library('mxcvt', install: not for_python, kwargs: parts)
+if for_python
+  # A wheel cannot hold symbolic links, so there the library has just the one name.
+  shared_mxcvt = shared_library('mxcvt', install: true, install_dir: package_dir / 'lib', kwargs: parts)
+  install_data('../include/mxcvt.h', install_dir: package_dir / 'include')
+else
+  shared_mxcvt = shared_library(
+    'mxcvt',
+    version: meson.project_version(),
+    soversion: 1,
+    install: true,
+    kwargs: parts,
+  )
+  install_headers('../include/mxcvt.h')
+  import('pkgconfig').generate(
+    shared_mxcvt,
+    description: 'Converts arrays between f32, f16, bf16 and FP8, FP6, FP4 with block scales',
+  )
+endif
+
+mxcvt_dep = declare_dependency(link_with: shared_mxcvt, include_directories: public_include)
+mxcvt_static_dep = declare_dependency(link_with: static_mxcvt, include_directories: public_include)
+meson.override_dependency('mxcvt', mxcvt_dep)

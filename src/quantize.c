@@ -1,0 +1,190 @@
+/* mxcvt_quantize: for each tile, find the maxima, choose the scales, and encode. */
+#include "amax.h"
+#include "layout.h"
+#include "matrix.h"
+#include "noise.h"
+#include "run.h"
+#include "scale_rule.h"
+
+typedef struct QuantizeJob {
+    MatrixWalk walk;
+    const WideKernels *kernels;
+    ScaleRule rule;
+    uint32_t amax;       /* of the whole, where a tensor-level scale needs it */
+    float shared_factor; /* where tiles have no scales of their own */
+} QuantizeJob;
+
+typedef struct Scratch {
+    _Alignas(64) uint8_t wide[MAX_STAGED * sizeof(float)];
+    uint8_t codes[MAX_STAGED];
+    uint32_t maxima[MAX_TILE_BLOCKS + SLACK];
+    float factors[MAX_TILE_BLOCKS + SLACK];
+    uint8_t stored[(MAX_TILE_BLOCKS + SLACK) * sizeof(float)];
+    uint16_t noise[1 + MAX_STAGED + SLACK];
+    const uint8_t *staged_from; /* what `wide` holds a copy of */
+} Scratch;
+
+/* A tile is read twice, but its last span need not be staged twice. */
+static const uint8_t *read_wide_span(const QuantizeJob *job, Scratch *s, const Span *span) {
+    const uint8_t *address = span_address(&job->walk.wide, span);
+    if (!span->staged)
+        return address;
+    if (s->staged_from != address)
+        mxcvt_stage_in(s->wide, &job->walk.wide, span);
+    s->staged_from = address;
+    return s->wide;
+}
+
+static void choose_scales(const QuantizeJob *job, Scratch *s, size_t blocks) {
+    const Kernels *kernels = job->walk.call.kernels;
+    const bool e8m0 = job->rule.scale == &mxcvt_types[MXCVT_E8M0];
+    (e8m0 ? kernels->e8m0_scales : kernels->float_scales)(s->stored, s->factors, s->maxima, blocks,
+                                                          &job->rule);
+}
+
+static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile) {
+    const Tiling *tiling = &job->walk.tiling;
+    const size_t blocks = padded_blocks(tiling, tile);
+    memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
+    FOR_EACH_SPAN (span, tiling, tile)
+        job->kernels->maxima(s->maxima + span.block, read_wide_span(job, s, &span), span.count,
+                             tiling->block_shift);
+    choose_scales(job, s, blocks);
+}
+
+static void load_given_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
+    const Kernels *kernels = job->walk.call.kernels;
+    mxcvt_load_scale_values(&job->walk.matrix, kernels, first, blocks, 1, s->factors);
+    if (!job->rule.divide)
+        kernels->reciprocals(s->factors, round_up(blocks, RUN_STEP), 1 / job->rule.tensor_scale);
+}
+
+static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span *span) {
+    const mxcvt_options *options = walk->call.options;
+    if (options->rounding != MXCVT_ROUND_STOCHASTIC)
+        return NULL;
+    uint16_t *noise = s->noise + 1;
+    if (span->staged)
+        memset(noise, 0, span->count * sizeof *noise);
+    for (size_t row = 0; row < span->rows; row++) {
+        const uint64_t index = (span->row + row) * walk->tiling.cols + span->col;
+        mxcvt_fill_noise(walk->call.kernels, noise + row * span->pitch, span->cols, options->seed,
+                         options->first_index + index);
+    }
+    return noise;
+}
+
+static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, const Span *span) {
+    const MatrixWalk *walk = &job->walk;
+    const mxcvt_options *options = walk->call.options;
+    const uint8_t *src = read_wide_span(job, s, span);
+    float *factors = s->factors + span->block;
+    if (options->scale_rule == MXCVT_SCALE_SEARCH)
+        job->kernels->search(s->stored + span->block, factors, src, span->count,
+                             walk->codec.block_shift, &job->rule);
+
+    uint8_t *dst = walk->gguf ? s->codes : begin_write(s->codes, &walk->data, span);
+    job->kernels->encode[options->rounding](dst, src, span->count, factors,
+                                            make_noise(walk, s, span), &walk->codec);
+    if (walk->gguf)
+        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(span),
+                         s->codes);
+    else
+        end_write(s->codes, &walk->data, span);
+}
+
+static void quantize_tiles(void *argument, size_t first, size_t end) {
+    const QuantizeJob *job = argument;
+    const MatrixWalk *walk = &job->walk;
+    const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
+    Scratch s;
+    s.staged_from = NULL;
+    s.factors[0] = job->shared_factor;
+
+    FOR_EACH_TILE (tile, &walk->tiling, first, end) {
+        const bool measured = tile.blocks > 0 && !given;
+        if (measured)
+            measure_scales(job, &s, &tile);
+        else if (tile.blocks > 0)
+            load_given_scales(job, &s, tile.first_block, tile.blocks);
+        FOR_EACH_SPAN (span, &walk->tiling, &tile)
+            encode_span(job, &s, &tile, &span);
+        if (measured)
+            mxcvt_store_scales(&walk->matrix, tile.first_block, tile.blocks, s.stored);
+    }
+}
+
+/* ---- Scales that belong to the whole tensor; workers, for the sake of the floating-point mode
+ * ---- */
+
+static void derive_tensor_scale(void *argument, size_t first, size_t end) {
+    (void)first, (void)end;
+    QuantizeJob *job = argument;
+    job->rule.tensor_scale =
+        mxcvt_derive_tensor_scale(job->amax, job->walk.call.options->scale_rule);
+}
+
+/* For the one block of a matrix, or the blocks of rows that have no elements. */
+static void scale_untiled_blocks(void *argument, size_t first, size_t end) {
+    QuantizeJob *job = argument;
+    Scratch s;
+    if (job->walk.call.options->scale_rule == MXCVT_SCALE_GIVEN) {
+        load_given_scales(job, &s, 0, 1);
+    } else {
+        memset(s.maxima, 0, sizeof s.maxima);
+        s.maxima[0] = job->amax;
+        choose_scales(job, &s, 1);
+        for (size_t block = first; block < end; block++)
+            mxcvt_store_scales(&job->walk.matrix, block, 1, s.stored);
+    }
+    job->shared_factor = s.factors[0];
+}
+
+static uint32_t find_amax(const MatrixWalk *walk) {
+    const Matrix *m = &walk->matrix;
+    if (is_positive_finite(walk->call.options->amax))
+        return bits_of(walk->call.options->amax);
+    return mxcvt_measure_amax(&walk->call, m->wide_buffer.start, m->wide, m->tensor->rows,
+                              m->tensor->cols, m->stride);
+}
+
+static void prepare_scales(QuantizeJob *job) {
+    const Matrix *m = &job->walk.matrix;
+    const Geometry *g = &m->geometry;
+    const mxcvt_options *options = job->walk.call.options;
+    const bool computed = options->scale_rule != MXCVT_SCALE_GIVEN;
+    const size_t blocks = g->blocks_down * g->blocks_across;
+
+    if (computed && g->scale_rows * g->scale_cols > blocks)
+        memset(m->tensor->scales, 0, g->scales_size);
+    if (computed && has_tensor_scale(&m->tensor->format) &&
+        !is_positive_finite(options->tensor_scale)) {
+        job->amax = find_amax(&job->walk);
+        mxcvt_run(derive_tensor_scale, job, 1, 0, 1);
+    } else if (job->walk.codec.scaled && (is_one_block(g) || m->tensor->cols == 0)) {
+        job->amax = computed && is_one_block(g) ? find_amax(&job->walk) : 0;
+        mxcvt_run(scale_untiled_blocks, job, blocks, 0, 1);
+    }
+}
+
+mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_type,
+                            const mxcvt_options *options) {
+    QuantizeJob job;
+    MatrixWalk *walk = &job.walk;
+    Matrix *m = &walk->matrix;
+    TRY(mxcvt_check_options(&walk->call, options));
+    options = walk->call.options;
+    TRY(mxcvt_check_matrix(m, dst, src, src_type, options->row_stride));
+    const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer};
+    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
+    TRY(mxcvt_check_scale_rule(m, options));
+
+    plan_walk(walk, dst->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
+    job.kernels = kernels_for(walk->call.kernels, src_type);
+    job.rule = mxcvt_make_scale_rule(dst, options);
+    job.shared_factor = 1;
+    prepare_scales(&job);
+    mxcvt_run(quantize_tiles, &job, walk->tiling.tiles, dst->rows * dst->cols, options->threads);
+    dst->tensor_scale = job.rule.tensor_scale;
+    return MXCVT_OK;
+}

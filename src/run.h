@@ -1,0 +1,14 @@
+/* Runs a job's units of work, on one thread or several. All of the library's floating-point
+ * arithmetic happens inside mxcvt_run, which provides the default mode. */
+#ifndef MXCVT_RUN_H
+#define MXCVT_RUN_H
+
+#include "common.h"
+
+typedef void Worker(void *job, size_t first_unit, size_t end_unit);
+
+/* `elements` is the size of the whole job, which decides how many of `threads` are worth starting.
+ */
+void mxcvt_run(Worker *worker, void *job, size_t units, size_t elements, uint32_t threads);
+
+#endif

@@ -1,0 +1,51 @@
+/* The library's messages. */
+#include "common.h"
+
+static const char *const texts[] = {
+    [MXCVT_OK] = "success",
+    [MXCVT_ERROR_NULL_POINTER] = "a required pointer is null",
+    [MXCVT_ERROR_RESERVED] = "a reserved field is not zero: clear the struct before filling it",
+    [MXCVT_ERROR_FORMAT_NAME] = "unknown format name",
+    [MXCVT_ERROR_WIDE_TYPE] = "the wide type must be f32, f16 or bf16",
+    [MXCVT_ERROR_ELEMENT_TYPE] = "the element type must be FP8, FP6, FP4 or, with a scale, int8",
+    [MXCVT_ERROR_CONVERT_TYPE] =
+        "a cast needs two float types: int8 is not one, and e8m0 can only be read",
+    [MXCVT_ERROR_SCALE_TYPE] = "the scale type must be e8m0, none, e4m3 (for e2m1 elements), or "
+                               "f32, f16 or bf16 (for FP8 elements)",
+    [MXCVT_ERROR_BLOCK_SHAPE] =
+        "the block shape does not suit the scale type: e8m0 takes 1 x 8, 16, 32, 64 or 128, "
+        "32 x 1, 32 x 32 or 128 x 128; e4m3 takes 1 x 16; wide scales take all x all, 1 x all, "
+        "1 x 128 or 128 x 128",
+    [MXCVT_ERROR_PACKING] = "unknown or unsuitable packing: high-first is for FP4, and GGUF for "
+                            "mxfp4 with a multiple of 32 columns",
+    [MXCVT_ERROR_SCALE_LAYOUT] = "unknown or unsuitable scale layout: cuBLAS and CDNA4 are for "
+                                 "separate one-byte scales of 1 x N blocks",
+    [MXCVT_ERROR_ROUNDING] = "unknown rounding mode",
+    [MXCVT_ERROR_OVERFLOW_MODE] =
+        "unknown or unsuitable overflow mode: quantizing with computed scales always saturates",
+    [MXCVT_ERROR_SCALE_RULE] =
+        "unknown or unsuitable scale rule: floor, ceil, rceil and even are for e8m0 scales, amax "
+        "for the others, search for FP4 in 1 x N blocks rounded to nearest, and given for "
+        "separate scales",
+    [MXCVT_ERROR_SCALE_VALUE] = "a given scale, tensor scale or amax is not positive and finite",
+    [MXCVT_ERROR_TENSOR_SCALE] = "a tensor scale was given, but only nvfp4 has one",
+    [MXCVT_ERROR_ISA] = "the requested instruction set is unknown, or is not supported by this "
+                        "CPU or this build",
+    [MXCVT_ERROR_ISA_ENVIRONMENT] = "MXCVT_ISA names an instruction set that is unknown, or is not "
+                                    "supported by this CPU or this build",
+    [MXCVT_ERROR_ROW_STRIDE] = "the row stride is less than the number of columns",
+    [MXCVT_ERROR_TOO_LARGE] = "the array is too large: its size overflows",
+    [MXCVT_ERROR_SHORT_BUFFER] =
+        "a buffer is too small: see the tensor's data_size and scales_size",
+    [MXCVT_ERROR_OVERLAP] = "an output overlaps another buffer",
+    [MXCVT_ERROR_TENSOR_GEOMETRY] =
+        "the tensor's sizes do not match its format and shape: call mxcvt_tensor_init",
+    [MXCVT_ERROR_RANDOM_WORDS] = "random words are only for FP8 types",
+    [MXCVT_ERROR_SCALE_BYTE] = "scale_byte must be 0, 1, 2 or 3",
+};
+
+const char *mxcvt_status_text(mxcvt_status status) {
+    return (unsigned)status < COUNT_OF(texts) ? texts[status] : "unknown status";
+}
+
+const char *mxcvt_version(void) { return MXCVT_VERSION; }

@@ -1,0 +1,110 @@
+#include "tiling.h"
+
+enum {
+    TILE_BYTES = 8192, /* of wide data: this tile and the next fit in the first-level cache */
+    SHORT_ROW = 256,   /* below this, a kernel call for each row would cost more than staging */
+    WIDEST_BLOCK = 128,
+    BYTE_ALIGNED = 8, /* so many codes fill whole bytes */
+};
+
+static unsigned log2_up(size_t n) { return 64 - (unsigned)__builtin_clzll(n - 1); }
+
+/* Spares small calls a slow division. */
+static size_t count_pieces(size_t length, size_t piece) {
+    return length <= piece ? length > 0 : divide_up(length, piece);
+}
+
+static unsigned choose_block_shift(const Geometry *g, size_t cols) {
+    if (g->block_rows > 1 && g->blocks_across == 1)
+        return ONE_BLOCK;
+    if (g->block_cols != MXCVT_WHOLE_AXIS)
+        return (unsigned)__builtin_ctz(g->block_cols);
+    /* A short row with a scale of its own is just a block. */
+    return cols <= WIDEST_BLOCK ? log2_up(MAX(cols, BYTE_ALIGNED)) : ONE_BLOCK;
+}
+
+void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, size_t stride,
+                      mxcvt_type wide, bool small_spans) {
+    const bool shared = is_one_block(g), tall = !shared && g->block_rows > 1;
+    t->block_shift = choose_block_shift(g, cols);
+    t->block_rows = shared ? 0 : g->block_rows;
+    t->blocks_across = shared ? 0 : g->blocks_across;
+    t->contiguous = stride == cols && cols % 8 * g->stored_bits % 8 == 0;
+
+    const bool one_across = t->block_shift == ONE_BLOCK;
+    const size_t block = one_across ? 1 : (size_t)1 << t->block_shift;
+    const bool rows_join = shared || (!tall && !one_across && (cols & (block - 1)) == 0);
+    t->rows = rows;
+    t->cols = cols;
+    if (t->contiguous && rows_join) {
+        t->rows = 1;
+        t->cols = rows * cols;
+    }
+
+    const size_t tile_elements = TILE_BYTES / wide_size(wide);
+    t->grain = MAX(block, RUN_STEP);
+    t->max_span = small_spans ? MAX_STAGED : tile_elements;
+    t->tile_cols = !one_across ? MIN(tile_elements, MAX_TILE_BLOCKS * block)
+                   : shared    ? tile_elements
+                               : cols;
+
+    /* Stacked rows must share one scale, or have theirs in the order that they are stacked. */
+    const bool can_stack = one_across ? shared || tall : !tall;
+    const bool stacked = can_stack && t->rows > 1 && cols > 0 && cols < SHORT_ROW;
+    t->pitch = stacked ? round_up(cols, MAX(block, BYTE_ALIGNED)) : 0;
+    t->stack = stacked ? MAX_STAGED / t->pitch : 1;
+    t->tile_rows = tall ? g->block_rows : t->stack;
+    t->tiles = count_pieces(t->rows, t->tile_rows) * count_pieces(t->cols, t->tile_cols);
+}
+
+/* Fills in the tile that starts at its row and col. */
+static void measure_tile(const Tiling *t, Tile *tile) {
+    tile->rows = MIN(t->tile_rows, t->rows - tile->row);
+    tile->cols = MIN(t->tile_cols, t->cols - tile->col);
+    tile->first_block = tile->blocks = 0;
+    if (t->block_rows == 0)
+        return;
+    const bool one_across = t->block_shift == ONE_BLOCK;
+    tile->first_block = (tile->row >> __builtin_ctzll(t->block_rows)) * t->blocks_across +
+                        (tile->col >> t->block_shift);
+    tile->blocks = one_across ? 1 : ((tile->cols - 1) >> t->block_shift) + 1;
+    if (t->block_rows == 1)
+        tile->blocks *= tile->rows;
+}
+
+Tile mxcvt_find_tile(const Tiling *t, size_t index) {
+    Tile tile = {0};
+    if (index > 0) {
+        const size_t across = divide_up(t->cols, t->tile_cols);
+        tile.row = index / across * t->tile_rows;
+        tile.col = index % across * t->tile_cols;
+    }
+    measure_tile(t, &tile);
+    return tile;
+}
+
+void mxcvt_next_tile(const Tiling *t, Tile *tile) {
+    tile->col += tile->cols;
+    if (tile->col == t->cols) {
+        tile->col = 0;
+        tile->row += tile->rows;
+    }
+    measure_tile(t, tile);
+}
+
+void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span) {
+    const uint8_t *first = span_address(plane, span);
+    const size_t bytes = packed_size(span->cols, plane->bits),
+                 pitch = span->pitch / 8 * plane->bits;
+    memset(buffer, 0, span->count / 8 * plane->bits);
+    for (size_t row = 0; row < span->rows; row++)
+        memcpy(buffer + row * pitch, first + row * plane->row_bytes, bytes);
+}
+
+void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span) {
+    uint8_t *first = span_address(plane, span);
+    const size_t bytes = packed_size(span->cols, plane->bits),
+                 pitch = span->pitch / 8 * plane->bits;
+    for (size_t row = 0; row < span->rows; row++)
+        memcpy(first + row * plane->row_bytes, buffer + row * pitch, bytes);
+}

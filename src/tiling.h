@@ -1,0 +1,120 @@
+/* Cuts a matrix into the runs that kernels take. All tails and edges are handled here.
+ *
+ * A tile is a unit of work: whole blocks, few enough for their scales to fit in scratch.
+ * A span is one kernel call's part of a tile: a piece of one row, or a stack of short rows. One
+ * that is not a whole number of kernel steps in contiguous memory is staged: copied through a
+ * buffer, where each row is padded with zeros to whole blocks.
+ */
+#ifndef MXCVT_TILING_H
+#define MXCVT_TILING_H
+
+#include "format.h"
+
+enum {
+    MAX_TILE_BLOCKS = 256,
+    MAX_STAGED = 1024, /* elements */
+};
+
+typedef struct Tiling {
+    size_t rows, cols;                /* as walked: a matrix whose rows join up is one long row */
+    size_t block_rows, blocks_across; /* zero when no tile has scales of its own */
+    unsigned block_shift;
+    bool contiguous;
+    size_t grain, max_span;
+    size_t pitch; /* of stacked rows; zero if rows are not stacked */
+    size_t stack;
+    size_t tile_rows, tile_cols, tiles;
+} Tiling;
+
+typedef struct Tile {
+    size_t row, col, rows, cols;
+    size_t first_block, blocks; /* in the matrix's row-major grid of blocks */
+} Tile;
+
+typedef struct Span {
+    size_t row, col, rows, cols;
+    size_t pitch;
+    size_t count; /* what the kernel takes, padding included */
+    size_t block; /* its first, counted from the tile's */
+    bool staged;
+} Span;
+
+/* One of the arrays that a tiling walks. */
+typedef struct Plane {
+    uint8_t *base;
+    size_t row_bytes;
+    unsigned bits;
+} Plane;
+
+/* For walking an array that is no tensor: one row, in blocks of `block` or as a whole. */
+static inline Geometry flat_geometry(uint32_t block) {
+    const uint32_t block_rows = block == MXCVT_WHOLE_AXIS ? block : 1;
+    return (Geometry){
+        .block_rows = block_rows, .block_cols = block, .blocks_across = 1, .stored_bits = 8};
+}
+
+/* `small_spans` limits every span to MAX_STAGED, for callers with buffers of their own. */
+void mxcvt_plan_tiles(Tiling *tiling, const Geometry *geometry, size_t rows, size_t cols,
+                      size_t stride, mxcvt_type wide, bool small_spans);
+
+Tile mxcvt_find_tile(const Tiling *tiling, size_t index);
+void mxcvt_next_tile(const Tiling *tiling, Tile *tile);
+
+/* Consumes `first`. */
+#define FOR_EACH_TILE(tile, tiling, first, end)                                                    \
+    for (Tile tile = mxcvt_find_tile(tiling, first); (first) < (end);                              \
+         ++(first) < (end) ? mxcvt_next_tile(tiling, &(tile)) : (void)0)
+
+/* The tile's blocks, and those that pad its last span. */
+static inline size_t padded_blocks(const Tiling *tiling, const Tile *tile) {
+    return round_up(tile->blocks, ((tiling->grain - 1) >> tiling->block_shift) + 1);
+}
+
+static inline Span span_at(const Tiling *t, const Tile *tile, size_t row, size_t col) {
+    Span span = {.row = row, .col = col};
+    const size_t left = tile->col + tile->cols - col;
+    span.rows = MIN(t->stack, tile->row + tile->rows - row);
+    span.cols = t->pitch || left < t->grain ? left : MIN(left & -t->grain, t->max_span);
+    span.pitch = t->pitch ? t->pitch : span.cols;
+    span.count = round_up(span.rows * span.pitch, t->grain);
+    span.block = t->block_shift == ONE_BLOCK ? 0 : (col - tile->col) >> t->block_shift;
+    span.staged = span.count != span.rows * span.cols || (span.rows > 1 && !t->contiguous);
+    return span;
+}
+
+static inline Span next_span(const Tiling *t, const Tile *tile, const Span *span) {
+    const size_t col = span->col + span->cols;
+    return col < tile->col + tile->cols ? span_at(t, tile, span->row, col)
+                                        : span_at(t, tile, span->row + span->rows, tile->col);
+}
+
+#define FOR_EACH_SPAN(span, tiling, tile)                                                          \
+    for (Span span = span_at(tiling, tile, (tile)->row, (tile)->col); (span).rows > 0;             \
+         (span) = next_span(tiling, tile, &(span)))
+
+static inline uint8_t *span_address(const Plane *plane, const Span *span) {
+    return plane->base + span->row * plane->row_bytes + span->col / 8 * plane->bits;
+}
+
+void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span);
+void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span);
+
+/* Where a kernel should read the span. */
+static inline const uint8_t *read_span(uint8_t *buffer, const Plane *plane, const Span *span) {
+    if (!span->staged)
+        return span_address(plane, span);
+    mxcvt_stage_in(buffer, plane, span);
+    return buffer;
+}
+
+/* Where a kernel should write it, and the step that must follow. */
+static inline uint8_t *begin_write(uint8_t *buffer, const Plane *plane, const Span *span) {
+    return span->staged ? buffer : span_address(plane, span);
+}
+
+static inline void end_write(const uint8_t *buffer, const Plane *plane, const Span *span) {
+    if (span->staged)
+        mxcvt_stage_out(buffer, plane, span);
+}
+
+#endif

@@ -1,0 +1,90 @@
+/* The search for FP4 scales. Blocks are transposed to one in each lane, so that an error is summed
+ * in the scalar path's order and no candidate needs a horizontal step. */
+
+enum { MAX_SEARCH_BLOCK = 128 };
+
+/* Sets columns[j] to the magnitude of element j in each of LANES32 blocks, of which the first
+ * `count` elements exist. */
+ALWAYS_INLINE void load_transposed(u32v *columns, const uint8_t *src, size_t count, size_t block,
+                                   mxcvt_type wide) {
+    u32v rows[MAX_SEARCH_BLOCK];
+    for (size_t j = 0; j < block; j += 2) {
+        const Pair x = j * LANES32 < count ? load_wide(src, j * LANES32, wide) : (Pair){{0}, {0}};
+        columns[j] = x.first & F32_MAGNITUDE;
+        columns[j + 1] = x.second & F32_MAGNITUDE;
+    }
+    /* Each pass rotates the bits of an element's index by one. */
+    for (size_t width = block; width > 1; width /= 2) {
+        memcpy(rows, columns, block * sizeof *rows);
+        for (size_t j = 0; j < block / 2; j++) {
+            const Pair pair = {rows[2 * j], rows[2 * j + 1]};
+            columns[j] = even_lanes(pair);
+            columns[j + block / 2] = odd_lanes(pair);
+        }
+    }
+}
+
+ALWAYS_INLINE f32v squared_errors(const u32v *columns, size_t block, u32v factor) {
+    f32v sum = {0};
+    for (size_t j = 0; j < block; j++) {
+        const u32v scaled = multiply(columns[j], factor);
+        const u32v clamped = min32(scaled, splat32(bits_of(6)));
+        /* A float whose last bit is worth one FP4 step: adding it rounds. */
+        const f32v rounder = (f32v)(max32(clamped & F32_INF, splat32(F32_ONE)) + (22 << 23));
+        const f32v error = (f32v)scaled - ((f32v)clamped + rounder - rounder);
+        sum += error * error;
+    }
+    return sum;
+}
+
+ALWAYS_INLINE u32v blend(i32v mask, u32v then, u32v otherwise) {
+    return ((u32v)mask & then) | (~(u32v)mask & otherwise);
+}
+
+/* A NaN factor gives NaN errors, which never compare as less: such a block keeps its scale. */
+ALWAYS_INLINE void search_e8m0(u32v *code, u32v *factor, const u32v *columns, size_t block) {
+    const u32v trial = multiply(*factor, splat32(bits_of(0.5F)));
+    const i32v better = squared_errors(columns, block, trial) * 4 <
+                        squared_errors(columns, block, *factor) * SEARCH_MARGIN;
+    *code = blend(better, *code + 1, *code);
+    *factor = blend(better, trial, *factor);
+}
+
+ALWAYS_INLINE f32v normal_e4m3_values(u32v codes) { return (f32v)((codes << 20) + (120 << 23)); }
+
+ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, const u32v *columns, size_t block,
+                               const ScaleRule *rule) {
+    const u32v start = *code;
+    f32v scale = normal_e4m3_values(start);
+    f32v least = squared_errors(columns, block, *factor) * (scale * scale) * SEARCH_MARGIN;
+
+    for (int step = -SEARCH_E4M3_BELOW; step <= SEARCH_E4M3_ABOVE; step++) {
+        if (step == 0)
+            continue;
+        const u32v candidate = min32(max32(start + (uint32_t)step, splat32(E4M3_MIN_NORMAL_CODE)),
+                                     splat32(rule->scale->max_code));
+        scale = normal_e4m3_values(candidate);
+        const u32v trial = reciprocal(1 / rule->tensor_scale, (u32v)scale);
+        const f32v error = squared_errors(columns, block, trial) * (scale * scale);
+        const i32v better = error < least;
+        least = (f32v)blend(better, (u32v)error, (u32v)least);
+        *code = blend(better, candidate, *code);
+        *factor = blend(better, trial, *factor);
+    }
+}
+
+ALWAYS_INLINE void search(uint8_t *stored, float *factors, const uint8_t *src, size_t count,
+                          unsigned block_shift, const ScaleRule *rule, mxcvt_type wide) {
+    const size_t block = (size_t)1 << block_shift;
+    u32v columns[MAX_SEARCH_BLOCK];
+    for (size_t b = 0; b * block < count; b += LANES32) {
+        load_transposed(columns, src + b * block * wide_size(wide), count - b * block, block, wide);
+        u32v code = load_scale_bytes(stored + b), factor = load(factors + b);
+        if (rule->scale == &mxcvt_types[MXCVT_E8M0])
+            search_e8m0(&code, &factor, columns, block);
+        else
+            search_e4m3(&code, &factor, columns, block, rule);
+        store_scale_codes(stored + b, code, 1);
+        store(factors + b, factor);
+    }
+}

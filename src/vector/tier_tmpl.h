@@ -1,0 +1,15 @@
+/* A whole vector tier. The including file defines TIER, TIER_ISA and the primitives of lanes.h. */
+#include "noise.h"
+
+#include "wide_tmpl.h"
+
+#include "maxima_tmpl.h"
+#include "round_tmpl.h"
+#include "scales_tmpl.h"
+
+#include "cast_tmpl.h"
+#include "decode_tmpl.h"
+#include "encode_tmpl.h"
+#include "search_tmpl.h"
+
+#include "kernels_tmpl.h"

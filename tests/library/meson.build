@@ -1,0 +1,36 @@
+test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep]
+support = static_library(
+  'support',
+  'compare.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'support.c',
+  dependencies: test_deps,
+)
+
+usual_frames = get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3']
+programs = {}
+foreach name : ['formats', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
+                'errors', 'dispatch', 'threads']
+  programs += {name: executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    c_args: [
+      '-DVECTORS_DIR="@0@"'.format(meson.current_source_dir() / '..' / 'vectors'),
+      '-DUSUAL_FRAMES=@0@'.format(usual_frames.to_int()),
+    ],
+    link_args: name == 'threads' ? '-Wl,--wrap=pthread_create' : [],
+    include_directories: library_includes,
+    link_with: support,
+    dependencies: test_deps,
+  )}
+  test(name, programs[name], env: {'MXCVT_ISA': ''}, suite: 'library', timeout: 900)
+endforeach
+
+foreach wanted, chosen : {'scalar': 'scalar', 'sse9': 'auto'}
+  test('dispatch_' + wanted, programs['dispatch'], args: chosen, env: {'MXCVT_ISA': wanted}, suite: 'library')
+endforeach
+
+# All 2^32 inputs, on demand: meson test --setup sweep --suite sweep
+add_test_setup('usual', exclude_suites: 'sweep', is_default: true)
+add_test_setup('sweep')
+foreach tier : ['scalar'] + tiers.keys()
+  test('sweep_' + tier, programs['gpu_vectors'], args: tier, suite: 'sweep', timeout: 0)
+endforeach

@@ -1,0 +1,156 @@
+/* Bad arguments get the status that names their cause, and nothing is written. */
+#include <math.h>
+
+#include "support.h"
+
+static struct Memory {
+    float wide[2 * 64];
+    uint8_t data[2 * 64], scales[512];
+} memory, untouched;
+static mxcvt_tensor t;
+static mxcvt_options o;
+
+static void reset(const char *name) {
+    const mxcvt_format format = named_format(name);
+    assert_ok(mxcvt_tensor_init(&t, &format, 2, 64));
+    t.data = memory.data;
+    t.scales = memory.scales;
+    o = (mxcvt_options){0};
+    memset(&memory, 0x3c, sizeof memory);
+}
+
+#define assert_refused(name, change, call, status)                                                 \
+    do {                                                                                           \
+        reset(name);                                                                               \
+        change;                                                                                    \
+        untouched = memory;                                                                        \
+        assert_int_equal(call, MXCVT_ERROR_##status);                                              \
+        assert_memory_equal(&memory, &untouched, sizeof memory);                                   \
+    } while (0)
+
+#define QUANTIZE mxcvt_quantize(&t, memory.wide, MXCVT_F32, &o)
+#define DEQUANTIZE mxcvt_dequantize(memory.wide, MXCVT_F32, &t, &o)
+#define NOTHING (void)0
+
+#define assert_both_refuse(name, change, status)                                                   \
+    assert_refused(name, change, QUANTIZE, status);                                                \
+    assert_refused(name, change, DEQUANTIZE, status)
+
+TEST(null_pointers) {
+    assert_both_refuse("mxfp8", t.data = NULL, NULL_POINTER);
+    assert_both_refuse("mxfp8", t.scales = NULL, NULL_POINTER);
+    assert_refused("mxfp8", NOTHING, mxcvt_quantize(NULL, memory.wide, MXCVT_F32, &o),
+                   NULL_POINTER);
+    assert_refused("mxfp8", NOTHING, mxcvt_quantize(&t, NULL, MXCVT_F32, &o), NULL_POINTER);
+    assert_refused("mxfp8", NOTHING, mxcvt_dequantize(NULL, MXCVT_F32, &t, &o), NULL_POINTER);
+    assert_int_equal(mxcvt_format_from_name(NULL, "mxfp8"), MXCVT_ERROR_NULL_POINTER);
+    assert_int_equal(mxcvt_format_from_name(&t.format, NULL), MXCVT_ERROR_NULL_POINTER);
+    assert_int_equal(mxcvt_tensor_init(NULL, &t.format, 1, 1), MXCVT_ERROR_NULL_POINTER);
+    assert_int_equal(mxcvt_tensor_init(&t, NULL, 1, 1), MXCVT_ERROR_NULL_POINTER);
+    assert_int_equal(mxcvt_amax(NULL, memory.wide, MXCVT_F32, 1, NULL), MXCVT_ERROR_NULL_POINTER);
+}
+
+TEST(unknown_values) {
+    assert_both_refuse("mxfp8", o.rounding = 3, ROUNDING);
+    assert_both_refuse("mxfp8", o.overflow = -1, OVERFLOW_MODE);
+    assert_both_refuse("mxfp8", o.scale_rule = 8, SCALE_RULE);
+    assert_both_refuse("mxfp8", o.isa = 99, ISA);
+    assert_both_refuse("mxfp8", t.format.element = 99, ELEMENT_TYPE);
+    assert_both_refuse("mxfp8", t.format.scale = -1, SCALE_TYPE);
+    assert_both_refuse("mxfp8", t.format.packing = 4, PACKING);
+    assert_both_refuse("mxfp8", t.format.scale_layout = 3, SCALE_LAYOUT);
+    assert_both_refuse("mxfp8", o.reserved[5] = 1ULL << 63, RESERVED);
+    assert_both_refuse("mxfp8", t.reserved[6] = 1, RESERVED);
+    assert_both_refuse("mxfp8", t.format.reserved[5] = 1, RESERVED);
+    assert_refused("mxfp8", NOTHING, mxcvt_quantize(&t, memory.wide, MXCVT_E4M3, &o), WIDE_TYPE);
+    assert_int_equal(mxcvt_format_from_name(&t.format, "MXFP8"), MXCVT_ERROR_FORMAT_NAME);
+}
+
+TEST(sizes_and_overlaps) {
+    assert_both_refuse("mxfp8", t.data_size--, SHORT_BUFFER);
+    assert_both_refuse("mxfp8", t.scales_size--, SHORT_BUFFER);
+    assert_both_refuse("mxfp8", t.cols = 32, TENSOR_GEOMETRY);
+    assert_both_refuse("mxfp8", o.row_stride = 63, ROW_STRIDE);
+    assert_both_refuse("mxfp8", o.row_stride = SIZE_MAX / 4, TOO_LARGE);
+    assert_both_refuse("mxfp8", t.rows = SIZE_MAX / 64 + 2, TOO_LARGE);
+    assert_both_refuse("mxfp8", t.data = memory.data - 1, OVERLAP);
+    assert_both_refuse("mxfp8", t.scales = memory.wide, OVERLAP);
+    assert_refused("mxfp8", t.scales = memory.data + 127, QUANTIZE, OVERLAP);
+}
+
+TEST(impossible_combinations) {
+    assert_both_refuse("mxint8", t.format.scale = MXCVT_NONE, ELEMENT_TYPE);
+    assert_both_refuse("nvfp4", t.format.element = MXCVT_E4M3, SCALE_TYPE);
+    assert_both_refuse("nvfp4", t.format.block_cols = 32, BLOCK_SHAPE);
+    assert_both_refuse("mxfp6", t.format.packing = MXCVT_PACK_HIGH_FIRST, PACKING);
+    assert_both_refuse("mxfp4", (t.format.packing = MXCVT_PACK_GGUF, t.cols = 48), PACKING);
+    assert_both_refuse("fp8_channel", t.format.scale_layout = MXCVT_SCALES_CUBLAS, SCALE_LAYOUT);
+    assert_refused("mxfp8", o.overflow = MXCVT_OVERFLOW_NONFINITE, QUANTIZE, OVERFLOW_MODE);
+    assert_refused("mxfp8", o.scale_rule = MXCVT_SCALE_AMAX, QUANTIZE, SCALE_RULE);
+    assert_refused("mxfp8", o.scale_rule = MXCVT_SCALE_SEARCH, QUANTIZE, SCALE_RULE);
+    assert_refused("nvfp4", o.scale_rule = MXCVT_SCALE_CEIL, QUANTIZE, SCALE_RULE);
+    assert_refused("nvfp4", (o.scale_rule = MXCVT_SCALE_SEARCH, o.rounding = MXCVT_ROUND_ZERO),
+                   QUANTIZE, SCALE_RULE);
+    assert_refused("fp8_tensor", o.tensor_scale = 2, QUANTIZE, TENSOR_SCALE);
+}
+
+#define GIVEN(change) (o.scale_rule = MXCVT_SCALE_GIVEN, change)
+
+TEST(unusable_scales) {
+    const float bad[] = {-1, INFINITY, NAN, 0};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_refused("nvfp4", GIVEN(t.tensor_scale = bad[i]), QUANTIZE, SCALE_VALUE);
+        assert_refused("fp8_channel", GIVEN(memcpy(memory.scales + 4, &bad[i], 4)), QUANTIZE,
+                       SCALE_VALUE);
+    }
+    for (size_t i = 0; i < 3; i++) {
+        assert_refused("nvfp4", o.amax = bad[i], QUANTIZE, SCALE_VALUE);
+        assert_refused("nvfp4", o.tensor_scale = bad[i], QUANTIZE, SCALE_VALUE);
+        assert_refused("nvfp4", GIVEN(memory.scales[7] = "\x00\x7f\xb8"[i]), QUANTIZE, SCALE_VALUE);
+    }
+    assert_refused("mxfp8", GIVEN(memory.scales[3] = 0xff), QUANTIZE, SCALE_VALUE);
+}
+
+#define assert_call_refused(call, status) assert_refused("mxfp8", NOTHING, call, status)
+
+TEST(flat_arrays) {
+    void *wide = memory.wide, *data = memory.data, *words = memory.scales;
+    assert_call_refused(mxcvt_convert(data, MXCVT_E8M0, wide, MXCVT_F32, 8, NULL), CONVERT_TYPE);
+    assert_call_refused(mxcvt_convert(wide, MXCVT_F32, data, MXCVT_INT8, 8, NULL), CONVERT_TYPE);
+    assert_call_refused(mxcvt_convert(wide, MXCVT_F16, wide, MXCVT_F32, 8, NULL), OVERLAP);
+    assert_call_refused(mxcvt_convert(data, MXCVT_E4M3, wide, MXCVT_F32, SIZE_MAX / 2, NULL),
+                        TOO_LARGE);
+    assert_call_refused(mxcvt_amax(data, wide, MXCVT_E4M3, 8, NULL), WIDE_TYPE);
+    assert_call_refused(mxcvt_amax(data, wide, MXCVT_F32, SIZE_MAX / 2, NULL), TOO_LARGE);
+    assert_call_refused(mxcvt_pk8_encode(data, MXCVT_E4M3, wide, MXCVT_F32, 8, NULL, NULL, NULL),
+                        NULL_POINTER);
+    assert_call_refused(mxcvt_pk8_encode(data, MXCVT_E2M1, wide, MXCVT_F32, 8, words, words, NULL),
+                        RANDOM_WORDS);
+    assert_call_refused(mxcvt_pk8_encode(data, MXCVT_F16, wide, MXCVT_F32, 8, words, NULL, NULL),
+                        ELEMENT_TYPE);
+    assert_call_refused(mxcvt_pk8_decode(wide, MXCVT_E5M2, data, MXCVT_E4M3, 8, words, 0, NULL),
+                        WIDE_TYPE);
+    assert_call_refused(mxcvt_pk8_decode(wide, MXCVT_F32, data, MXCVT_E4M3, 8, words, 4, NULL),
+                        SCALE_BYTE);
+}
+
+TEST(every_status_has_its_own_text) {
+    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_SCALE_BYTE; a++) {
+        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_SCALE_BYTE + 1; b++)
+            assert_string_not_equal(mxcvt_status_text(a), mxcvt_status_text(b));
+    }
+    assert_string_equal(mxcvt_status_text(-1), "unknown status");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(null_pointers),
+        cmocka_unit_test(unknown_values),
+        cmocka_unit_test(sizes_and_overlaps),
+        cmocka_unit_test(impossible_combinations),
+        cmocka_unit_test(unusable_scales),
+        cmocka_unit_test(flat_arrays),
+        cmocka_unit_test(every_status_has_its_own_text),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

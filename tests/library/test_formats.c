@@ -1,0 +1,163 @@
+/* Every combination that the library accepts, on every tier, against the oracle. Nothing is listed
+ * by hand: the library is asked about each combination of field values. */
+#include <math.h>
+
+#include "compare.h"
+#include "hostile.h"
+#include "oracle.h"
+
+enum { ACCEPTED_FORMATS = 427 };
+
+static mxcvt_format formats[2 * ACCEPTED_FORMATS];
+static size_t format_count;
+
+static void add_variants(mxcvt_format f) {
+    for (f.packing = 0; f.packing <= MXCVT_PACK_GGUF + 1; f.packing++) {
+        for (f.scale_layout = 0; f.scale_layout <= MXCVT_SCALES_CDNA4 + 1; f.scale_layout++) {
+            mxcvt_tensor tensor;
+            if (mxcvt_tensor_init(&tensor, &f, 1, 32) == MXCVT_OK &&
+                format_count < COUNT_OF(formats))
+                formats[format_count++] = f;
+        }
+    }
+}
+
+static int find_formats(void **state) {
+    static const uint32_t sides[] = {1, 2, 4, 8, 16, 24, 32, 64, 128, 256, MXCVT_WHOLE_AXIS};
+    for (mxcvt_type element = 0; mxcvt_type_name(element); element++) {
+        for (mxcvt_type scale = 0; mxcvt_type_name(scale); scale++) {
+            for (size_t i = 0; i < COUNT_OF(sides) * COUNT_OF(sides); i++)
+                add_variants((mxcvt_format){element, scale, sides[i / COUNT_OF(sides)],
+                                            .block_cols = sides[i % COUNT_OF(sides)]});
+        }
+    }
+    return report_tiers(state);
+}
+
+TEST(accepts_just_the_documented_table) { assert_int_equal(format_count, ACCEPTED_FORMATS); }
+
+static float random_scale(void) {
+    const int spread = random_below(8) ? 8 : 126;
+    return ldexpf(1 + (float)random_below(1000) / 1000,
+                  (int)random_below(2 * (size_t)spread) - spread);
+}
+
+static void give_scales(mxcvt_tensor *t) {
+    const mxcvt_type type = t->format.scale;
+    const bool any = random_below(3) == 0;
+    for (size_t i = 0; i < t->scale_rows * t->scale_cols; i++) {
+        uint32_t code = (uint32_t)(any ? random_below(255) : 120 + random_below(12));
+        if (type != MXCVT_E8M0)
+            code = any ? 1 + (uint32_t)random_below(oracle_nearest(type, INFINITY))
+                       : oracle_nearest(type, 0.01 + (double)random_below(1000) / 300);
+        put_code(t->scales, i, oracle_bits(type), code);
+    }
+    if (type == MXCVT_E4M3)
+        t->tensor_scale = random_scale();
+}
+
+static bool rule_is_accepted(mxcvt_format format, const mxcvt_options *options) {
+    mxcvt_tensor empty = new_tensor(format, 0, 32);
+    give_scales(&empty);
+    const mxcvt_status status = mxcvt_quantize(&empty, NULL, MXCVT_F32, options);
+    free_tensor(&empty);
+    assert_true(status == MXCVT_OK || status == MXCVT_ERROR_SCALE_RULE);
+    return status == MXCVT_OK;
+}
+
+/* Quantizes awkward data, and dequantizes the result or a damaged copy of it. */
+static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t cols,
+                       mxcvt_options options) {
+    if (format.packing == MXCVT_PACK_GGUF)
+        cols = (cols + 31) / 32 * 32;
+    const bool given = options.scale_rule == MXCVT_SCALE_GIVEN;
+    options.overflow = (mxcvt_overflow)random_below(given || format.scale == MXCVT_NONE ? 3 : 2);
+    options.row_stride = random_below(3) ? 0 : cols + random_below(9);
+    options.seed = random_bits();
+    options.first_index =
+        random_below(2) ? random_bits() : (random_below(2) << 33) - random_below(600);
+    options.amax = random_below(4) ? 0 : random_scale();
+    options.tensor_scale = format.scale != MXCVT_E4M3 || random_below(3) ? 0 : random_scale();
+
+    const size_t count = rows * (cols + 8);
+    void *src = calloc(count + 1, 4);
+    fill_awkward(src, wide, count, format.element);
+    mxcvt_tensor tensor = new_tensor(format, rows, cols);
+    if (given)
+        give_scales(&tensor);
+    compare_quantize(&tensor, src, wide, options);
+
+    if (random_below(4) == 0)
+        fill_random(tensor.data, tensor.data_size);
+    if (random_below(6) == 0) {
+        fill_random(tensor.scales, tensor.scales_size);
+        fill_random(&tensor.tensor_scale, sizeof tensor.tensor_scale);
+    }
+    options.overflow = (mxcvt_overflow)random_below(3);
+    compare_dequantize(&tensor, (mxcvt_type)(MXCVT_F32 + random_below(3)), options);
+    free_tensor(&tensor);
+    free(src);
+}
+
+TEST(every_format_type_rounding_and_rule) {
+    for (size_t f = 0; f < format_count; f++) {
+        for (size_t i = 0; i < (size_t)3 * 3 * (MXCVT_SCALE_GIVEN + 1); i++) {
+            const mxcvt_options options = {.rounding = i / 3 % 3, .scale_rule = i / 9};
+            if (!rule_is_accepted(formats[f], &options))
+                continue;
+            const size_t cols =
+                random_below(2) ? 32 * (1 + random_below(6)) : 1 + random_below(200);
+            round_trip(formats[f], (mxcvt_type)(MXCVT_F32 + i % 3), 1 + random_below(500 / cols),
+                       cols, options);
+        }
+    }
+}
+
+static void random_round_trip(mxcvt_format format, size_t rows, size_t cols) {
+    mxcvt_options options;
+    do {
+        options = (mxcvt_options){.rounding = random_below(4) % 3,
+                                  .scale_rule = random_below(MXCVT_SCALE_GIVEN + 1)};
+    } while (!rule_is_accepted(format, &options));
+    round_trip(format, (mxcvt_type)(MXCVT_F32 + random_below(3)), rows, cols, options);
+}
+
+TEST(every_format_across_tiles) {
+    for (size_t f = 0; f < format_count; f++) {
+        random_round_trip(formats[f], 127 + random_below(8), 1 + random_below(40));
+        random_round_trip(formats[f], 2, 2040 + random_below(2200));
+        if (formats[f].block_rows > 1 && formats[f].packing == MXCVT_PACK_LOW_FIRST)
+            random_round_trip(formats[f], formats[f].block_rows == 32 ? 35 : 130,
+                              130 + random_below(140));
+    }
+}
+
+TEST(every_length_around_a_tile) {
+    static const size_t edges[] = {256, 512, 1024, 2048, 4096};
+    for (size_t f = 0; mxcvt_format_name(f); f++) {
+        const mxcvt_format format = named_format(mxcvt_format_name(f));
+        for (size_t cols = 0; cols <= 140; cols++)
+            random_round_trip(format, 1 + cols % 3, cols);
+        for (size_t i = 0; i < 5 * COUNT_OF(edges); i++)
+            random_round_trip(format, 1 + i % 2, edges[i / 5] - 2 + i % 5);
+    }
+}
+
+TEST(empty_matrices) {
+    for (size_t f = 0; f < format_count; f++) {
+        random_round_trip(formats[f], 0, 0);
+        random_round_trip(formats[f], 0, 64);
+        random_round_trip(formats[f], 5, 0);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(accepts_just_the_documented_table),
+        cmocka_unit_test(every_format_type_rounding_and_rule),
+        cmocka_unit_test(every_format_across_tiles),
+        cmocka_unit_test(every_length_around_a_tile),
+        cmocka_unit_test(empty_matrices),
+    };
+    return cmocka_run_group_tests(tests, find_formats, NULL);
+}

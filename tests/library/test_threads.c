@@ -1,0 +1,181 @@
+/* Threads, inside the library and around it. Linked with --wrap=pthread_create. */
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "hostile.h"
+
+enum { ROWS = 779, COLS = 4128, COUNT = ROWS * COLS };
+
+static uint16_t weights[COUNT], decoded[2][COUNT];
+static atomic_int threads_started, threads_allowed = INT_MAX;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __wrap_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*start)(void *), void *argument) {
+    if (threads_started >= threads_allowed)
+        return EAGAIN;
+    threads_started++;
+    return __real_pthread_create(thread, attributes, start, argument);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static int make_weights(void **state) {
+    (void)state;
+    /* Some are subnormal, which shows up a thread in the wrong floating-point mode. */
+    for (size_t i = 0; i < COUNT; i++)
+        weights[i] =
+            (uint16_t)((random_bits() >> 40 & 0x807f) | (i / 128 % 97 ? 0x3c00 + i % 0x300 : 0));
+    return 0;
+}
+
+static void *first_call(void *barrier) {
+    uint8_t code = 0;
+    pthread_barrier_wait(barrier);
+    const bool right = !mxcvt_convert(&code, MXCVT_E4M3, &(float){1}, MXCVT_F32, 1, NULL) &&
+                       code == 0x38 && *mxcvt_cpu_name();
+    return right ? barrier : NULL;
+}
+
+/* Must run before anything else calls the library. */
+TEST(many_first_calls_at_once) {
+    pthread_t threads[16];
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, COUNT_OF(threads));
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, first_call, &barrier), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        assert_non_null(result);
+    }
+}
+
+/* Returns how many threads the quantizing call started. */
+static int check_against_one_thread(mxcvt_format format, size_t cols, mxcvt_options options) {
+    mxcvt_tensor t[2];
+    int started = 0;
+    for (int alone = 0; alone < 2; alone++, options.threads = 1) {
+        t[alone] = new_tensor(format, COUNT / cols, cols);
+        threads_started = 0;
+        enter_hostile_fp_mode();
+        const mxcvt_status status = mxcvt_quantize(&t[alone], weights, MXCVT_BF16, &options);
+        started += threads_started;
+        const mxcvt_status reverse =
+            mxcvt_dequantize(decoded[alone], MXCVT_BF16, &t[alone], &options);
+        leave_hostile_fp_mode();
+        assert_true(status == MXCVT_OK && reverse == MXCVT_OK);
+    }
+    assert_true(t[0].tensor_scale == t[1].tensor_scale);
+    assert_true(memcmp(t[0].data, t[1].data, t[0].data_size) == 0);
+    assert_true(memcmp(t[0].scales, t[1].scales, t[0].scales_size) == 0);
+    assert_true(memcmp(decoded[0], decoded[1], t[0].rows * cols * 2) == 0);
+    free_tensor(&t[0]);
+    free_tensor(&t[1]);
+    return started;
+}
+
+TEST(any_thread_count_gives_the_same_bytes) {
+    for (size_t f = 0; mxcvt_format_name(f); f++) {
+        mxcvt_format format = named_format(mxcvt_format_name(f));
+        format.scale_layout = format.scale == MXCVT_E8M0 ? f % 3 : 0;
+        const mxcvt_options options = {.rounding = f % 3,
+                                       .threads = (uint32_t[]){2, 3, UINT32_MAX}[f / 2 % 3]};
+        assert_true(check_against_one_thread(format, (size_t[]){COLS, 4101, 75, COUNT}[f % 4],
+                                             options) >= 1);
+    }
+}
+
+TEST(flat_arrays_too) {
+    float amax;
+    for (uint32_t i = 0; i < 2; i++)
+        assert_ok(mxcvt_convert(decoded[i], MXCVT_E3M2, weights, MXCVT_BF16, COUNT - 1,
+                                &(mxcvt_options){MXCVT_ROUND_STOCHASTIC, .threads = 3 * i}));
+    assert_true(memcmp(decoded[0], decoded[1], COUNT / 4 * 3) == 0);
+
+    memset(decoded, 0, sizeof decoded);
+    decoded[1][COUNT - 1] = 0xc000;
+    threads_started = 0;
+    assert_ok(
+        mxcvt_amax(&amax, decoded, MXCVT_BF16, (size_t)2 * COUNT, &(mxcvt_options){.threads = 2}));
+    assert_true(amax == 2);
+    assert_int_equal(threads_started, 1);
+}
+
+TEST(work_is_done_when_threads_cannot_start) {
+    for (int allowed = 0; allowed < 2; allowed++) {
+        threads_allowed = allowed;
+        assert_int_equal(
+            check_against_one_thread(named_format("mxfp4"), COLS, (mxcvt_options){.threads = 3}),
+            allowed);
+    }
+    threads_allowed = INT_MAX;
+}
+
+TEST(a_forked_child_can_use_threads) {
+    const mxcvt_options options = {.threads = 2};
+    assert_ok(mxcvt_convert(decoded[0], MXCVT_E4M3, weights, MXCVT_BF16, COUNT, &options));
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(120);
+        _exit(mxcvt_convert(decoded[1], MXCVT_E4M3, weights, MXCVT_BF16, COUNT, &options) ||
+              memcmp(decoded[0], decoded[1], COUNT) != 0);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void *use_the_deepest_paths(void *tensor) {
+    int failed = 0;
+    FOR_EACH_TIER (isa) {
+        const mxcvt_options options = {.isa = isa, .scale_rule = MXCVT_SCALE_SEARCH};
+        failed |= mxcvt_quantize(tensor, weights, MXCVT_BF16, &options) ||
+                  mxcvt_dequantize(decoded, MXCVT_F32, tensor, &options) ||
+                  mxcvt_convert(decoded, MXCVT_E2M1, weights, MXCVT_E4M3, 5000, &options);
+    }
+    return failed ? NULL : tensor;
+}
+
+/* The stack is painted, to see how far down the calls reach. */
+TEST(a_call_needs_under_32_kib_of_stack) {
+#if !USUAL_FRAMES
+    print_message("skipped: only an optimised build without sanitizers has the usual frames\n");
+    skip();
+#endif
+    static _Alignas(4096) uint8_t stack[1 << 20];
+    memset(stack, 0xa5, sizeof stack);
+    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 3, 1000);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *result;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack, sizeof stack);
+    assert_int_equal(pthread_create(&thread, &attributes, use_the_deepest_paths, &t), 0);
+    pthread_join(thread, &result);
+    assert_non_null(result);
+
+    size_t unused = 0;
+    while (stack[unused] == 0xa5)
+        unused++;
+    assert_in_range(sizeof stack - unused, 1, 32 << 10);
+    free_tensor(&t);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(many_first_calls_at_once),
+        cmocka_unit_test(any_thread_count_gives_the_same_bytes),
+        cmocka_unit_test(flat_arrays_too),
+        cmocka_unit_test(work_is_done_when_threads_cannot_start),
+        cmocka_unit_test(a_forked_child_can_use_threads),
+        cmocka_unit_test(a_call_needs_under_32_kib_of_stack),
+    };
+    return cmocka_run_group_tests(tests, make_weights, NULL);
+}
