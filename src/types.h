@@ -19,7 +19,6 @@ typedef struct TypeInfo {
     uint32_t max_code, nan_code; /* without a sign; nan_code is what a NaN is written as */
     float max;
     bool twos_complement;
-    uint16_t first_values[8]; /* codes 0 to 7 as bf16: every subnormal, and all of FP4 */
 } TypeInfo;
 
 enum { TYPE_COUNT = MXCVT_E8M0 + 1, WIDE_TYPE_COUNT = 3 };

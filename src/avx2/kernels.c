@@ -19,6 +19,7 @@ ALWAYS_INLINE __m256i shuffle_each_128(__m256i v, __m128i pattern) {
 /* Instructions that take two vectors interleave them by 128-bit halves. */
 ALWAYS_INLINE __m256i swap_middle(__m256i v) { return _mm256_permute4x64_epi64(v, 0xd8); }
 
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epi16(M(a), M(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epi16(M(a), M(b)); }
 ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epi32(M(a), M(b)); }
@@ -48,11 +49,11 @@ ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
     return (u16v)_mm256_mulhrs_epi16(M(v + (u16v)((v & 0x100) == 0)), _mm256_set1_epi16(0x80));
 }
 
-ALWAYS_INLINE u16v lookup8_or(const uint16_t table[8], u16v index, u16v otherwise) {
-    const u16v found = (u16v)_mm256_shuffle_epi8(
-        _mm256_broadcastsi128_si256(load_128(table)),
-        _mm256_mullo_epi16(M(index), _mm256_set1_epi16(0x202)) | _mm256_set1_epi16(0x100));
-    return if_greater16(index, (u16v){0} + 7, otherwise, found);
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
+    return (u8v)_mm256_broadcastsi128_si256(load_128(table));
+}
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
+    return (u16v)_mm256_shuffle_epi8(M(table), M(index));
 }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
@@ -78,6 +79,13 @@ ALWAYS_INLINE u16v high_halves(Pair pair) {
 ALWAYS_INLINE Pair as_high_halves(u16v v) {
     return (Pair){(u32v)_mm256_unpacklo_epi16(_mm256_setzero_si256(), swap_middle(M(v))),
                   (u32v)_mm256_unpackhi_epi16(_mm256_setzero_si256(), swap_middle(M(v)))};
+}
+
+ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+    return (u16v)_mm256_blend_epi16(M(pair.first), M(pair.second << 16), 0xaa);
+}
+ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+    return (u16v)_mm256_blend_epi16(M(pair.first >> 16), M(pair.second), 0xaa);
 }
 
 ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }

@@ -12,6 +12,7 @@ ALWAYS_INLINE __m512i shuffle_each_128(__m512i v, __m128i pattern) {
     return _mm512_shuffle_epi8(v, _mm512_broadcast_i32x4(pattern));
 }
 
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epi16(M(a), M(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epi16(M(a), M(b)); }
 ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epi32(M(a), M(b)); }
@@ -38,10 +39,11 @@ ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
     return (u16v)_mm512_mulhrs_epi16(nudged, _mm512_set1_epi16(0x80));
 }
 
-ALWAYS_INLINE u16v lookup8_or(const uint16_t table[8], u16v index, u16v otherwise) {
-    const __mmask32 small = _mm512_cmplt_epi16_mask(M(index), _mm512_set1_epi16(8));
-    return (u16v)_mm512_mask_permutexvar_epi16(M(otherwise), small, M(index),
-                                               _mm512_broadcast_i32x4(load_128(table)));
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
+    return (u8v)_mm512_broadcast_i32x4(load_128(table));
+}
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
+    return (u16v)_mm512_shuffle_epi8(M(table), M(index));
 }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
@@ -75,6 +77,13 @@ ALWAYS_INLINE Pair as_high_halves(u16v v) {
     const __m512i dealt = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), M(v));
     return (Pair){(u32v)_mm512_unpacklo_epi16(_mm512_setzero_si512(), dealt),
                   (u32v)_mm512_unpackhi_epi16(_mm512_setzero_si512(), dealt)};
+}
+
+ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+    return (u16v)((pair.first & 0xffff) | pair.second << 16);
+}
+ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+    return (u16v)(pair.first >> 16 | (pair.second & 0xffff0000));
 }
 
 ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }

@@ -3,11 +3,14 @@
 #include <arm_neon.h>
 #define TIER neon
 #define TIER_ISA MXCVT_ISA_NEON
+#define INLINE_IF_NATIVE ALWAYS_INLINE
 #else
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/arm/neon.h>
 #define TIER portable
 #define TIER_ISA MXCVT_ISA_PORTABLE
+/* For what SIMDe does lane by lane, and which would swell every kernel. */
+#define INLINE_IF_NATIVE static __attribute__((noinline))
 #endif
 
 #define VECTOR_BYTES 16
@@ -20,7 +23,11 @@
 #define S32(v) ((int32x4_t)(v))
 
 /* An index of 16 or more gives zero. */
-ALWAYS_INLINE u8v shuffle_bytes(u8v v, u8v index) { return (u8v)vqtbl1q_u8(U8(v), U8(index)); }
+INLINE_IF_NATIVE u8v shuffle_bytes(u8v v, u8v index) { return (u8v)vqtbl1q_u8(U8(v), U8(index)); }
+
+INLINE_IF_NATIVE u16v shift_lanes(u16v v, u16v count) {
+    return (u16v)vshlq_u16(U16(v), S16(count));
+}
 
 ALWAYS_INLINE u8v load_first(const void *src, size_t bytes) {
     typedef uint64_t u64v __attribute__((vector_size(VECTOR_BYTES)));
@@ -29,6 +36,7 @@ ALWAYS_INLINE u8v load_first(const void *src, size_t bytes) {
     return (u8v)(u64v){word, 0};
 }
 
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)vminq_u16(U16(a), U16(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_s16(S16(a), S16(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_s16(S16(a), S16(b)); }
 ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_s32(S32(a), S32(b)); }
@@ -46,14 +54,13 @@ ALWAYS_INLINE bool any_bit(u32v v) { return vmaxvq_u32(U32(v)) != 0; }
 
 /* The shift reads only the count's low byte, so the count is clamped first. */
 ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
-    return (u16v)vshlq_u16(U16(v), vmaxq_s16(S16(count), vdupq_n_s16(-8)));
+    return shift_lanes(v, max16(count, (u16v)vdupq_n_s16(-8)));
 }
 
 ALWAYS_INLINE u16v round_to_high_byte(u16v v) { return (v + 0x7f + (v >> 8 & 1)) >> 8; }
 
-ALWAYS_INLINE u16v lookup8_or(const uint16_t table[8], u16v index, u16v otherwise) {
-    return (u16v)vqtbx1q_u8(U8(otherwise), U8(vld1q_u16(table)), U8(index * 0x202 + 0x100));
-}
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]) { return (u8v)vld1q_u8(table); }
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) { return (u16v)shuffle_bytes(table, (u8v)index); }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
     return (u32v)shuffle_bytes((u8v)v, (u8v)(index * 0x04040404 + 0x03020100));
@@ -75,6 +82,13 @@ ALWAYS_INLINE u16v high_halves(Pair pair) {
 ALWAYS_INLINE Pair as_high_halves(u16v v) {
     return (Pair){(u32v)vzip1q_u16(vdupq_n_u16(0), U16(v)),
                   (u32v)vzip2q_u16(vdupq_n_u16(0), U16(v))};
+}
+
+ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+    return (u16v)vtrn1q_u16(U16(pair.first), U16(pair.second));
+}
+ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+    return (u16v)vtrn2q_u16(U16(pair.first), U16(pair.second));
 }
 
 ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)vuzp1q_u8(U8(a), U8(b)); }

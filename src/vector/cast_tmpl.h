@@ -5,19 +5,21 @@ ALWAYS_INLINE void cast_loop(uint8_t *dst, const uint8_t *src, size_t count, con
                              mxcvt_rounding rounding) {
     const uint32_t limit = wide_limit(&mxcvt_types[to], codec->saturate);
     const Rounder32 f16 = make_rounder32(&mxcvt_types[MXCVT_F16], codec->saturate);
-    const bool stream = codec->stream && (uintptr_t)dst % 16 == 0;
+    const bool stream = can_stream(dst, codec);
 
     for (size_t i = 0; i < count; i += LANES16) {
         prefetch(src + i * wide_size(from), WRITE_AHEAD, LANES16 * wide_size(from));
-        const Pair x = load_wide(src, i, from);
+        prefetch_output(dst + i * wide_size(to), LANES16 * wide_size(to), stream);
+        const bool to_nearest = to == MXCVT_F32 || rounding == MXCVT_ROUND_NEAREST;
+        const Pair x = to_nearest ? load_wide(src, i, from) : load_unwoven(src, i, from);
         const Pair tamed = {tame(x.first, limit, F32_SIGN), tame(x.second, limit, F32_SIGN)};
-        if (to == MXCVT_F32 || rounding == MXCVT_ROUND_NEAREST) {
+        if (to_nearest) {
             store_wide(dst, i, tamed, to, stream);
         } else if (to == MXCVT_BF16) {
             /* An f32 is a bf16 code and 16 bits of fraction. */
             store_or_stream(dst + 2 * i, (u32v)round_fixed(tamed, noise, i, rounding), stream);
         } else {
-            const u16v signs = high_halves(x) & BF16_SIGN;
+            const u16v signs = weave_high_halves(x) & BF16_SIGN;
             store_or_stream(dst + 2 * i, (u32v)(round32(x, &f16, noise, i, rounding, true) | signs),
                             stream);
         }

@@ -12,6 +12,7 @@ typedef struct Encoder {
     const float *factors;
     const uint16_t *noise;
     unsigned block_shift;
+    bool has_nan_factor;
     Rounder16 rounder16;
     Rounder32 rounder32;
 } Encoder;
@@ -22,36 +23,51 @@ typedef struct Rounded {
 } Rounded;
 
 ALWAYS_INLINE u32v apply_factors(u32v x, u32v factors, Scaling scaling, mxcvt_rounding rounding) {
-    u32v scaled = scaling == DIVIDE ? divide(x, factors) : multiply(x, factors);
+    const u32v scaled = scaling == DIVIDE ? divide(x, factors) : multiply(x, factors);
     /* What overflows here is still a finite value, which rounding toward zero must keep so. */
     if (rounding == MXCVT_ROUND_ZERO)
-        scaled = min32(scaled & F32_MAGNITUDE, max32(x & F32_MAGNITUDE, splat32(F32_MAX)));
-    /* The sign is copied because arithmetic need not keep a NaN's. */
-    return if_greater32(splat32(F32_NAN), factors, scaled | (x & F32_SIGN), splat32(0));
+        return min32(scaled & F32_MAGNITUDE, max32(x & F32_MAGNITUDE, splat32(F32_MAX)));
+    return scaled;
 }
 
-ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t i, mxcvt_type wide,
-                                  mxcvt_rounding rounding, Scaling scaling) {
-    if (scaling == ADD_EXPONENT) {
-        const u16v x = wide == MXCVT_BF16 ? (u16v)load(e->src + 2 * i)
-                                          : round_to_odd(load_wide(e->src, i, wide));
-        const u16v factor = load_exponent(e->factors, i, e->block_shift);
-        return (Rounded){round16(x, factor, &e->rounder16, rounding), x};
-    }
+ALWAYS_INLINE Rounded round_by_exponent(const Encoder *e, size_t i, unsigned factor,
+                                        mxcvt_type wide, mxcvt_rounding rounding, bool specials) {
+    const Pair f32 = load_wide(e->src, i, wide);
+    const u16v x = wide == MXCVT_BF16 ? (u16v)load(e->src + 2 * i)
+                                      : round_to_odd(high_halves(f32), low_halves(f32));
+    return (Rounded){round16(x, factor, &e->rounder16, rounding, specials), x};
+}
 
-    const Pair x = load_wide(e->src, i, wide);
-    const u32v first = load_factors(e->factors, i, e->block_shift);
-    const u32v second = load_factors(e->factors, i + LANES32, e->block_shift);
-    const Pair scaled = {apply_factors(x.first, first, scaling, rounding),
-                         apply_factors(x.second, second, scaling, rounding)};
-    u16v codes;
+ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wide,
+                                       mxcvt_rounding rounding, Scaling scaling, bool specials) {
+    const Pair x = load_unwoven(e->src, i, wide);
+    const Pair factors = load_unwoven_factors(e->factors, i, e->block_shift);
+    const Pair y = {apply_factors(x.first, factors.first, scaling, rounding),
+                    apply_factors(x.second, factors.second, scaling, rounding)};
+
+    /* The signs are the source's, because arithmetic need not keep a NaN's. */
+    Rounded r = {.signs = wide == MXCVT_F32 ? weave_high_halves(x) : (u16v)load(e->src + 2 * i)};
     if (scaling == MULTIPLY_TO_INT8 && rounding == MXCVT_ROUND_NEAREST)
-        codes = round_int8(scaled, &e->rounder32);
+        r.codes = round_int8(y, &e->rounder32);
     else if (scaling == MULTIPLY_TO_INT8 || rounding == MXCVT_ROUND_STOCHASTIC)
-        codes = round32(scaled, &e->rounder32, e->noise, i, rounding, false);
+        r.codes = round32(y, &e->rounder32, e->noise, i, rounding, false);
     else
-        codes = round16(round_to_odd(scaled), splat16(BF16_ONE), &e->rounder16, rounding);
-    return (Rounded){codes, high_halves(scaled)};
+        r.codes = round16(round_to_odd(weave_high_halves(y), weave_low_halves(y)), BF16_ONE,
+                          &e->rounder16, rounding, specials);
+
+    if (__builtin_expect(e->has_nan_factor, 0)) {
+        const u16v kept = (u16v)(weave_high_halves(factors) < BF16_INF);
+        r = (Rounded){r.codes & kept, r.signs & kept};
+    }
+    return r;
+}
+
+ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t step, size_t lane, mxcvt_type wide,
+                                  mxcvt_rounding rounding, Scaling scaling, bool specials) {
+    if (scaling != ADD_EXPONENT)
+        return round_by_factors(e, step + lane, wide, rounding, scaling, specials);
+    const unsigned factor = load_exponent(e->factors, step + lane / STEP * STEP, e->block_shift);
+    return round_by_exponent(e, step + lane, factor, wide, rounding, specials);
 }
 
 /* `nibble_order` times two codes in a 16-bit lane gathers them in its high byte. */
@@ -67,49 +83,72 @@ ALWAYS_INLINE void store_codes(uint8_t *dst, u8v codes, unsigned stored_bits, u1
     }
 }
 
-ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, const Encoder *e, const Codec *codec,
-                               mxcvt_type wide, mxcvt_rounding rounding, Scaling scaling) {
-    const unsigned stored_bits = codec->stored_bits, sign_shift = 8 - codec->element->bits;
-    const u16v nibble_order = splat16(codec->high_first ? 0x1001 : 0x0110);
-    /* Added to a code, this sets the top bit if the code may take a sign. */
-    const uint8_t may_be_negative = codec->element->specials == NAN_FOR_MINUS_0 ? 0x7f : 0x80;
+/* Codes of 4 and 6 bits are known to have no specials, and their sign to be their top bit. */
+ALWAYS_INLINE u8v with_signs(Rounded a, Rounded b, const TypeInfo *type, Scaling scaling,
+                             unsigned stored_bits) {
+    const u8v codes = pack_bytes(a.codes, b.codes);
+    u8v signs = pack_signs(a.signs, b.signs);
+    if (scaling == MULTIPLY_TO_INT8) {
+        const u8v negative = (u8v)(signs > 0x7f);
+        return (codes ^ negative) - negative;
+    }
+    if (stored_bits < 8)
+        return codes |
+               ((u8v)((u16v)signs >> (8 - stored_bits)) & (uint8_t)(1 << (stored_bits - 1)));
+    /* The sum's top bit is set if the code may take a sign. */
+    signs &= (codes + (uint8_t)(type->specials == NAN_FOR_MINUS_0 ? 0x7f : 0x80)) & 0x80;
+    return codes | (u8v)((u16v)signs >> (8 - type->bits));
+}
 
-    for (size_t i = 0; i < count; i += 2 * LANES16, dst += LANES16 / 4 * stored_bits) {
-        prefetch(e->src + i * wide_size(wide), READ_AHEAD, 2 * LANES16 * wide_size(wide));
-        prefetch(dst, WRITE_AHEAD, VECTOR_BYTES);
-        const Rounded a = round_lanes(e, i, wide, rounding, scaling);
-        const Rounded b = round_lanes(e, i + LANES16, wide, rounding, scaling);
-        u8v codes = pack_bytes(a.codes, b.codes);
-        const u8v signs = pack_signs(a.signs, b.signs);
-        if (scaling == MULTIPLY_TO_INT8) {
-            const u8v negative = (u8v)(signs > 0x7f);
-            codes = (codes ^ negative) - negative;
-        } else {
-            codes |= (u8v)((u16v)(signs & (codes + may_be_negative) & 0x80) >> sign_shift);
+ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Codec *codec,
+                               mxcvt_type wide, mxcvt_rounding rounding, Scaling scaling,
+                               unsigned stored_bits) {
+    const TypeInfo type = *codec->element;
+    const u16v nibble_order = splat16(codec->high_first ? 0x1001 : 0x0110);
+    const size_t step = MAX(2 * LANES16, STEP);
+    e.rounder16 = make_rounder16(&type, codec->saturate);
+    e.rounder32 = make_rounder32(&type, codec->saturate);
+
+    for (size_t i = 0; i < count; i += step) {
+        prefetch(e.src + i * wide_size(wide), READ_AHEAD, step * wide_size(wide));
+        prefetch(dst, WRITE_AHEAD, 1);
+        UNROLL
+        for (size_t lane = 0; lane < step; lane += 2 * LANES16, dst += LANES16 / 4 * stored_bits) {
+            const Rounded a = round_lanes(&e, i, lane, wide, rounding, scaling, stored_bits == 8);
+            const Rounded b =
+                round_lanes(&e, i, lane + LANES16, wide, rounding, scaling, stored_bits == 8);
+            store_codes(dst, in_order(with_signs(a, b, &type, scaling, stored_bits)), stored_bits,
+                        nibble_order);
         }
-        store_codes(dst, in_order(codes), stored_bits, nibble_order);
+    }
+}
+
+ALWAYS_INLINE void encode_any_width(uint8_t *dst, size_t count, Encoder e, const Codec *codec,
+                                    mxcvt_type wide, mxcvt_rounding rounding, Scaling scaling) {
+    switch (codec->stored_bits) {
+    case 4: encode_loop(dst, count, e, codec, wide, rounding, scaling, 4); break;
+    case 6: encode_loop(dst, count, e, codec, wide, rounding, scaling, 6); break;
+    default: encode_loop(dst, count, e, codec, wide, rounding, scaling, 8); break;
     }
 }
 
 ALWAYS_INLINE void encode(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const uint16_t *noise, const Codec *codec, mxcvt_type wide,
                           mxcvt_rounding rounding) {
-    const Encoder e = {
-        .src = src,
-        .factors = factors,
-        .noise = noise,
-        .block_shift = codec->block_shift,
-        .rounder16 = make_rounder16(codec->element, codec->saturate),
-        .rounder32 = make_rounder32(codec->element, codec->saturate),
-    };
-    if (codec->element->twos_complement)
-        encode_loop(dst, count, &e, codec, wide, rounding, MULTIPLY_TO_INT8);
+    const unsigned shift = codec->block_shift;
+    const bool int8 = codec->element->twos_complement;
+    Encoder e = {.src = src, .factors = factors, .noise = noise, .block_shift = shift};
+    if (rounding != MXCVT_ROUND_STOCHASTIC && shift >= STEP_SHIFT && !int8 && !codec->divide &&
+        all_factors(factors, count, shift, MODEST_MIN, MODEST_MAX, F32_MANTISSA, F32_ONE)) {
+        encode_any_width(dst, count, e, codec, wide, rounding, ADD_EXPONENT);
+        return;
+    }
+
+    e.has_nan_factor = !all_factors_up_to(factors, count, shift, F32_MAX);
+    if (int8)
+        encode_loop(dst, count, e, codec, wide, rounding, MULTIPLY_TO_INT8, 8);
     else if (codec->divide)
-        encode_loop(dst, count, &e, codec, wide, rounding, DIVIDE);
-    else if (rounding != MXCVT_ROUND_STOCHASTIC && (size_t)1 << e.block_shift >= LANES16 &&
-             all_factors(factors, count, e.block_shift, MODEST_MIN, MODEST_MAX, F32_MANTISSA,
-                         F32_ONE))
-        encode_loop(dst, count, &e, codec, wide, rounding, ADD_EXPONENT);
+        encode_loop(dst, count, e, codec, wide, rounding, DIVIDE, 8);
     else
-        encode_loop(dst, count, &e, codec, wide, rounding, MULTIPLY);
+        encode_any_width(dst, count, e, codec, wide, rounding, MULTIPLY);
 }

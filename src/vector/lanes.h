@@ -23,7 +23,8 @@ typedef struct Pair {
     u32v first, second;
 } Pair;
 
-/* All comparisons are signed: they are made on magnitudes and exponents. */
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b);
+/* The other comparisons are signed: they are made on magnitudes and exponents. */
 ALWAYS_INLINE u16v min16(u16v a, u16v b);
 ALWAYS_INLINE u16v max16(u16v a, u16v b);
 ALWAYS_INLINE u32v min32(u32v a, u32v b);
@@ -36,8 +37,9 @@ ALWAYS_INLINE bool any_bit(u32v v);
 ALWAYS_INLINE u16v shift_left16(u16v v, u16v count);
 /* v / 256 to nearest even, for v up to 0x8000. */
 ALWAYS_INLINE u16v round_to_high_byte(u16v v);
-/* table[index] where the index is below 8, else `otherwise`. */
-ALWAYS_INLINE u16v lookup8_or(const uint16_t table[8], u16v index, u16v otherwise);
+/* table[index], for indices below 16 in a table whose first entry is 0. */
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]);
+ALWAYS_INLINE u16v lookup(u8v table, u16v index);
 
 /* v[index], for indices below LANES32. */
 ALWAYS_INLINE u32v permute32(u32v v, u32v index);
@@ -46,6 +48,9 @@ ALWAYS_INLINE u32v odd_lanes(Pair pair);
 ALWAYS_INLINE u16v low_halves(Pair pair);
 ALWAYS_INLINE u16v high_halves(Pair pair);
 ALWAYS_INLINE Pair as_high_halves(u16v v);
+/* Likewise, but taking lanes from the two vectors in turn. */
+ALWAYS_INLINE u16v weave_low_halves(Pair pair);
+ALWAYS_INLINE u16v weave_high_halves(Pair pair);
 
 /* Two vectors' lanes as bytes, in an order that in_order() undoes. pack_bytes takes lanes below
  * 256; pack_signs keeps only each lane's top bit. */

@@ -6,7 +6,7 @@
  * 7 - m more bits, whose exponent field may be negative. */
 
 typedef struct Rounder16 {
-    u16v rebias; /* plus a factor's bf16 bits, this moves a bf16 into that layout */
+    unsigned rebias; /* plus a factor's bf16 bits, this moves a bf16 into that layout */
     u16v max, overflow, nan;
     u16v mantissa_bits;
 } Rounder16;
@@ -14,7 +14,7 @@ typedef struct Rounder16 {
 ALWAYS_INLINE Rounder16 make_rounder16(const TypeInfo *type, bool saturate) {
     const unsigned extra_bits = 7 - type->mantissa_bits;
     return (Rounder16){
-        .rebias = splat16((unsigned)(type->bias - 254) << 7),
+        .rebias = (unsigned)(type->bias - 254) << 7,
         .max = splat16(type->max_code << extra_bits),
         .overflow = splat16(overflow_code(type, saturate) << extra_bits),
         .nan = splat16(type->nan_code << extra_bits),
@@ -22,14 +22,23 @@ ALWAYS_INLINE Rounder16 make_rounder16(const TypeInfo *type, bool saturate) {
     };
 }
 
-/* The codes, without signs, of bf16 lanes times a modest power of two. */
-ALWAYS_INLINE u16v round16(u16v x, u16v factor, const Rounder16 *r, mxcvt_rounding rounding) {
+/* f32, in halves, as bf16 with any lost bit remembered in the last. Rounding that again to 5
+ * mantissa bits or fewer gives what rounding the f32 would. */
+ALWAYS_INLINE u16v round_to_odd(u16v high, u16v low) {
+    return high | min_unsigned16(low, splat16(1));
+}
+
+/* The codes, without signs, of bf16 lanes times a modest power of two, given as bf16. In a type
+ * with no `specials`, Inf and NaN are just large. */
+ALWAYS_INLINE u16v round16(u16v x, unsigned factor, const Rounder16 *r, mxcvt_rounding rounding,
+                           bool specials) {
     const u16v magnitude = x & BF16_MAGNITUDE;
     u16v limit = r->overflow;
-    if (rounding == MXCVT_ROUND_ZERO)
+    if (specials && rounding == MXCVT_ROUND_ZERO)
         limit = if_greater16(splat16(BF16_INF), magnitude, r->max, limit);
-    const u16v scaled = if_greater16(magnitude, splat16(BF16_INF), r->nan,
-                                     min16(magnitude + (factor + r->rebias), limit));
+    u16v scaled = min16(magnitude + splat16(factor + r->rebias), limit);
+    if (specials)
+        scaled = if_greater16(magnitude, splat16(BF16_INF), r->nan, scaled);
 
     /* A subnormal is its significand, leading one included, shifted less far than a normal is.
      * Either way the code lands in the high byte, and no bit is lost. */
@@ -82,12 +91,13 @@ ALWAYS_INLINE u32v position(u32v x, const Rounder32 *r, mxcvt_rounding rounding,
     return if_greater32(magnitude, splat32(F32_INF), r->nan, place);
 }
 
-/* The high halves of `fixed`, after the noise of elements i on is added to the low ones. */
+/* The whole parts of unwoven fixed-point numbers, after the noise of elements i on is added. */
 ALWAYS_INLINE u16v round_fixed(Pair fixed, const uint16_t *noise, size_t i,
                                mxcvt_rounding rounding) {
     if (rounding == MXCVT_ROUND_ZERO)
-        return high_halves(fixed);
-    return high_halves(fixed) - (u16v)(low_halves(fixed) > ~(u16v)load(noise + i));
+        return weave_high_halves(fixed);
+    const u32v words = load(noise + i);
+    return weave_high_halves((Pair){fixed.first + (words & 0xffff), fixed.second + (words >> 16)});
 }
 
 ALWAYS_INLINE u16v round32(Pair x, const Rounder32 *r, const uint16_t *noise, size_t i,
@@ -101,7 +111,7 @@ ALWAYS_INLINE u16v round32(Pair x, const Rounder32 *r, const uint16_t *noise, si
 ALWAYS_INLINE u16v round_int8(Pair x, const Rounder32 *r) {
     const f32v first = (f32v)min32(x.first & F32_MAGNITUDE, r->max) + 0x1p17F;
     const f32v second = (f32v)min32(x.second & F32_MAGNITUDE, r->max) + 0x1p17F;
-    return low_halves((Pair){(u32v)first, (u32v)second});
+    return weave_low_halves((Pair){(u32v)first, (u32v)second});
 }
 
 static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {

@@ -3,24 +3,34 @@
 
 enum { MAX_SEARCH_BLOCK = 128 };
 
-/* Sets columns[j] to the magnitude of element j in each of LANES32 blocks, of which the first
- * `count` elements exist. */
-ALWAYS_INLINE void load_transposed(u32v *columns, const uint8_t *src, size_t count, size_t block,
-                                   mxcvt_type wide) {
-    u32v rows[MAX_SEARCH_BLOCK];
-    for (size_t j = 0; j < block; j += 2) {
-        const Pair x = j * LANES32 < count ? load_wide(src, j * LANES32, wide) : (Pair){{0}, {0}};
-        columns[j] = x.first & F32_MAGNITUDE;
-        columns[j + 1] = x.second & F32_MAGNITUDE;
-    }
-    /* Each pass rotates the bits of an element's index by one. */
-    for (size_t width = block; width > 1; width /= 2) {
-        memcpy(rows, columns, block * sizeof *rows);
-        for (size_t j = 0; j < block / 2; j++) {
-            const Pair pair = {rows[2 * j], rows[2 * j + 1]};
-            columns[j] = even_lanes(pair);
-            columns[j + block / 2] = odd_lanes(pair);
+/* Transposes `width` vectors that hold, in order, `width` elements from each of LANES32 blocks.
+ * Each pass rotates the bits of an element's index by one. */
+ALWAYS_INLINE void transpose(u32v *columns, size_t width) {
+    UNROLL
+    for (size_t pass = 0; pass < (size_t)__builtin_ctzll(width); pass++) {
+        u32v rows[MAX(LANES16, 16)];
+        memcpy(rows, columns, width * sizeof *rows);
+        UNROLL
+        for (size_t j = 0; j < width / 2; j++) {
+            columns[j] = even_lanes((Pair){rows[2 * j], rows[2 * j + 1]});
+            columns[j + width / 2] = odd_lanes((Pair){rows[2 * j], rows[2 * j + 1]});
         }
+    }
+}
+
+/* Sets columns[j] to the magnitude of element j in each of LANES32 blocks, of which the first
+ * `count` elements exist. It goes in pieces of `width` columns. */
+ALWAYS_INLINE void load_transposed(u32v *columns, const uint8_t *src, size_t count, size_t block,
+                                   size_t width, mxcvt_type wide) {
+    for (size_t start = 0; start < block; start += width) {
+        UNROLL
+        for (size_t j = 0; j < width; j += 2) {
+            const size_t i = j * LANES32 / width * block + start;
+            const Pair x = i < count ? load_wide(src, i, wide) : (Pair){{0}, {0}};
+            columns[start + j] = x.first & F32_MAGNITUDE;
+            columns[start + j + 1] = x.second & F32_MAGNITUDE;
+        }
+        transpose(columns + start, width);
     }
 }
 
@@ -78,7 +88,14 @@ ALWAYS_INLINE void search(uint8_t *stored, float *factors, const uint8_t *src, s
     const size_t block = (size_t)1 << block_shift;
     u32v columns[MAX_SEARCH_BLOCK];
     for (size_t b = 0; b * block < count; b += LANES32) {
-        load_transposed(columns, src + b * block * wide_size(wide), count - b * block, block, wide);
+        const uint8_t *first = src + b * block * wide_size(wide);
+        const size_t left = count - b * block;
+        if (block >= LANES16)
+            load_transposed(columns, first, left, block, LANES16, wide);
+        else if (block == 16)
+            load_transposed(columns, first, left, 16, 16, wide);
+        else
+            load_transposed(columns, first, left, 8, 8, wide);
         u32v code = load_scale_bytes(stored + b), factor = load(factors + b);
         if (rule->scale == &mxcvt_types[MXCVT_E8M0])
             search_e8m0(&code, &factor, columns, block);

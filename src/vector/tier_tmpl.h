@@ -3,9 +3,11 @@
 
 #include "wide_tmpl.h"
 
+#include "factors_tmpl.h"
 #include "maxima_tmpl.h"
 #include "round_tmpl.h"
 #include "scales_tmpl.h"
+#include "unpack_tmpl.h"
 
 #include "cast_tmpl.h"
 #include "decode_tmpl.h"

@@ -1,6 +1,6 @@
 /* What all the vector kernels share: broadcasts, and reading and writing the wide types. */
 
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 
 enum {
     BF16_SIGN = 0x8000,
@@ -40,36 +40,6 @@ ALWAYS_INLINE void prefetch(const uint8_t *base, size_t ahead, size_t bytes) {
 ALWAYS_INLINE u32v multiply(u32v a, u32v b) { return (u32v)((f32v)a * (f32v)b); }
 ALWAYS_INLINE u32v divide(u32v a, u32v b) { return (u32v)((f32v)a / (f32v)b); }
 
-/* ---- Factors ---- */
-
-/* The factors of LANES32 elements from i on. */
-ALWAYS_INLINE u32v load_factors(const float *factors, size_t i, unsigned block_shift) {
-    return permute32(load(factors + (i >> block_shift)), lane_numbers() >> block_shift);
-}
-
-/* Element i's factor, a power of two, as an offset to add to bf16 bits. */
-ALWAYS_INLINE u16v load_exponent(const float *factors, size_t i, unsigned block_shift) {
-    return splat16(read_uint(factors + (i >> block_shift), 1, 2));
-}
-
-/* Powers of two in this range move no element's exponent out of bf16's normal range, and bring no
- * bf16 subnormal into an element's range. Applying one is an integer addition. */
-enum { MODEST_MIN = (127 - 100) << 23, MODEST_MAX = (127 + 100) << 23 };
-
-/* Whether each factor of a run is `exempt`, or is in [min, max] and has none of `banned_bits`. */
-ALWAYS_INLINE bool all_factors(const float *factors, size_t count, unsigned block_shift,
-                               uint32_t min, uint32_t max, uint32_t banned_bits, uint32_t exempt) {
-    const size_t blocks = ((count - 1) >> block_shift) + 1;
-    u32v faults = {0};
-    for (size_t b = 0; b < blocks; b += LANES32) {
-        const u32v factor = load(factors + b);
-        const u32v clamped = min32(max32(factor, splat32(min)), splat32(max)) & ~banned_bits;
-        const u32v fault = (u32v)((factor != clamped) & (factor != exempt));
-        faults |= if_greater32(splat32((uint32_t)(blocks - b)), lane_numbers(), fault, splat32(0));
-    }
-    return !any_bit(faults);
-}
-
 /* ---- Reading ---- */
 
 /* LANES16 elements from i on, as f32. */
@@ -82,11 +52,15 @@ ALWAYS_INLINE Pair load_wide(const uint8_t *src, size_t i, mxcvt_type wide) {
     }
 }
 
-/* f32 as bf16, with any lost bit remembered in the last. Rounding that again to 5 mantissa bits or
- * fewer gives what rounding the f32 would. */
-ALWAYS_INLINE u16v round_to_odd(Pair x) {
-    const u16v lost = low_halves(x);
-    return high_halves(x) | ((u16v)(lost != 0) & 1);
+/* Products are formed on a vector's even elements and on its odd ones, which is a cheaper way to
+ * 32-bit lanes and back than keeping them in order. */
+ALWAYS_INLINE Pair unweave(u16v bf16) { return (Pair){(u32v)bf16 << 16, (u32v)bf16 & 0xffff0000}; }
+
+ALWAYS_INLINE Pair load_unwoven(const uint8_t *src, size_t i, mxcvt_type wide) {
+    if (wide == MXCVT_BF16)
+        return unweave((u16v)load(src + 2 * i));
+    const Pair x = load_wide(src, i, wide);
+    return (Pair){even_lanes(x), odd_lanes(x)};
 }
 
 /* ---- Writing ---- */
@@ -102,15 +76,25 @@ ALWAYS_INLINE uint32_t wide_limit(const TypeInfo *wide, bool saturate) {
     return saturate ? bits_of(wide->max) : F32_INF;
 }
 
-ALWAYS_INLINE u32v add_bf16_rounding(u32v x) { return x + 0x7fff + (x >> 16 & 1); }
+/* From the two halves of f32 values, to nearest even. The halves are compared as signed. */
+ALWAYS_INLINE u16v round_to_bf16(u16v high, u16v low) {
+    return if_greater16((low | (high & 1)) ^ 0x8000, splat16(0), high + 1, high);
+}
+
+ALWAYS_INLINE bool can_stream(const uint8_t *dst, const Codec *codec) {
+    return codec->stream && (uintptr_t)dst % 16 == 0;
+}
+
+ALWAYS_INLINE void prefetch_output(const uint8_t *dst, size_t bytes, bool stream) {
+    if (!stream)
+        prefetch(dst, WRITE_AHEAD, bytes);
+}
 
 ALWAYS_INLINE void store_or_stream(uint8_t *dst, u32v v, bool stream) {
-    if (stream) {
+    if (stream)
         store_streaming(dst, v);
-    } else {
-        prefetch(dst, WRITE_AHEAD, VECTOR_BYTES);
+    else
         store(dst, v);
-    }
 }
 
 /* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be tame. */
@@ -122,7 +106,6 @@ ALWAYS_INLINE void store_wide(uint8_t *dst, size_t i, Pair x, mxcvt_type wide, b
     } else if (wide == MXCVT_F16) {
         store_or_stream(dst, (u32v)round_to_f16(x), stream);
     } else {
-        const Pair rounded = {add_bf16_rounding(x.first), add_bf16_rounding(x.second)};
-        store_or_stream(dst, (u32v)high_halves(rounded), stream);
+        store_or_stream(dst, (u32v)round_to_bf16(high_halves(x), low_halves(x)), stream);
     }
 }
