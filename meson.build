@@ -26,5 +26,6 @@ if for_python
 endif
 
 subdir('src')
+subdir('cli')
 subdir('tests')
 subdir('bench')

@@ -1,0 +1,26 @@
+jansson = dependency('jansson', version: '>=2.13', static: for_python, required: get_option('cli'))
+if not jansson.found()
+  subdir_done()
+endif
+
+cli_includes = include_directories('.')
+cli_deps = [jansson, libm, dependency('threads'), mxcvt_static_dep]
+# All but how it starts, allocates and stops, which the fuzzer replaces.
+cli_parts = static_library(
+  'cli_parts',
+  'compare.c', 'convert.c', 'encoded.c', 'help.c', 'info.c', 'layouts.c', 'options.c',
+  'safetensors.c', 'shape.c',
+  'plan/config.c', 'plan/plan.c', 'plan/select.c', 'plan/target.c',
+  'read/checkpoint.c', 'read/experts.c', 'read/markers.c', 'read/quantized.c', 'read/weight.c',
+  'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/message.c',
+  'support/progress.c',
+  'write/destination.c', 'write/output.c', 'write/side_files.c', 'write/staging.c', 'write/steps.c',
+  dependencies: cli_deps,
+)
+command = executable(
+  'mxcvt',
+  'main.c', 'support/memory.c', 'support/stop.c',
+  link_with: cli_parts,
+  dependencies: cli_deps,
+  install: true,
+)

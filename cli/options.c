@@ -1,0 +1,149 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "support/crew.h"
+#include "support/message.h"
+
+static const struct {
+    const char *name, *operands;
+    int least, most;
+    const char *flags; /* the letters below */
+} commands[] = {
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "flrasoitnFR"},
+    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFR"},
+    [COMPARE] = {"compare", "two checkpoints", 2, 2, "tj"},
+    [INFO] = {"info", "one checkpoint or none", 0, 1, "j"},
+};
+
+static const struct option flags[] = {
+    {"format", required_argument, NULL, 'f'},
+    {"layout", required_argument, NULL, 'l'},
+    {"scale-rule", required_argument, NULL, 'r'},
+    {"activations", required_argument, NULL, 'a'},
+    {"skip", required_argument, NULL, 's'},
+    {"only", required_argument, NULL, 'o'},
+    {"include", required_argument, NULL, 'i'},
+    {"dtype", required_argument, NULL, 'd'},
+    {"threads", required_argument, NULL, 't'},
+    {"dry-run", no_argument, NULL, 'n'},
+    {"force", no_argument, NULL, 'F'},
+    {"resume", no_argument, NULL, 'R'},
+    {"json", no_argument, NULL, 'j'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+/* ---- Lists of names, each NULL past its last ---- */
+
+typedef const char *Names(size_t index);
+
+static const char *command_name(size_t i) {
+    return i < COUNT_OF(commands) ? commands[i].name : NULL;
+}
+static const char *writable_layout(size_t i) {
+    return i < LAYOUT_MXCVT ? layout_name((Layout)(i + 1)) : NULL;
+}
+static const char *wide_type(size_t i) {
+    return i < MXCVT_BF16 ? mxcvt_type_name((mxcvt_type)(i + 1)) : NULL;
+}
+static const char *activations(size_t i) { return (const char *[]){"none", "dynamic", NULL}[i]; }
+
+const char *scale_rule_name(size_t rule) {
+    return (const char *[]){
+        "default", "floor", "ceil", "rceil", "even", "amax", "search", NULL}[rule];
+}
+
+static char *listed(Names *names) {
+    char *list = text("%s", names(0));
+    for (size_t i = 1; names(i); i++)
+        list = text("%s%s%s", list, names(i + 1) ? ", " : " or ", names(i));
+    return list;
+}
+
+static size_t choose(const char *what, const char *value, Names *names) {
+    for (size_t i = 0; names(i); i++) {
+        if (equal(names(i), value))
+            return i;
+    }
+    fail_usage("%s takes %s, not \"%s\"", what, listed(names), value);
+}
+
+static size_t parse_threads(const char *value) {
+    char *end;
+    const intmax_t count = strtoimax(value, &end, 10);
+    if (*end || count < 1)
+        fail_usage("--threads takes a whole number from 1 up, not \"%s\"", value);
+    return (size_t)count;
+}
+
+static void set_option(Options *o, int flag, const char *value) {
+    switch (flag) {
+    case 'f': o->format = mxcvt_format_name(choose("--format", value, mxcvt_format_name)); break;
+    case 'l': o->layout = (Layout)(choose("--layout", value, writable_layout) + 1); break;
+    case 'r':
+        o->scale_rule = (mxcvt_scale_rule)choose("--scale-rule", value, scale_rule_name);
+        break;
+    case 'a': o->dynamic_activations = choose("--activations", value, activations); break;
+    case 's': append(&o->skip, value); break;
+    case 'o': append(&o->only, value); break;
+    case 'i': append(&o->include, value); break;
+    case 'd': o->dtype = (mxcvt_type)(choose("--dtype", value, wide_type) + 1); break;
+    case 't': o->threads = parse_threads(value); break;
+    case 'n': o->dry_run = true; break;
+    case 'F': o->force = true; break;
+    case 'R': o->resume = true; break;
+    case 'j': o->json = true; break;
+    case 'h': fputs(help_text, stdout); exit(EXIT_SUCCESS);
+    default: say("mxcvt %s", mxcvt_version()); exit(EXIT_SUCCESS);
+    }
+}
+
+/* Abbreviations are refused, because a later flag could make them ambiguous. */
+static void check_spelling(const char *typed, const struct option *flag) {
+    if (strcspn(typed, "=") != strlen("--") + strlen(flag->name))
+        fail_usage("unknown option %s; did you mean --%s?", typed, flag->name);
+}
+
+Options parse_options(int argc, char **argv) {
+    Options options = {.threads = usable_cores()};
+    List given = {0};
+    for (int flag, index = -1; (flag = getopt_long(argc, argv, ":h", flags, &index)) != -1;
+         index = -1) {
+        if (flag == ':')
+            fail_usage("%s needs a value", argv[optind - 1]);
+        if (flag == '?')
+            fail_usage("unknown option %s; see mxcvt --help",
+                       optopt && strncmp(argv[optind - 1], "--", 2) != 0 ? text("-%c", optopt)
+                                                                         : argv[optind - 1]);
+        if (index >= 0) {
+            check_spelling(argv[optind - 1 - (optarg == argv[optind - 1])], &flags[index]);
+            append(&given, &flags[index]);
+        }
+        set_option(&options, flag, optarg);
+    }
+    if (optind == argc)
+        fail_usage("name a command: %s; see mxcvt --help", listed(command_name));
+
+    options.command = (Command)choose("the command line", argv[optind++], command_name);
+    const char *name = commands[options.command].name;
+    FOR_EACH(const struct option, flag, given) {
+        if (!strchr(commands[options.command].flags, flag->val))
+            fail_usage("%s does not take --%s", name, flag->name);
+    }
+    if (argc - optind < commands[options.command].least ||
+        argc - optind > commands[options.command].most)
+        fail_usage("%s takes %s; see mxcvt --help", name, commands[options.command].operands);
+    for (int i = 0; optind + i < argc; i++) {
+        options.paths[i] = argv[optind + i];
+        if (!*options.paths[i])
+            fail_usage("a path is empty");
+    }
+    if (options.command == QUANTIZE && !options.format)
+        fail_usage("quantize needs --format %s", listed(mxcvt_format_name));
+    return options;
+}

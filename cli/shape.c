@@ -1,0 +1,91 @@
+#include "shape.h"
+
+#include "support/message.h"
+
+static const Dtype dtypes[] = {
+    {"U8", 8, MXCVT_NONE},
+    {"BF16", 16, MXCVT_BF16},
+    {"F16", 16, MXCVT_F16},
+    {"F32", 32, MXCVT_F32},
+    {"F8_E4M3", 8, MXCVT_E4M3},
+    {"F8_E5M2", 8, MXCVT_E5M2},
+    {"F8_E8M0", 8, MXCVT_E8M0},
+    {"F8_E4M3FNUZ", 8, MXCVT_E4M3FNUZ},
+    {"F8_E5M2FNUZ", 8, MXCVT_E5M2FNUZ},
+    {"F4", 4, MXCVT_NONE},
+    {"F6_E2M3", 6, MXCVT_NONE},
+    {"F6_E3M2", 6, MXCVT_NONE},
+    {"BOOL", 8, MXCVT_NONE},
+    {"I8", 8, MXCVT_NONE},
+    {"I16", 16, MXCVT_NONE},
+    {"U16", 16, MXCVT_NONE},
+    {"I32", 32, MXCVT_NONE},
+    {"U32", 32, MXCVT_NONE},
+    {"I64", 64, MXCVT_NONE},
+    {"U64", 64, MXCVT_NONE},
+    {"F64", 64, MXCVT_NONE},
+    {"C64", 64, MXCVT_NONE},
+};
+
+const Dtype *dtype_named(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
+        if (equal(dtypes[i].name, name))
+            return &dtypes[i];
+    }
+    return NULL;
+}
+
+/* Bytes, for a type that has no dtype of its own. */
+const Dtype *dtype_of(mxcvt_type type) {
+    for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
+        if (dtypes[i].type == type)
+            return &dtypes[i];
+    }
+    return &dtypes[0];
+}
+
+size_t shape_rows(const Shape *shape) {
+    size_t rows = 1;
+    for (size_t i = 0; i + (shape->rank > 1) < shape->rank; i++)
+        rows *= shape->dims[i];
+    return rows;
+}
+
+size_t shape_cols(const Shape *shape) { return shape->rank > 1 ? shape->dims[shape->rank - 1] : 1; }
+
+size_t shape_elements(const Shape *shape) { return shape_rows(shape) * shape_cols(shape); }
+
+bool same_shape(const Shape *a, const Shape *b) {
+    return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
+}
+
+json_t *shape_json(const Shape *shape) {
+    json_t *dims = json_array();
+    for (size_t i = 0; i < shape->rank; i++)
+        json_array_append_new(dims, json_integer((json_int_t)shape->dims[i]));
+    return dims;
+}
+
+char *shape_text(const Shape *shape) {
+    json_t *dims = shape_json(shape);
+    char *result = json_dumps(dims, 0);
+    json_decref(dims);
+    return result;
+}
+
+Shape parse_shape(const json_t *dims, const char *path, const char *name) {
+    if (!json_is_array(dims))
+        fail("%s: %s has no shape; the file is damaged", path, name);
+    Shape shape = {.rank = json_array_size(dims)};
+    if (shape.rank > MAX_RANK)
+        fail("%s: %s has more than the limit of %d dimensions", path, name, MAX_RANK);
+    /* With room to count its bits, whichever dimensions are zero. */
+    size_t bound = 256;
+    for (size_t i = 0; i < shape.rank; i++) {
+        const json_t *dim = json_array_get(dims, i);
+        shape.dims[i] = (size_t)json_integer_value(dim);
+        if (!json_is_integer(dim) || __builtin_mul_overflow(bound, MAX(shape.dims[i], 1), &bound))
+            fail("%s: %s has an impossible shape; the file is damaged", path, name);
+    }
+    return shape;
+}

@@ -1,0 +1,81 @@
+#include "basics.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+char *text_from(const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    const size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    char *string = allocate(size);
+    vsnprintf(string, size, format, arguments);
+    return string;
+}
+
+char *text(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *string = text_from(format, arguments);
+    va_end(arguments);
+    return string;
+}
+
+bool equal(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
+
+bool ends_with(const char *string, const char *suffix) {
+    const size_t length = strlen(string), tail = strlen(suffix);
+    return length >= tail && equal(string + length - tail, suffix);
+}
+
+char *without_suffix(const char *string, const char *suffix) {
+    const size_t length = strlen(string) - (ends_with(string, suffix) ? strlen(suffix) : 0);
+    return memcpy(allocate(length + 1), string, length);
+}
+
+bool matches_any(const char *string, const char *const *globs) {
+    while (*globs && fnmatch(*globs, string, 0) != 0)
+        globs++;
+    return *globs != NULL;
+}
+
+/* The capacity is the count, rounded up to a power of two. */
+void append(List *list, const void *item) {
+    if ((list->count & (list->count - 1)) == 0) {
+        void **items = allocate(MAX(2 * list->count, 1) * sizeof *items);
+        if (list->count > 0)
+            memcpy(items, list->items, list->count * sizeof *items);
+        release(list->items);
+        list->items = items;
+    }
+    list->items[list->count++] = (void *)item;
+}
+
+void sort(List *list, int (*compare)(const void *, const void *)) {
+    if (list->count > 0)
+        qsort(list->items, list->count, sizeof *list->items, compare);
+}
+
+static const char *name_at(const void *slot) { return *(const char *const *)*(void *const *)slot; }
+
+static int by_name(const void *a, const void *b) { return strcmp(name_at(a), name_at(b)); }
+
+const char *sort_by_name(List *list) {
+    sort(list, by_name);
+    for (size_t i = 1; i < list->count; i++) {
+        if (by_name(&list->items[i - 1], &list->items[i]) == 0)
+            return name_at(&list->items[i]);
+    }
+    return NULL;
+}
+
+void *find_named(const List *list, const char *stem, const char *suffix) {
+    if (list->count == 0)
+        return NULL;
+    char *name = text("%s%s", stem, suffix);
+    const void *key = &name;
+    void **found = bsearch(&key, list->items, list->count, sizeof *list->items, by_name);
+    release(name);
+    return found ? *found : NULL;
+}

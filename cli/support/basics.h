@@ -1,0 +1,53 @@
+/* Strings and lists. */
+#ifndef CLI_BASICS_H
+#define CLI_BASICS_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "memory.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+
+static inline size_t divide_up(size_t n, size_t unit) { return n / unit + (n % unit != 0); }
+static inline size_t round_up(size_t n, size_t unit) { return divide_up(n, unit) * unit; }
+static inline size_t round_down(size_t n, size_t unit) { return n - n % unit; }
+
+/* A new string. */
+char *text(const char *format, ...) PRINTF_LIKE(1);
+char *text_from(const char *format, va_list arguments);
+
+/* NULL equals nothing. */
+bool equal(const char *a, const char *b);
+bool ends_with(const char *string, const char *suffix);
+/* A new string, without the suffix if it has it. */
+char *without_suffix(const char *string, const char *suffix);
+/* Whether it matches one of some globs, which end with NULL. */
+bool matches_any(const char *string, const char *const *globs);
+
+typedef struct List {
+    void **items;
+    size_t count;
+} List;
+
+void append(List *list, const void *item);
+/* `compare` gets pointers to two of the list's pointers, as from qsort. */
+void sort(List *list, int (*compare)(const void *, const void *));
+
+/* For lists of structs that begin with a name. Returns a name that occurs twice, or NULL. */
+const char *sort_by_name(List *list);
+/* The item named `stem` and then `suffix` in a sorted list, or NULL. */
+void *find_named(const List *list, const char *stem, const char *suffix);
+
+/* The inner loop runs once, to declare the item. */
+#define FOR_EACH(Type, item, list)                                                                 \
+    for (size_t item##_index = 0, item##_go = 1; item##_go && item##_index < (list).count;         \
+         item##_index++)                                                                           \
+        for (Type *item = (item##_go = 0, (list).items[item##_index]); !item##_go; item##_go = 1)
+
+#endif

@@ -1,0 +1,94 @@
+#include "crew.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "message.h"
+#include "progress.h"
+
+static atomic_int interruption;
+
+static void remember(int number) { interruption = number; }
+
+void catch_interrupts(void) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        if (signal(signals[i], remember) == SIG_IGN) /* as under nohup */
+            signal(signals[i], SIG_IGN);
+    }
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails instead */
+}
+
+void stop_if_interrupted(void) {
+    if (interruption)
+        stop(-interruption, "interrupted");
+}
+
+size_t usable_cores(void) {
+    cpu_set_t set;
+    const bool known = sched_getaffinity(0, sizeof set, &set) == 0;
+    return (size_t)(known ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+typedef struct Queue {
+    pthread_mutex_t lock;
+    const List *tasks;
+    size_t task, piece;
+} Queue;
+
+typedef struct Worker {
+    pthread_t thread;
+    Queue *queue;
+    Buffers buffers;
+} Worker;
+
+static const Task *take_piece(Queue *queue, size_t *piece) {
+    const Task *taken = NULL;
+    pthread_mutex_lock(&queue->lock);
+    while (!taken && queue->task < queue->tasks->count) {
+        const Task *task = queue->tasks->items[queue->task];
+        if (queue->piece < task->pieces) {
+            taken = task;
+            *piece = queue->piece++;
+        } else {
+            queue->task++;
+            queue->piece = 0;
+        }
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return taken;
+}
+
+static void *work(void *argument) {
+    Worker *worker = argument;
+    const size_t size = MAX_PIECE * sizeof(float);
+    if (!worker->buffers.values)
+        worker->buffers = (Buffers){allocate(size), allocate(size), allocate(size), allocate(size),
+                                    allocate(size)};
+    size_t piece;
+    for (const Task *task; (task = take_piece(worker->queue, &piece));) {
+        stop_if_interrupted();
+        task->work(task->subject, piece, &worker->buffers);
+        advance_progress(task->bytes / (double)task->pieces);
+    }
+    return NULL;
+}
+
+void run_tasks(const List *tasks, size_t threads) {
+    static Worker workers[MAX_THREADS];
+    Queue queue = {.lock = PTHREAD_MUTEX_INITIALIZER, .tasks = tasks};
+    for (size_t i = 0; i < MAX_THREADS; i++)
+        workers[i].queue = &queue;
+
+    /* If a thread cannot be started, the others do its share. */
+    size_t started = 1;
+    while (started < MIN(threads, MAX_THREADS) &&
+           pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
+        started++;
+    work(&workers[0]);
+    while (--started > 0)
+        pthread_join(workers[started].thread, NULL);
+}

@@ -1,0 +1,13 @@
+/* Allocation that cannot fail. Most of what the command allocates lives until it exits. */
+#ifndef CLI_MEMORY_H
+#define CLI_MEMORY_H
+
+#include <stddef.h>
+
+/* Zeroed. */
+void *allocate(size_t size) __attribute__((returns_nonnull));
+void release(void *memory);
+
+#define NEW(Type, ...) ((Type *)memcpy(allocate(sizeof(Type)), &(Type){__VA_ARGS__}, sizeof(Type)))
+
+#endif

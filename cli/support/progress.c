@@ -1,0 +1,57 @@
+#include "progress.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "message.h"
+
+enum { BAR_WIDTH = 30, DRAWS_PER_SECOND = 10 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    bool shown;
+    double total, done, started, drawn;
+} bar;
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void begin_progress(double total_bytes) {
+    bar.shown = isatty(STDERR_FILENO);
+    bar.total = total_bytes;
+    bar.started = seconds_now();
+}
+
+static void draw(double now) {
+    const double share = MIN(bar.done / bar.total, 1), rate = bar.done / (now - bar.started);
+    const long left = (long)((1 - share) * bar.total / rate + 0.5);
+    char cells[BAR_WIDTH + 1] = {0};
+    memset(cells, '#', (size_t)(share * BAR_WIDTH));
+    fprintf(stderr, "\r[%-*s] %3.0f%%  %s/s  %ld:%02ld left\033[K", BAR_WIDTH, cells, 100 * share,
+            in_bytes(rate).text, left / 60, left % 60);
+    fflush(stderr);
+    bar.drawn = now;
+}
+
+void advance_progress(double bytes) {
+    pthread_mutex_lock(&lock);
+    bar.done += bytes;
+    if (bar.shown && bytes > 0 && (seconds_now() - bar.drawn) * DRAWS_PER_SECOND >= 1)
+        draw(seconds_now());
+    pthread_mutex_unlock(&lock);
+}
+
+void end_progress(void) {
+    pthread_mutex_lock(&lock);
+    if (bar.shown) {
+        fputs("\r\033[K", stderr);
+        fflush(stderr);
+    }
+    bar.shown = false;
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,12 @@
+/* A progress bar, drawn only on a terminal. Any thread may call these. */
+#ifndef CLI_PROGRESS_H
+#define CLI_PROGRESS_H
+
+void begin_progress(double total_bytes);
+void advance_progress(double bytes);
+void end_progress(void);
+
+/* On a monotonic clock. */
+double seconds_now(void);
+
+#endif

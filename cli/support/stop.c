@@ -1,0 +1,28 @@
+/* The one way out after a failure. */
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "message.h"
+
+static void (*cleaner)(void);
+
+void on_stop(void (*clean_up)(void)) { cleaner = clean_up; }
+
+void stop(int status, const char *message) {
+    /* Never unlocked: of several threads that fail, the first speaks and the rest wait. */
+    static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
+    static _Thread_local bool stopping;
+    if (!stopping) {
+        stopping = true;
+        pthread_mutex_lock(&first);
+        note("%s", message);
+        if (cleaner)
+            cleaner();
+    }
+    if (status < 0) {
+        signal(-status, SIG_DFL);
+        raise(-status);
+    }
+    _exit(status < 0 ? 128 - status : status);
+}

@@ -1,0 +1,87 @@
+#include "output.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "staging.h"
+#include "steps.h"
+#include "support/message.h"
+#include "support/progress.h"
+
+/* Better to hear of it now than after an hour. Some file systems report no size. */
+static void check_space(const char *folder, uint64_t needed) {
+    struct statvfs disk;
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
+        return;
+    const double available =
+        (double)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * (double)disk.f_frsize;
+    if (available < (double)needed)
+        fail("%s: needs %s more, but the disk has %s free", folder, in_bytes((double)needed).text,
+             in_bytes(available).text);
+}
+
+static void write_shard(const Plan *plan, OutputShard *out, size_t number) {
+    out->shard.file = begin_staged(out->shard.name);
+    run_steps(plan, out);
+    /* Last, so that no loader can open what a kill leaves. */
+    write_at(&out->shard.file, out->header, out->shard.data_start, 0);
+    end_staged(&out->shard.file, number);
+}
+
+static void copy_side_file(List *names, const char *folder, const char *name) {
+    const File from = open_file(join_path(folder, name)), to = begin_staged(name);
+    char buffer[1 << 16];
+    const size_t size = (size_t)from.status.st_size;
+    for (size_t done = 0; done < size; done += sizeof buffer) {
+        stop_if_interrupted();
+        read_at(&from, buffer, MIN(size - done, sizeof buffer), done);
+        write_at(&to, buffer, MIN(size - done, sizeof buffer), done);
+    }
+    close(from.descriptor);
+    end_staged(&to, names->count);
+    append(names, name);
+}
+
+static void write_text(List *names, const char *name, const char *content) {
+    const File file = begin_staged(name);
+    write_at(&file, content, strlen(content), 0);
+    end_staged(&file, names->count);
+    append(names, name);
+}
+
+double write_output(const Plan *plan, const Destination *destination) {
+    catch_interrupts();
+    open_staging(plan, destination);
+    List names = {0};
+    double to_read = 0;
+    uint64_t to_write = 0;
+    size_t kept = 0;
+    FOR_EACH(const OutputShard, out, plan->shards) {
+        append(&names, out->shard.name);
+        if (is_staged(out_index)) {
+            kept++;
+            continue;
+        }
+        to_write += out->shard.data_start + out->shard.data_size;
+        FOR_EACH(const Step, step, out->steps)
+        to_read += step_bytes(step);
+    }
+    if (kept > 0)
+        note("resuming with %zu of %zu shards finished", kept, plan->shards.count);
+    check_space(destination->folder, to_write);
+
+    begin_progress(to_read);
+    FOR_EACH(OutputShard, out, plan->shards) {
+        if (!is_staged(out_index))
+            write_shard(plan, out, out_index);
+    }
+    end_progress();
+    FOR_EACH(const char, name, destination->side.files)
+    copy_side_file(&names, plan->input->path, name);
+    if (plan->index_text)
+        write_text(&names, plan->index_name, plan->index_text);
+    if (plan->config_text)
+        write_text(&names, CONFIG_NAME, plan->config_text);
+    publish(&names);
+    return to_read;
+}

@@ -1,0 +1,10 @@
+/* Writes a plan's files. */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+
+#include "destination.h"
+
+/* Returns how many bytes of input it read, which is less after --resume. */
+double write_output(const Plan *plan, const Destination *destination);
+
+#endif

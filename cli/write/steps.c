@@ -1,0 +1,169 @@
+#include "steps.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdatomic.h>
+
+#include "support/message.h"
+
+enum {
+    COPY_PIECE = 1 << 18,
+    /* A tensor-level scale takes two passes. In batches, the second finds its input still cached.
+     */
+    BATCH_BYTES = 1 << 27,
+};
+
+typedef struct Job {
+    Task task;
+    const Plan *plan;
+    Step *step;
+    Grid grid;
+} Job;
+
+double step_bytes(const Step *step) {
+    const Weight *weight = step->source;
+    const Encoded *source = weight->encoded;
+    if (weight->view == AS_STORED)
+        return (double)encoded_size(source);
+    const double bits =
+        source->scheme ? 8.0 * (double)source->whole.row_bytes / (double)MAX(source->whole.cols, 1)
+                       : weight->dtype->bits;
+    return (double)(weight->rows * weight->cols) * bits / 8;
+}
+
+/* ---- Pieces ---- */
+
+static void copy_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Step *step = ((const Job *)subject)->step;
+    const uint64_t offset = piece * COPY_PIECE,
+                   size = MIN(step->out.data->size - offset, COPY_PIECE);
+    read_stored(step->source->encoded->data, buffers->values, size, offset);
+    write_stored(step->out.data, buffers->values, size, offset);
+}
+
+static void widen_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Step *step = job->step;
+    const Window window = grid_piece(&job->grid, piece);
+    read_window(step->source, window, dense(buffers->values, step->out.data->dtype->type, window),
+                buffers);
+    move_plain(step->out.data, step->source->cols, window, buffers->values, WRITE);
+}
+
+/* What is quantized again is decoded exactly. */
+static mxcvt_type exact_type(const Weight *weight) {
+    return weight->encoded->scheme || weight->view == STACK ? MXCVT_F32 : weight->dtype->type;
+}
+
+/* The window may reach into the output's padding, which reads as zero. */
+static void load_piece(const Weight *weight, Window window, Buffers *buffers) {
+    const Target target = dense(buffers->values, exact_type(weight), window);
+    if (window.rows.first + window.rows.count > weight->rows ||
+        window.cols.first + window.cols.count > weight->cols) {
+        memset(buffers->values, 0, window.rows.count * window.cols.count * sizeof(float));
+        window.rows.count = MIN(window.rows.count, weight->rows - window.rows.first);
+        window.cols.count = MIN(window.cols.count, weight->cols - window.cols.first);
+    }
+    read_window(weight, window, target, buffers);
+}
+
+static float finite_amax(const Weight *weight, Window window, const void *values) {
+    float amax;
+    check(
+        mxcvt_amax(&amax, values, exact_type(weight), window.rows.count * window.cols.count, NULL),
+        weight->name);
+    if (!isfinite(amax))
+        fail("%s: %s holds NaN or Inf; repair it, or leave it out with --skip",
+             weight->encoded->data->shard->file.path, weight->name);
+    return amax;
+}
+
+static void measure_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Window window = grid_piece(&job->grid, piece);
+    load_piece(job->step->source, window, buffers);
+    const float amax = finite_amax(job->step->source, window, buffers->values);
+    float seen = atomic_load(&job->step->amax);
+    while (amax > seen && !atomic_compare_exchange_weak(&job->step->amax, &seen, amax))
+        continue;
+}
+
+static float shared_amax(const Step *step) {
+    float amax = step->amax;
+    for (const Step *other = step->next_fused; other != step; other = other->next_fused)
+        amax = fmaxf(amax, other->amax);
+    return amax;
+}
+
+static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Step *step = job->step;
+    const Encoded *out = &step->out;
+    const Window window = grid_piece(&job->grid, piece);
+    load_piece(step->source, window, buffers);
+    if (!step->measured)
+        finite_amax(step->source, window, buffers->values);
+
+    mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
+    const mxcvt_options options = {.scale_rule = job->plan->scale_rule, .amax = shared_amax(step)};
+    check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->source), &options), step->name);
+    move_quantized(out, window, &tensor, WRITE);
+    if (piece == 0 && out->tensor_scale) {
+        const float stored = out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale;
+        write_stored(out->tensor_scale, &stored, sizeof stored, 0);
+    }
+    if (piece == 0 && step->marker)
+        write_stored(step->marker, step->marker_text, step->marker->size, 0);
+}
+
+/* ---- Batches ---- */
+
+static void add_job(List *jobs, const Plan *plan, Step *step, Work *work) {
+    const Weight *weight = step->source;
+    const Encoded *out = &step->out;
+    Job *job = NEW(Job, .plan = plan, .step = step);
+    job->grid = out->scheme ? weight_grid(weight, out->whole.rows, out->whole.cols, row_grain(out))
+                            : weight_grid(weight, weight->rows, weight->cols, 1);
+    job->task = (Task){
+        work, job, work == copy_piece ? divide_up(out->data->size, COPY_PIECE) : job->grid.pieces,
+        work == measure_piece ? 0 : step_bytes(step)};
+    append(jobs, job);
+}
+
+static void run_jobs(List *jobs, size_t threads) {
+    if (jobs->count > 0)
+        run_tasks(jobs, threads);
+    FOR_EACH(Job, job, *jobs)
+    release(job);
+    release(jobs->items);
+    *jobs = (List){0};
+}
+
+static bool needs_amax(const Step *step) {
+    return step->out.tensor_scale || step->out.whole.format.block_rows == MXCVT_WHOLE_AXIS;
+}
+
+void run_steps(const Plan *plan, const OutputShard *shard) {
+    static Work *const works[] = {
+        [COPY] = copy_piece, [WIDEN] = widen_piece, [ENCODE] = encode_piece};
+    List measuring = {0}, writing = {0};
+    double bytes = 0;
+    FOR_EACH(Step, step, shard->steps) {
+        for (Step *member = step; needs_amax(step) && !member->measured;
+             member = member->next_fused) {
+            member->measured = true;
+            add_job(&measuring, plan, member, measure_piece);
+        }
+        add_job(&writing, plan, step, works[step->action]);
+        bytes += step_bytes(step);
+        if (bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count) {
+            run_jobs(&measuring, plan->options->threads);
+            run_jobs(&writing, plan->options->threads);
+#ifdef SYNC_FILE_RANGE_WRITE
+            /* Sets the disk to work now, instead of at the end. */
+            sync_file_range(shard->shard.file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+            bytes = 0;
+        }
+    }
+}
