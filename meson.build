@@ -27,5 +27,8 @@ endif
 
 subdir('src')
 subdir('cli')
+if for_python
+  subdir('python')
+endif
 subdir('tests')
 subdir('bench')

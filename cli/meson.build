@@ -1,5 +1,7 @@
-jansson = dependency('jansson', version: '>=2.13', static: for_python, required: get_option('cli'))
-if not jansson.found()
+# A wheel carries its own copy, so that the command runs where jansson is not installed.
+jansson = dependency('jansson', version: '>=2.13', static: for_python, required: false)
+get_option('cli').require(jansson.found(), error_message: 'install libjansson-dev and pkg-config')
+if get_option('cli').disabled() or not jansson.found()
   subdir_done()
 endif
 

@@ -28,16 +28,16 @@ static uint64_t read_header_size(const File *file) {
     read_at(file, start, MIN(file_size, sizeof start - 1), 0);
     memcpy(&size, start, sizeof size);
 
-    /* A header's length may begin with any of the signatures, but ends in zeros. */
-    if (size > UINT32_MAX) {
+    /* A header's length may begin like any of those, but they go on to a far larger one. */
+    if (size > MAX_JSON_BYTES) {
         for (size_t i = 0; i < COUNT_OF(other_files); i++) {
             if (strncmp(start, other_files[i].start, strlen(other_files[i].start)) == 0)
                 fail("%s: this is %s", file->path, other_files[i].advice);
         }
-        fail("%s: not a safetensors file; name one, or a model's folder", file->path);
-    }
-    if (size > MAX_JSON_BYTES)
+        if (size > UINT32_MAX)
+            fail("%s: not a safetensors file; name one, or a model's folder", file->path);
         fail("%s: its header is larger than the limit of %d bytes", file->path, MAX_JSON_BYTES);
+    }
     if (LENGTH_BYTES + size > file_size)
         fail("%s: truncated within its header; download or copy it again", file->path);
     return size;

@@ -6,7 +6,7 @@ library_includes = [public_include, include_directories('.')]
 tiers = {}
 if host_machine.cpu_family() == 'aarch64'
   tiers += {'neon': ['neon', []]}
-elif cc.has_header('simde/arm/neon.h', required: get_option('portable'))
+elif get_option('portable').require(cc.has_header('simde/arm/neon.h'), error_message: 'install libsimde-dev').allowed()
   tiers += {'portable': ['neon', []]}
 endif
 if host_machine.cpu_family() == 'x86_64'

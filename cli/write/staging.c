@@ -150,8 +150,8 @@ void publish(const List *names) {
             sync_folder(destination.folder);
         move_file(numbered_path(name_index), join_path(destination.folder, name));
     }
-    empty_staging();
     remove_file(staged_path(PUBLISHING_NAME));
+    empty_staging();
     rmdir(destination.staging);
     sync_folder(destination.folder);
 }

@@ -1,0 +1,180 @@
+"""One view of NumPy arrays and torch tensors, in which types go by the library's names."""
+
+import functools
+import math
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ._library import Error
+
+Array = Any  # a torch.Tensor or a numpy.ndarray, without importing torch
+DType = Any  # either's dtype, or a name such as "bf16"
+
+_DTYPE_NAMES = {
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e4m3fnuz": "float8_e4m3fnuz",
+    "e5m2fnuz": "float8_e5m2fnuz",
+    "e2m3": "float6_e2m3fn",
+    "e3m2": "float6_e3m2fn",
+    "e2m1": "float4_e2m1fn",
+    "e8m0": "float8_e8m0fnu",
+    "int8": "int8",
+    "bytes": "uint8",
+}
+
+
+class Backend(ABC):
+    def __init__(self, dtypes: dict[str, DType]) -> None:
+        self.types = {dtype: name for name, dtype in dtypes.items()}
+        # A type that the ecosystem lacks is held in bytes.
+        self.dtypes = {name: dtypes.get(name, dtypes["bytes"]) for name in _DTYPE_NAMES}
+
+    def type_named(self, dtype: DType, accepted: Collection[str], what: str) -> str:
+        """The library's name for a dtype or a name, which must be among those accepted."""
+        name = self.types.get(dtype) or _type_spelt(dtype)
+        if name not in accepted:
+            names = ", ".join(f"{name} ({_DTYPE_NAMES[name]})" for name in accepted)
+            kind = Error if isinstance(dtype, str) else TypeError
+            raise kind(f"{what} must be one of {names}, not {dtype}")
+        return name
+
+    def as_matrix(self, x: Array) -> tuple[Array, int]:
+        """The array or a copy, whose rows are evenly spaced, and that spacing or zero."""
+        if self.is_contiguous(x):
+            return x, 0
+        stride = _row_stride(x.shape, self.byte_strides(x), x.itemsize)
+        return (x, stride) if stride and self.is_plain(x) else (self.contiguous(x), 0)
+
+    def check_output(self, out: Array, shape: Sequence[int], dtype: DType, what: str) -> None:
+        if backend_of(out, what) is not self or out.dtype != dtype or out.shape != shape:
+            found = f"{out.dtype} {tuple(out.shape)}"
+            raise Error(f"{what} must have dtype and shape {dtype} {tuple(shape)}, not {found}")
+        self.prepare_write(out, what)
+
+    def is_plain(self, x: Array) -> bool:
+        """Whether memory holds the values themselves."""
+        return True
+
+    @abstractmethod
+    def empty(self, shape: Sequence[int], type_name: str) -> Array: ...
+    @abstractmethod
+    def address(self, x: Array) -> int: ...
+    @abstractmethod
+    def is_contiguous(self, x: Array) -> bool: ...
+    @abstractmethod
+    def contiguous(self, x: Array) -> Array: ...
+    @abstractmethod
+    def byte_strides(self, x: Array) -> Sequence[int]: ...
+    @abstractmethod
+    def prepare_write(self, out: Array, what: str) -> None: ...
+    @abstractmethod
+    def threads(self) -> int: ...
+
+
+def _type_spelt(dtype: DType) -> str:
+    """For "bf16", "bfloat16", np.float32 and the other ecosystem's dtypes."""
+    spelling = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    return next((name for name, full in _DTYPE_NAMES.items() if full == spelling), spelling)
+
+
+def _row_stride(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:
+    cols = shape[-1] if shape else 1
+    leading = [(n, stride) for n, stride in zip(shape[:-1], strides, strict=False) if n > 1]
+    if not leading or (cols > 1 and strides[-1] != itemsize):
+        return 0
+    pitch = expected = leading[-1][1]
+    for length, stride in reversed(leading):
+        if stride != expected:
+            return 0
+        expected *= length
+    return pitch // itemsize if pitch % itemsize == 0 and pitch >= cols * itemsize else 0
+
+
+class _NumPy(Backend):
+    def __init__(self) -> None:
+        kinds = {name: getattr(ml_dtypes, full, full) for name, full in _DTYPE_NAMES.items()}
+        super().__init__({name: np.dtype(kind) for name, kind in kinds.items()})
+
+    def empty(self, shape: Sequence[int], type_name: str) -> Array:
+        return np.empty(shape, self.dtypes[type_name])
+
+    def address(self, x: Array) -> int:
+        return int(x.ctypes.data)
+
+    def is_contiguous(self, x: Array) -> bool:
+        return bool(x.flags.c_contiguous)
+
+    def contiguous(self, x: Array) -> Array:
+        return np.asarray(x, order="C")
+
+    def byte_strides(self, x: Array) -> Sequence[int]:
+        return tuple(x.strides)
+
+    def prepare_write(self, out: Array, what: str) -> None:
+        if not out.flags.writeable:
+            raise Error(f"{what} is read-only")
+
+    def threads(self) -> int:
+        return len(os.sched_getaffinity(0))
+
+
+class _Torch(Backend):
+    def __init__(self, torch: Any) -> None:
+        known = {name: full for name, full in _DTYPE_NAMES.items() if hasattr(torch, full)}
+        super().__init__({name: getattr(torch, full) for name, full in known.items()})
+        self.torch, self.cpu = torch, torch.device("cpu")
+
+    def empty(self, shape: Sequence[int], type_name: str) -> Array:
+        return self.torch.empty(shape, dtype=self.dtypes[type_name], device=self.cpu)
+
+    def address(self, x: Array) -> int:
+        return int(x.data_ptr())
+
+    def is_plain(self, x: Array) -> bool:
+        return not x.is_neg()
+
+    def is_contiguous(self, x: Array) -> bool:
+        return x.is_contiguous() and not x.is_neg()
+
+    def contiguous(self, x: Array) -> Array:
+        return x if self.is_contiguous(x) else x.detach().resolve_neg().contiguous()
+
+    def byte_strides(self, x: Array) -> Sequence[int]:
+        return [stride * x.itemsize for stride in x.stride()]
+
+    def prepare_write(self, out: Array, what: str) -> None:
+        self.torch.autograd.graph.increment_version(out)  # so that autograd sees the change
+
+    def threads(self) -> int:
+        return int(self.torch.get_num_threads())
+
+
+NUMPY = _NumPy()
+torch_backend = functools.cache(_Torch)
+
+
+def backend_of(x: object, what: str = "x") -> Backend:
+    if isinstance(x, np.ndarray):
+        return NUMPY
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(x, torch.Tensor):
+        raise TypeError(f"{what} must be a torch.Tensor or a numpy.ndarray, not {type(x).__name__}")
+    if not x.is_cpu:
+        raise TypeError(f"{what} must be on the CPU, not {x.device}; call .cpu() first")
+    if x.layout is not torch.strided or x.is_nested:
+        raise TypeError(f"{what} must be a dense tensor, not a sparse or nested one")
+    return torch_backend(torch)
+
+
+def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
+    return math.prod(shape[:-1]), shape[-1] if shape else 1

@@ -1,0 +1,120 @@
+"""Importing this registers `torch.ops.mxcvt.*`, which torch.compile can trace.
+
+A format may carry changes, as `Quantized.format` does: "nvfp4,scale_layout=cublas". The quantize op
+returns codes and one-byte scales as uint8, because torch's checks cannot compare float8 tensors.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from . import _cast, _format, _quantize
+from ._arrays import torch_backend
+
+__all__ = ["fake_quantize"]
+
+
+def _as_bytes(part: Tensor) -> Tensor:
+    return part.view(torch.uint8) if part.itemsize == 1 else part
+
+
+@torch.library.custom_op("mxcvt::quantize", mutates_args=())
+def _quantize_op(
+    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+) -> tuple[Tensor, Tensor, Tensor]:
+    q = _quantize.quantize(x, format, scale_rule=scale_rule, rounding=rounding, seed=seed)
+    return (
+        _as_bytes(q.data),
+        _as_bytes(q.scales),
+        x.new_full((), q.tensor_scale, dtype=torch.float32),
+    )
+
+
+@_quantize_op.register_fake
+def _(
+    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+) -> tuple[Tensor, Tensor, Tensor]:
+    # The library needs numbers. It is not asked about leading axes that can stay symbolic.
+    fields = _format.parse(format)[1]
+    free = x.shape[:-1] if _format.has_scales_by_row(fields) else ()
+    storage = _format.storage(format, tuple(map(int, x.shape[len(free) :])))
+    scales_dtype = torch_backend(torch).dtypes[storage.scales_type]
+    scales_shape = (*free, *storage.scales_shape) if _format.has_scales(fields) else (0,)
+    return (
+        x.new_empty((*free, *storage.data_shape), dtype=torch.uint8),
+        x.new_empty(scales_shape, dtype=scales_dtype if scales_dtype.itemsize > 1 else torch.uint8),
+        x.new_empty((), dtype=torch.float32),
+    )
+
+
+@torch.library.custom_op("mxcvt::dequantize", mutates_args=())
+def _dequantize_op(
+    data: Tensor,
+    scales: Tensor,
+    tensor_scale: Tensor,
+    format: str,
+    shape: Sequence[int],
+    dtype: torch.dtype,
+) -> Tensor:
+    q = _quantize.wrap(data, scales, format, shape, tensor_scale=float(tensor_scale))
+    return _quantize.dequantize(q, dtype)  # type: ignore[no-any-return]
+
+
+@_dequantize_op.register_fake
+def _(
+    data: Tensor,
+    scales: Tensor,
+    tensor_scale: Tensor,
+    format: str,
+    shape: Sequence[int],
+    dtype: torch.dtype,
+) -> Tensor:
+    return data.new_empty(shape, dtype=dtype)
+
+
+@torch.library.custom_op("mxcvt::convert", mutates_args=())
+def _convert_op(
+    x: Tensor,
+    dtype: torch.dtype,
+    overflow: str = "default",
+    rounding: str = "nearest",
+    seed: int = 0,
+) -> Tensor:
+    return _cast.convert(x, dtype, overflow=overflow, rounding=rounding, seed=seed)  # type: ignore[no-any-return]
+
+
+@_convert_op.register_fake
+def _(
+    x: Tensor,
+    dtype: torch.dtype,
+    overflow: str = "default",
+    rounding: str = "nearest",
+    seed: int = 0,
+) -> Tensor:
+    return x.new_empty(x.shape, dtype=dtype)
+
+
+@torch.library.custom_op("mxcvt::fake_quantize", mutates_args=())
+def _fake_quantize_op(
+    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+) -> Tensor:
+    q = _quantize.quantize(x, format, scale_rule=scale_rule, rounding=rounding, seed=seed)
+    return _quantize.dequantize(q, overflow="saturate")  # type: ignore[no-any-return]
+
+
+@_fake_quantize_op.register_fake
+def _(
+    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+_fake_quantize_op.register_autograd(lambda _, gradient: (gradient, None, None, None, None))
+
+
+def fake_quantize(
+    x: Tensor, format: str, *, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+) -> Tensor:
+    """`x` after a round trip through the format. Its gradient passes straight through."""
+    return _fake_quantize_op(x, format, scale_rule, rounding, seed)  # type: ignore[no-any-return]
