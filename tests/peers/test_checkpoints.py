@@ -1,0 +1,150 @@
+"""The command's checkpoints in real loaders, and theirs in the command."""
+
+from pathlib import Path
+
+import comfy_kitchen
+import pytest
+import torch
+import transformers
+from command import assert_same_tensors, load, run, save_folder
+from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
+from safetensors.torch import save_file
+from samples import weights
+from transformers.integrations.finegrained_fp8 import Fp8Dequantize
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+FORMATS = ["nvfp4", "mxfp4", "mxfp8", "fp8_tensor", "fp8_channel", "fp8_block"]
+SIZES = {
+    "vocab_size": 256,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+}
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 128}
+MODELS = {
+    "sharded": lambda: transformers.LlamaConfig(**SIZES),
+    "tied": lambda: transformers.Qwen3Config(**SIZES, head_dim=64, tie_word_embeddings=True),
+    "moe": lambda: transformers.Qwen3MoeConfig(**SIZES, **EXPERTS),
+}
+
+
+def save_model(config, folder="in", **options):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder, **options)
+
+
+def logits(folder):
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not report["missing_keys"]
+    with torch.no_grad():
+        return model(torch.arange(3, 200, 7)[None]).logits.float()
+
+
+def distance(a, b):
+    return float((a - b).norm() / b.norm())
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("kind", MODELS)
+def test_transformers_loads_it(kind, format, request):
+    if kind == "moe" and format in ("nvfp4", "mxfp8"):
+        reason = "transformers drops the global scale of NVFP4 experts, and fails on MXFP8 ones"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    save_model(MODELS[kind](), max_shard_size="1GB" if kind == "tied" else "100kB")
+    run("quantize", "in", "out", "--format", format)
+    run("dequantize", "out", "back")
+    loaded = logits("out")
+    assert distance(loaded, logits("back")) < 0.02
+    assert 0 < distance(loaded, logits("in")) < 0.4
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_dynamic_activations(format):
+    save_model(MODELS["sharded"]())
+    run("quantize", "in", "out", "--format", format, "--activations", "dynamic")
+    run("quantize", "in", "weights_only", "--format", format)
+    assert 0 < distance(logits("out"), logits("weights_only")) < 0.4
+
+
+def test_the_own_layout_is_not_taken_for_plain_weights():
+    save_model(MODELS["sharded"]())
+    run("quantize", "in", "out", "--format", "mxfp8", "--layout", "mxcvt")
+    with pytest.raises(RuntimeError, match="mismatch"):
+        logits("out")
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp8", "fp8_tensor"])
+def test_comfy_kitchen_decodes_it(format):
+    save_file({"m.weight": weights(200, 72, dtype=torch.float32), "m.bias": torch.ones(200)}, "in")
+    run("quantize", "in", "out", "--format", format, "--layout", "comfyui")
+    run("dequantize", "out", "back")
+    stored = load(Path("out"))
+    data, scales = stored["m.weight"], stored["m.weight_scale"]
+    if format == "nvfp4":
+        theirs = comfy_kitchen.dequantize_nvfp4(
+            data, stored["m.weight_scale_2"], scales, torch.float32
+        )
+    elif format == "mxfp8":
+        theirs = comfy_kitchen.dequantize_mxfp8(
+            data, scales.view(torch.float8_e8m0fnu), torch.float32
+        )
+    else:
+        theirs = comfy_kitchen.dequantize_per_tensor_fp8(data, scales, torch.float32)
+    assert torch.equal(theirs[:200, :72], load(Path("back"))["m.weight"])
+
+
+def random_bytes(low, high, *shape):
+    return torch.randint(
+        low, high, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(1)
+    )
+
+
+def dequantized(method, *shards, flags=(), **settings):
+    save_folder(
+        Path("in"), *shards, config={"quantization_config": {"quant_method": method} | settings}
+    )
+    run("dequantize", "in", "back", *flags)
+    assert "quantization_config" not in Path("back/config.json").read_text()
+    return load(Path("back"))
+
+
+def test_gpt_oss():
+    blocks, scales = random_bytes(0, 256, 3, 1400, 25, 16), random_bytes(110, 130, 3, 1400, 25)
+    ours = dequantized(
+        "mxfp4", {"experts.down_proj_blocks": blocks}, {"experts.down_proj_scales": scales}
+    )
+    assert_same_tensors(ours, {"experts.down_proj": convert_moe_packed_tensors(blocks, scales)})
+
+
+def test_deepseek():
+    data = random_bytes(0, 127, 256, 384).view(torch.float8_e4m3fn)
+    scales = weights(2, 3, dtype=torch.float32).abs()
+    ours = dequantized(
+        "fp8", {"m.weight": data, "m.weight_scale_inv": scales}, weight_block_size=[128, 128]
+    )
+    assert_same_tensors(
+        ours, {"m.weight": Fp8Dequantize(None)._dequantize_one(data, scales, torch.bfloat16)}
+    )
+
+
+def test_modelopt():
+    data, scales = (
+        random_bytes(0, 256, 40, 48),
+        random_bytes(8, 127, 40, 6).view(torch.float8_e4m3fn),
+    )
+    tensors = {
+        "m.weight": data,
+        "m.weight_scale": scales,
+        "m.weight_scale_2": torch.tensor(0.003),
+        "m.input_scale": torch.tensor(1.0),
+    }
+    ours = dequantized("modelopt", tensors, flags=["--dtype", "f32"])
+    factors = (scales.float() * tensors["m.weight_scale_2"]).repeat_interleave(16, 1)
+    assert_same_tensors(
+        ours, {"m.weight": unpack_fp4_from_uint8(data, 40, 96, torch.float32) * factors}
+    )

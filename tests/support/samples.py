@@ -1,0 +1,27 @@
+"""Seeded inputs, and comparing by bits."""
+
+import numpy as np
+import torch
+
+
+def weights(*shape, dtype=torch.bfloat16, seed=0):
+    return (torch.randn(shape, generator=torch.Generator().manual_seed(seed)) * 0.02).to(dtype)
+
+
+def wide_ranging(rows, cols, dtype):
+    """Rows of normal data, scaled from tiny to huge."""
+    exponents = torch.linspace(-100, 100, rows).round().unsqueeze(1)
+    return (weights(rows, cols, dtype=torch.float32) * 2.0**exponents).to(dtype)
+
+
+def bits(array):
+    if isinstance(array, torch.Tensor):
+        flat = array.detach().contiguous().reshape(-1)
+        return flat.view(torch.uint8).numpy().tobytes() if flat.numel() else b""
+    return np.asarray(array).tobytes()
+
+
+def assert_same_bits(actual, expected):
+    a, b = (np.frombuffer(bits(array), np.uint8) for array in (actual, expected))
+    assert a.size == b.size
+    assert np.flatnonzero(a != b)[:5].tolist() == []
