@@ -1,0 +1,14 @@
+sample_library = static_library('sample', 'sample.c', dependencies: [libm, mxcvt_static_dep])
+executable('demo', 'demo.c', link_with: sample_library, dependencies: [libm, mxcvt_static_dep])
+
+has_cpp = add_languages('cpp', required: get_option('bench'), native: false)
+google_benchmark = dependency('benchmark', required: get_option('bench'))
+if has_cpp and google_benchmark.found()
+  limit = shared_library('limit', 'limit.c')
+  benchmark('kernels', executable(
+    'kernels',
+    'kernels.c', 'harness.cpp',
+    link_with: [limit, sample_library],
+    dependencies: [google_benchmark, mxcvt_static_dep],
+  ), timeout: 0)
+endif

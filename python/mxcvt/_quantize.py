@@ -10,6 +10,7 @@ from . import _library as lib
 from ._arrays import Array, Backend, DType, backend_of
 
 Block = str | int | tuple[int | str, int | str]
+_HELD_AS_BYTES = ("e8m0", "torch.float4_e2m1fn_x2")
 
 
 @dataclass(eq=False, slots=True)
@@ -32,11 +33,8 @@ def _stored(backend: Backend, array: Array, type_name: str, size: int, what: str
     """The array, or a contiguous copy, if it has the type or bytes, and the size."""
     if backend_of(array, what) is not backend:
         raise TypeError(f"{what} must be from the same library as the other arrays")
-    # Those last two are other names for the same bytes.
-    found = backend.types.get(array.dtype, str(array.dtype))
-    if found not in (type_name, "bytes") and not (
-        type_name == "bytes" and found in ("e8m0", "torch.float4_e2m1fn_x2")
-    ):
+    found = backend.types.get(array.dtype) or str(array.dtype)
+    if found not in (type_name, "bytes") and not (type_name == "bytes" and found in _HELD_AS_BYTES):
         raise TypeError(f"{what} must be {backend.dtypes[type_name]}, not {array.dtype}")
     if array.nbytes != size:
         raise lib.Error(

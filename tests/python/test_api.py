@@ -83,7 +83,7 @@ def test_every_supported_tier_gives_the_same_bytes():
     for isa in mxcvt.supported_isas():
         assert_same_tensor(mxcvt.quantize(x, "nvfp4", isa=isa), mxcvt.quantize(x, "nvfp4"))
     missing = "avx2" if "neon" in mxcvt.supported_isas() else "neon"
-    with pytest.raises(mxcvt.Error, match="cannot run"):
+    with pytest.raises(mxcvt.Error, match="not supported by this CPU"):
         mxcvt.quantize(x, "nvfp4", isa=missing)
 
 

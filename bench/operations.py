@@ -1,0 +1,139 @@
+"""The conversions to time, by mxcvt and by the two baselines, and how they are timed."""
+
+import ctypes
+import functools
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from mxcvt import _format, _library
+
+Run = Callable[[], object]
+DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+KI, MI, COLS = 1 << 10, 1 << 20, 4096
+PLAIN = "e4m3"
+
+
+def timings(runs: Sequence[Run], rounds: int) -> list[list[float]]:
+    """Seconds for each run in each round. Within a round they take turns."""
+
+    def seconds(run: Run, repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            run()
+        return (time.perf_counter() - start) / repeats
+
+    repeats = [max(1, int(0.005 / min(seconds(run, 1), seconds(run, 1)))) for run in runs]
+    each_round = [list(map(seconds, runs, repeats)) for _ in range(rounds)]
+    return [list(column) for column in zip(*each_round, strict=True)]
+
+
+def speedup(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    return statistics.median(b / a for a, b in zip(ours, theirs, strict=True))
+
+
+def buffer(size: int, offset: int = 0) -> torch.Tensor:
+    """Aligned but for `offset`, and with its pages present."""
+    array = np.ones(size + 128, np.uint8)
+    return torch.from_numpy(array[-array.ctypes.data % 64 + offset :][:size])
+
+
+@functools.cache
+def _normal() -> torch.Tensor:
+    return torch.randn(4 * MI, generator=torch.Generator().manual_seed(0))
+
+
+def sample(
+    count: int, wide: str, shape: Callable[[torch.Tensor], torch.Tensor] = lambda x: x * 0.02
+) -> torch.Tensor:
+    pattern = shape(_normal()[:count]).to(DTYPES[wide])
+    x = buffer(count * pattern.itemsize).view(pattern.dtype)
+    x.view(-1, len(pattern)).copy_(pattern)
+    return x
+
+
+@dataclass
+class Conversion:
+    """Both directions between a flat wide array and a format, as bare calls of the C functions."""
+
+    x: torch.Tensor
+    format: str
+    cols: int = COLS
+    offset: int = 0  # of every buffer from a multiple of 64
+
+    def __post_init__(self) -> None:
+        text = "mxfp8,scale_type=none" if self.format == PLAIN else self.format
+        self.count = len(self.x) // self.cols * self.cols
+        self.storage = _format.storage(text, (self.count // self.cols, self.cols))
+        self.wide = _library.TYPES[
+            next(name for name, dtype in DTYPES.items() if dtype == self.x.dtype)
+        ]
+        self.source = (
+            buffer(self.x.nbytes, self.offset).copy_(self.x.view(torch.uint8))
+            if self.offset
+            else self.x
+        )
+        self.output = buffer(self.x.nbytes, self.offset)
+        self.data = buffer(self.storage.data_size, self.offset)
+        self.scales = buffer(self.storage.scales_size, self.offset)
+        self.tensor = _library.Tensor.from_buffer_copy(self.storage.tensor)
+        self.tensor.data, self.tensor.scales = self.data.data_ptr(), self.scales.data_ptr()
+        self.run("encode")()
+
+    def run(
+        self,
+        direction: str,
+        threads: int = 1,
+        isa: str = "auto",
+        rounding: str = "nearest",
+        rule: str = "default",
+    ) -> Run:
+        options = _library.make_options(threads, isa, rounding=rounding)
+        options.scale_rule = _library.SCALE_RULES[rule]
+        if direction == "encode":
+            run = functools.partial(
+                _library.quantize, self.tensor, self.source.data_ptr(), self.wide, options
+            )
+        else:
+            run = functools.partial(
+                _library.dequantize, self.output.data_ptr(), self.wide, self.tensor, options
+            )
+        _library.check(run())
+        return run
+
+    def memcpy(self) -> Run:
+        return functools.partial(
+            ctypes.memmove, self.output.data_ptr(), self.source.data_ptr(), self.x.nbytes
+        )
+
+    def limit(self, direction: str) -> Run:
+        """The faster of plain and streaming stores. A tensor-level scale reads the input twice."""
+        narrow = (self.data.data_ptr(), self.storage.data_size * 8 // self.count)
+        wide = (
+            (self.source if direction == "encode" else self.output).data_ptr(),
+            8 * self.x.itemsize,
+        )
+        ends = (*narrow, *wide) if direction == "encode" else (*wide, *narrow)
+        kept = self.data.clone()
+        moves = [
+            functools.partial(_move_bytes(), *ends, self.count, stream) for stream in (False, True)
+        ]
+        move = moves[speedup(*timings(moves, 5)) < 1]
+        self.data.copy_(kept)
+        if direction == "encode" and self.format in ("nvfp4", "fp8_tensor"):
+            read = functools.partial(_move_bytes(), None, 0, *wide, self.count, False)
+            return lambda: (read(), move())
+        return move
+
+
+@functools.cache
+def _move_bytes() -> Any:
+    function = ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so").move_bytes
+    function.argtypes = [ctypes.c_void_p, ctypes.c_uint] * 2 + [ctypes.c_size_t, ctypes.c_bool]
+    return function

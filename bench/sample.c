@@ -1,0 +1,44 @@
+#include "sample.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PERIOD = 1 << 18 };
+
+void require(mxcvt_status status) {
+    if (status != MXCVT_OK) {
+        fprintf(stderr, "%s\n", mxcvt_status_text(status));
+        exit(EXIT_FAILURE);
+    }
+}
+
+void *new_buffer(size_t size) {
+    void *buffer;
+    if (posix_memalign(&buffer, 4096, size) != 0) {
+        fputs("out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    return memset(buffer, 1, size);
+}
+
+unsigned type_bits(mxcvt_type type) {
+    mxcvt_tensor eight;
+    if (type <= MXCVT_BF16)
+        return type == MXCVT_F32 ? 32 : 16;
+    const mxcvt_format format = {.element = type, .scale = MXCVT_E8M0};
+    return mxcvt_tensor_init(&eight, &format, 1, 8) == MXCVT_OK ? (unsigned)eight.row_bytes : 8;
+}
+
+void fill_sample(void *array, mxcvt_type type, size_t count) {
+    static float values[PERIOD];
+    unsigned short state[3] = {1, 2, 3};
+    for (size_t i = 0; i < PERIOD && i < count; i++) {
+        const double radius = sqrt(-2 * log(1 - erand48(state)));
+        values[i] = (float)(0.02 * radius * cos(2 * M_PI * erand48(state)));
+    }
+    for (size_t done = 0; done < count; done += PERIOD)
+        require(mxcvt_convert((char *)array + done / 8 * type_bits(type), type, values, MXCVT_F32,
+                              count - done < PERIOD ? count - done : PERIOD, NULL));
+}
