@@ -65,6 +65,13 @@ static inline size_t packed_size(size_t count, unsigned bits) {
     return count / 8 * bits + (count % 8 * bits + 7) / 8;
 }
 
+/* The address may lie past the buffer, which a prefetch allows and a pointer does not. */
+ALWAYS_INLINE void prefetch(const uint8_t *base, size_t ahead, size_t bytes) {
+    enum { CACHE_LINE = 64 };
+    for (size_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)base + ahead + i));
+}
+
 /* Entry `index` of an unaligned array of little-endian integers of 1, 2 or 4 bytes. */
 static inline uint32_t read_uint(const void *array, size_t index, size_t size) {
     const uint8_t *at = (const uint8_t *)array + index * size;

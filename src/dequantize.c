@@ -30,7 +30,10 @@ static const uint8_t *read_codes(const MatrixWalk *walk, Scratch *s, const Tile 
 static void dequantize_tiles(void *argument, size_t first, size_t end) {
     const MatrixWalk *walk = argument;
     DecodeKernel *decode = kernels_for(walk->call.kernels, walk->matrix.wide)->decode;
-    const bool stream = mxcvt_should_stream(walk->matrix.wide_buffer.size);
+    /* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
+    const bool even_rows = walk->tiling.rows == 1 || (walk->tiling.cols % walk->tiling.grain == 0 &&
+                                                      walk->wide.row_bytes % 16 == 0);
+    const bool stream = even_rows && mxcvt_should_stream(walk->matrix.wide_buffer.size);
     Codec codec = walk->codec;
     Scratch s;
     s.factors[0] = 1;

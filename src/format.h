@@ -29,8 +29,11 @@ static inline bool is_one_block(const Geometry *geometry) {
 
 static inline bool is_zero(const void *reserved, size_t size) {
     uint32_t bits = 0;
-    for (size_t i = 0; i < size / 4; i++)
-        bits |= read_uint(reserved, i, 4);
+    for (size_t i = 0; i < size; i += sizeof bits) {
+        uint32_t word;
+        memcpy(&word, (const char *)reserved + i, sizeof word);
+        bits |= word;
+    }
     return bits == 0;
 }
 

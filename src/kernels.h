@@ -1,9 +1,9 @@
 /* The table of kernels that each tier fills in.
  *
  * Kernels know nothing of threads, errors or shapes. They take a run of elements whose count is a
- * multiple of RUN_STEP and of the block size, and touch exactly that much of the wide and the
- * packed array. Arrays with an entry per block are the driver's scratch: they have SLACK spare
- * entries, so that kernels may read and write them in whole vectors.
+ * multiple of RUN_STEP and of the block size, up to MAX_RUN, and touch exactly that much of the
+ * wide and the packed array. Arrays with an entry per block are the driver's scratch: they have
+ * SLACK spare entries, so that kernels may read and write them in whole vectors.
  */
 #ifndef MXCVT_KERNELS_H
 #define MXCVT_KERNELS_H
@@ -12,6 +12,7 @@
 
 enum {
     RUN_STEP = 64,
+    MAX_RUN = 4096,
     SLACK = 64,
     ONE_BLOCK = 30, /* as a block_shift: the whole run shares a scale */
     ROUNDING_COUNT = 3,

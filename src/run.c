@@ -8,7 +8,7 @@
 #include "fp_mode.h"
 
 enum {
-    ELEMENTS_PER_THREAD = 1 << 20, /* less takes no longer than starting a thread does */
+    ELEMENTS_PER_THREAD = 1 << 21, /* less takes no longer than starting a thread does */
     BATCHES_PER_THREAD = 16,       /* so that a late or slow thread holds nobody up */
 };
 

@@ -1,8 +1,9 @@
 #include "tiling.h"
 
 enum {
-    TILE_BYTES = 8192, /* of wide data: this tile and the next fit in the first-level cache */
-    SHORT_ROW = 256,   /* below this, a kernel call for each row would cost more than staging */
+    TILE_BYTES =
+        2 * MAX_RUN, /* of wide data: this tile and the next fit in the first-level cache */
+    SHORT_ROW = 256, /* below this, a kernel call for each row would cost more than staging */
     WIDEST_BLOCK = 128,
     BYTE_ALIGNED = 8, /* so many codes fill whole bytes */
 };
@@ -92,19 +93,30 @@ void mxcvt_next_tile(const Tiling *t, Tile *tile) {
     measure_tile(t, tile);
 }
 
+/* A kernel's own prefetches see only the staging buffer. */
+ALWAYS_INLINE void prefetch_next_stack(const uint8_t *row, size_t bytes, const Plane *plane,
+                                       const Span *span) {
+    if (span->rows > 1)
+        prefetch(row, 2 * span->rows * plane->row_bytes, bytes);
+}
+
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span) {
     const uint8_t *first = span_address(plane, span);
     const size_t bytes = packed_size(span->cols, plane->bits),
                  pitch = span->pitch / 8 * plane->bits;
     memset(buffer, 0, span->count / 8 * plane->bits);
-    for (size_t row = 0; row < span->rows; row++)
+    for (size_t row = 0; row < span->rows; row++) {
+        prefetch_next_stack(first + row * plane->row_bytes, bytes, plane, span);
         memcpy(buffer + row * pitch, first + row * plane->row_bytes, bytes);
+    }
 }
 
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span) {
     uint8_t *first = span_address(plane, span);
     const size_t bytes = packed_size(span->cols, plane->bits),
                  pitch = span->pitch / 8 * plane->bits;
-    for (size_t row = 0; row < span->rows; row++)
+    for (size_t row = 0; row < span->rows; row++) {
+        prefetch_next_stack(first + row * plane->row_bytes, bytes, plane, span);
         memcpy(first + row * plane->row_bytes, buffer + row * pitch, bytes);
+    }
 }

@@ -79,11 +79,17 @@ ALWAYS_INLINE Pair as_high_halves(u16v v) {
                   (u32v)_mm512_unpackhi_epi16(_mm512_setzero_si512(), dealt)};
 }
 
+/* Puts `from`'s other half of each 32-bit lane into the bytes of `into` that the mask names. */
+ALWAYS_INLINE u16v merge_swapped(u32v into, __mmask64 bytes, u32v from) {
+    const __m128i swap = _mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13);
+    return (u16v)_mm512_mask_shuffle_epi8(M(into), bytes, M(from), _mm512_broadcast_i32x4(swap));
+}
+
 ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
-    return (u16v)((pair.first & 0xffff) | pair.second << 16);
+    return merge_swapped(pair.first, 0xcccccccccccccccc, pair.second);
 }
 ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
-    return (u16v)(pair.first >> 16 | (pair.second & 0xffff0000));
+    return merge_swapped(pair.second, 0x3333333333333333, pair.first);
 }
 
 ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }
@@ -136,8 +142,12 @@ ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
     _mm_storeu_si128((void *)(dst + 32), _mm512_extracti32x4_epi32(M(packed), 2));
 }
 
-/* In pieces of 16 bytes, which is all the alignment that malloc gives. */
+/* In pieces of 16 bytes where that is all the alignment there is, as from malloc. */
 ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
+    if ((uintptr_t)dst % VECTOR_BYTES == 0) {
+        _mm512_stream_si512((void *)dst, M(v));
+        return;
+    }
     _mm_stream_si128((void *)dst, _mm512_castsi512_si128(M(v)));
     _mm_stream_si128((void *)(dst + 16), _mm512_extracti32x4_epi32(M(v), 1));
     _mm_stream_si128((void *)(dst + 32), _mm512_extracti32x4_epi32(M(v), 2));

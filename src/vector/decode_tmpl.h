@@ -43,9 +43,12 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
     const unsigned shift = codec->block_shift;
     const bool stream = can_stream(dst, codec), int8 = decoding == INT8_BY_PRODUCT;
     u16v most_special = {0}, offsets_used = {0};
+    Exponents exponents;
+    if (decoding == BY_EXPONENT)
+        find_exponents(&exponents, factors, count, shift, u.rebias);
 
     for (size_t step = 0; step < count; step += STEP) {
-        const unsigned exponent = load_exponent(factors, step, shift);
+
         prefetch(src, WRITE_AHEAD, 1);
         prefetch_output(dst + step * wide_size(wide), STEP * wide_size(wide), stream);
         UNROLL
@@ -56,7 +59,8 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
                 most_special = max16(most_special, how_special(codes, &u));
 
             if (decoding == BY_EXPONENT) {
-                const u16v offsets = exponent_offsets(codes, exponent, &u);
+                const u16v offsets =
+                    exponent_offsets(codes, load_exponent(&exponents, step, shift));
                 offsets_used |= offsets;
                 store_bf16_lanes(dst, i, code_values(codes, offsets, &u, stored_bits), wide,
                                  stream);

@@ -10,6 +10,7 @@ typedef enum Scaling {
 typedef struct Encoder {
     const uint8_t *src;
     const float *factors;
+    const Exponents *exponents;
     const uint16_t *noise;
     unsigned block_shift;
     bool has_nan_factor;
@@ -30,12 +31,12 @@ ALWAYS_INLINE u32v apply_factors(u32v x, u32v factors, Scaling scaling, mxcvt_ro
     return scaled;
 }
 
-ALWAYS_INLINE Rounded round_by_exponent(const Encoder *e, size_t i, unsigned factor,
-                                        mxcvt_type wide, mxcvt_rounding rounding, bool specials) {
+ALWAYS_INLINE Rounded round_by_exponent(const Encoder *e, size_t i, u16v offset, mxcvt_type wide,
+                                        mxcvt_rounding rounding, bool specials) {
     const Pair f32 = load_wide(e->src, i, wide);
     const u16v x = wide == MXCVT_BF16 ? (u16v)load(e->src + 2 * i)
                                       : round_to_odd(high_halves(f32), low_halves(f32));
-    return (Rounded){round16(x, factor, &e->rounder16, rounding, specials), x};
+    return (Rounded){round16(x, offset, &e->rounder16, rounding, specials), x};
 }
 
 ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wide,
@@ -52,8 +53,9 @@ ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wi
     else if (scaling == MULTIPLY_TO_INT8 || rounding == MXCVT_ROUND_STOCHASTIC)
         r.codes = round32(y, &e->rounder32, e->noise, i, rounding, false);
     else
-        r.codes = round16(round_to_odd(weave_high_halves(y), weave_low_halves(y)), BF16_ONE,
-                          &e->rounder16, rounding, specials);
+        r.codes =
+            round16(round_to_odd(weave_high_halves(y), weave_low_halves(y)),
+                    splat16(BF16_ONE + e->rounder16.rebias), &e->rounder16, rounding, specials);
 
     if (__builtin_expect(e->has_nan_factor, 0)) {
         const u16v kept = (u16v)(weave_high_halves(factors) < BF16_INF);
@@ -66,8 +68,8 @@ ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t step, size_t lane, mx
                                   mxcvt_rounding rounding, Scaling scaling, bool specials) {
     if (scaling != ADD_EXPONENT)
         return round_by_factors(e, step + lane, wide, rounding, scaling, specials);
-    const unsigned factor = load_exponent(e->factors, step + lane / STEP * STEP, e->block_shift);
-    return round_by_exponent(e, step + lane, factor, wide, rounding, specials);
+    const u16v offset = load_exponent(e->exponents, step + lane / STEP * STEP, e->block_shift);
+    return round_by_exponent(e, step + lane, offset, wide, rounding, specials);
 }
 
 /* `nibble_order` times two codes in a 16-bit lane gathers them in its high byte. */
@@ -108,6 +110,10 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
     const size_t step = MAX(2 * LANES16, STEP);
     e.rounder16 = make_rounder16(&type, codec->saturate);
     e.rounder32 = make_rounder32(&type, codec->saturate);
+    Exponents exponents;
+    e.exponents = &exponents;
+    if (scaling == ADD_EXPONENT)
+        find_exponents(&exponents, e.factors, count, e.block_shift, e.rounder16.rebias);
 
     for (size_t i = 0; i < count; i += step) {
         prefetch(e.src + i * wide_size(wide), READ_AHEAD, step * wide_size(wide));

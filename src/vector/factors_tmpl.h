@@ -17,9 +17,22 @@ ALWAYS_INLINE Pair load_unwoven_factors(const float *factors, size_t i, unsigned
     return (Pair){shared, shared};
 }
 
-/* Element i's factor, a power of two, as bf16. */
-ALWAYS_INLINE unsigned load_exponent(const float *factors, size_t i, unsigned block_shift) {
-    return bits_of(factors[i >> block_shift]) >> 16;
+/* Factors that are powers of two, as bf16 plus `rebias`. Each is in both halves of its word,
+ * because broadcasting a word from memory takes no vector instruction. */
+typedef struct Exponents {
+    uint32_t words[MAX_RUN / STEP];
+} Exponents;
+
+ALWAYS_INLINE void find_exponents(Exponents *exponents, const float *factors, size_t count,
+                                  unsigned block_shift, unsigned rebias) {
+    for (size_t b = 0; b <= (count - 1) >> block_shift; b += LANES32)
+        store(exponents->words + b,
+              (u32v)(weave_high_halves((Pair){load(factors + b), load(factors + b)}) +
+                     (uint16_t)rebias));
+}
+
+ALWAYS_INLINE u16v load_exponent(const Exponents *exponents, size_t i, unsigned block_shift) {
+    return (u16v)splat32(exponents->words[i >> block_shift]);
 }
 
 /* Whether each factor of a run is `exempt`, or is in [min, max] and has none of `banned_bits`. */

@@ -28,17 +28,17 @@ ALWAYS_INLINE u16v round_to_odd(u16v high, u16v low) {
     return high | min_unsigned16(low, splat16(1));
 }
 
-/* The codes, without signs, of bf16 lanes times a modest power of two, given as bf16. In a type
- * with no `specials`, Inf and NaN are just large. */
-ALWAYS_INLINE u16v round16(u16v x, unsigned factor, const Rounder16 *r, mxcvt_rounding rounding,
+/* The codes, without signs, of bf16 lanes times a modest power of two. `offset` is that as bf16,
+ * plus r->rebias. In a type with no `specials`, Inf and NaN are just large. */
+ALWAYS_INLINE u16v round16(u16v x, u16v offset, const Rounder16 *r, mxcvt_rounding rounding,
                            bool specials) {
     const u16v magnitude = x & BF16_MAGNITUDE;
     u16v limit = r->overflow;
     if (specials && rounding == MXCVT_ROUND_ZERO)
         limit = if_greater16(splat16(BF16_INF), magnitude, r->max, limit);
-    u16v scaled = min16(magnitude + splat16(factor + r->rebias), limit);
+    u16v scaled = min16(magnitude + offset, limit);
     if (specials)
-        scaled = if_greater16(magnitude, splat16(BF16_INF), r->nan, scaled);
+        scaled = if_greater16(splat16(BF16_INF + 1), magnitude, scaled, r->nan);
 
     /* A subnormal is its significand, leading one included, shifted less far than a normal is.
      * Either way the code lands in the high byte, and no bit is lost. */

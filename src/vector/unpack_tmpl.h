@@ -54,10 +54,11 @@ ALWAYS_INLINE Codes load_codes(const uint8_t *src, const Unpacker *u, unsigned s
     return (Codes){top, (top & BF16_MAGNITUDE) >> (16 - stored_bits)};
 }
 
-/* What code_values() adds to scale by a modest power of two, given as bf16. A zero takes nothing.
+/* What code_values() adds to scale by a modest power of two, given as bf16 plus u->rebias. A zero
+ * takes nothing.
  */
-ALWAYS_INLINE u16v exponent_offsets(Codes codes, unsigned factor, const Unpacker *u) {
-    return if_greater16(codes.magnitudes, splat16(0), splat16(factor + u->rebias), splat16(0));
+ALWAYS_INLINE u16v exponent_offsets(Codes codes, u16v offset) {
+    return if_greater16(codes.magnitudes, splat16(0), offset, splat16(0));
 }
 
 /* Right for all but NaN and Inf. */
@@ -69,7 +70,8 @@ ALWAYS_INLINE u16v code_values(Codes codes, u16v offsets, const Unpacker *u, uns
 
 ALWAYS_INLINE u16v unscaled_values(Codes codes, const Unpacker *u, unsigned stored_bits) {
     if (stored_bits != 4)
-        return code_values(codes, exponent_offsets(codes, BF16_ONE, u), u, stored_bits);
+        return code_values(codes, exponent_offsets(codes, splat16(BF16_ONE + u->rebias)), u,
+                           stored_bits);
     /* FP4 has so few values that looking up both of their bytes is quicker. */
     static const uint8_t low[16] = {0, 0, 0x80, 0xc0, 0, 0x40, 0x80, 0xc0,
                                     0, 0, 0x80, 0xc0, 0, 0x40, 0x80, 0xc0};

@@ -8,7 +8,7 @@ enum {
     BF16_MIN_NORMAL = 0x0080,
     BF16_ONE = 0x3f80,
     BF16_INF = 0x7f80,
-    CACHE_LINE = 64,
+
     /* Quantizing reads a tile twice, and fetches the next one during the second pass. */
     READ_AHEAD = 8192,
     WRITE_AHEAD = 2048,
@@ -28,13 +28,6 @@ ALWAYS_INLINE void store(void *dst, u32v v) { memcpy(dst, &v, sizeof v); }
 ALWAYS_INLINE u32v lane_numbers(void) {
     static const uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return load(numbers);
-}
-
-/* The address may lie past the buffer, which a prefetch allows and a pointer does not. */
-ALWAYS_INLINE void prefetch(const uint8_t *base, size_t ahead, size_t bytes) {
-    UNROLL
-    for (size_t i = 0; i < bytes; i += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)base + ahead + i));
 }
 
 ALWAYS_INLINE u32v multiply(u32v a, u32v b) { return (u32v)((f32v)a * (f32v)b); }
