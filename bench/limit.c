@@ -10,7 +10,7 @@
 #define WIDEST_VECTORS
 #endif
 
-enum { LINE = 64, STEP = 256, AHEAD = 2048 };
+enum { LINE = 64, STEP = 256, AHEAD = 2048, FAR_AHEAD = 8192 };
 typedef long long Line __attribute__((vector_size(LINE), aligned(16), may_alias));
 
 static inline __attribute__((always_inline)) void store(Line *dst, const Line *value, bool stream) {
@@ -34,6 +34,7 @@ move_lines(Line *dst, unsigned written, const Line *src, unsigned read, size_t s
         Line sum = {0};
 #pragma GCC unroll 16
         for (unsigned i = 0; i < read; i++, src++) {
+            __builtin_prefetch((const char *)src + FAR_AHEAD, 0, 2);
             __builtin_prefetch((const char *)src + AHEAD);
             sum ^= *src;
         }

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numkong
 import numpy as np
 import torch
 from operations import PLAIN, Conversion, Run, buffer
+from torchao.prototype.mx_formats import mx_tensor
 from torchao.prototype.mx_formats.mx_tensor import to_dtype, to_mx
 from torchao.prototype.mx_formats.nvfp4_tensor import (
     NVFP4Tensor,
@@ -22,6 +24,11 @@ from torchao.prototype.mx_formats.nvfp4_tensor import (
 
 Peers = Iterator[tuple[str, Run]]
 MX_ELEMENTS = {"mxfp8": torch.float8_e4m3fn, "mxfp6": "fp6_e2m3", "mxfp4": torch.float4_e2m1fn_x2}
+
+
+# On a CPU, torch cannot compile a view as E8M0. So torchao is shown a torch where that is uint8.
+mx_tensor.torch = types.ModuleType("torch")
+vars(mx_tensor.torch).update(vars(torch), float8_e8m0fnu=torch.uint8)
 
 
 def _eager_and_compiled(name: str, function: Callable[..., object], *arguments: object) -> Peers:
@@ -61,7 +68,7 @@ def _torchao(c: Conversion, direction: str) -> Peers:
             scales, data = nvfp4_quantize(x, 16, per_tensor_amax_to_scale(x.abs().max()))
         else:
             scales, data = to_mx(x, MX_ELEMENTS[c.format], 32)
-        return scales.view(torch.uint8), data  # E8M0 outputs do not compile
+        return scales.view(torch.uint8), data
 
     def decode(scales: torch.Tensor, data: torch.Tensor) -> object:
         if c.format == "nvfp4":

@@ -3,6 +3,7 @@
 Run it as `scripts/bench speed [SECTION...]`. The sections are this file's `SECTIONS`.
 """
 
+import ctypes
 import json
 import os
 import statistics
@@ -22,6 +23,13 @@ import mxcvt
 
 DIRECTIONS = ("encode", "decode")
 ROUNDS = 15
+
+
+def keep_freed_memory() -> None:
+    """Spares the peers that allocate their results a page fault for every page."""
+    trim_threshold, mmap_max = -1, -4
+    for setting, value in ((trim_threshold, -1), (mmap_max, 0)):
+        ctypes.CDLL(None).mallopt(setting, value)
 
 
 def rate(count: int, seconds: list[float]) -> float:
@@ -271,6 +279,7 @@ SECTIONS = {
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    keep_freed_memory()
     report.publish(
         "performance.md", "hardware", f"{report.machine()}; the {mxcvt.default_isa()} tier."
     )

@@ -26,3 +26,6 @@ command = executable(
   dependencies: cli_deps,
   install: true,
 )
+if not for_python
+  install_man('../docs/mxcvt.1')
+endif

@@ -66,10 +66,15 @@ static inline size_t packed_size(size_t count, unsigned bits) {
 }
 
 /* The address may lie past the buffer, which a prefetch allows and a pointer does not. */
+ALWAYS_INLINE const void *address_ahead(const uint8_t *base, size_t ahead) {
+    return (const void *)((uintptr_t)base + ahead);
+}
+
+enum { CACHE_LINE = 64 };
+
 ALWAYS_INLINE void prefetch(const uint8_t *base, size_t ahead, size_t bytes) {
-    enum { CACHE_LINE = 64 };
     for (size_t i = 0; i < bytes; i += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)base + ahead + i));
+        __builtin_prefetch(address_ahead(base, ahead + i));
 }
 
 /* Entry `index` of an unaligned array of little-endian integers of 1, 2 or 4 bytes. */

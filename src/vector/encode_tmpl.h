@@ -116,7 +116,7 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
         find_exponents(&exponents, e.factors, count, e.block_shift, e.rounder16.rebias);
 
     for (size_t i = 0; i < count; i += step) {
-        prefetch(e.src + i * wide_size(wide), READ_AHEAD, step * wide_size(wide));
+        prefetch_input(e.src + i * wide_size(wide), step * wide_size(wide));
         prefetch(dst, WRITE_AHEAD, 1);
         UNROLL
         for (size_t lane = 0; lane < step; lane += 2 * LANES16, dst += LANES16 / 4 * stored_bits) {

@@ -10,10 +10,10 @@ ALWAYS_INLINE u32v load_factors(const float *factors, size_t i, unsigned block_s
 
 /* The factors of LANES16 elements from i on: the even ones', and the odd ones'. */
 ALWAYS_INLINE Pair load_unwoven_factors(const float *factors, size_t i, unsigned block_shift) {
+    const u32v blocks = lane_numbers() * 2 >> block_shift;
     if (__builtin_expect(block_shift == 0, 0))
         return load_unwoven((const uint8_t *)factors, i, MXCVT_F32);
-    const u32v shared =
-        permute32(load(factors + (i >> block_shift)), lane_numbers() * 2 >> block_shift);
+    const u32v shared = permute32(load(factors + (i >> block_shift)), blocks);
     return (Pair){shared, shared};
 }
 

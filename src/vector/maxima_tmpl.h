@@ -66,7 +66,7 @@ ALWAYS_INLINE void run_maximum(uint32_t *out, const uint8_t *src, size_t count, 
     const size_t step_bytes = RUN_STEP * wide_size(wide);
     u32v top = {0};
     for (size_t i = 0; i < count; i += RUN_STEP, src += step_bytes) {
-        prefetch(src, READ_AHEAD, step_bytes);
+        prefetch_input(src, step_bytes);
         u32v step = load_magnitudes(src, wide);
         UNROLL
         for (size_t j = VECTOR_BYTES; j < step_bytes; j += VECTOR_BYTES)

@@ -11,6 +11,7 @@ enum {
 
     /* Quantizing reads a tile twice, and fetches the next one during the second pass. */
     READ_AHEAD = 8192,
+    READ_SOON = 1024,
     WRITE_AHEAD = 2048,
 };
 
@@ -34,6 +35,14 @@ ALWAYS_INLINE u32v multiply(u32v a, u32v b) { return (u32v)((f32v)a * (f32v)b); 
 ALWAYS_INLINE u32v divide(u32v a, u32v b) { return (u32v)((f32v)a / (f32v)b); }
 
 /* ---- Reading ---- */
+
+/* From memory into the second-level cache, which can wait for more lines at once, and later on into
+ * the first. */
+ALWAYS_INLINE void prefetch_input(const uint8_t *src, size_t bytes) {
+    for (size_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch(address_ahead(src, READ_AHEAD + i), 0, 2);
+    prefetch(src, READ_SOON, bytes);
+}
 
 /* LANES16 elements from i on, as f32. */
 ALWAYS_INLINE Pair load_wide(const uint8_t *src, size_t i, mxcvt_type wide) {

@@ -8,7 +8,7 @@
 
 #include "hostile.h"
 
-enum { ROWS = 779, COLS = 4128, COUNT = ROWS * COLS };
+enum { ROWS = 1559, COLS = 4128, COUNT = ROWS * COLS };
 
 static uint16_t weights[COUNT], decoded[2][COUNT];
 static atomic_int threads_started, threads_allowed = INT_MAX;

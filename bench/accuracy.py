@@ -1,0 +1,157 @@
+"""Measures what each format and scale rule does to real models, for docs/choosing.md."""
+
+import math
+import platform
+from collections.abc import Callable, Iterator
+from functools import partial
+from pydoc_data.topics import topics
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import report
+import torch
+import transformers
+from compressed_tensors.quantization import fake_quantize as their_fake_quantize
+from compressed_tensors.quantization import preset_name_to_scheme
+from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from torch import Tensor
+
+import mxcvt
+from mxcvt.torch import fake_quantize
+
+MODELS = {"SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct", "GPT-2": "openai-community/gpt2"}
+PASSAGES, TOKENS = 12, 512
+MX_RULES = ("floor", "ceil", "rceil", "even")
+PEER, PEER_PRESETS = (
+    "compressed-tensors",
+    {"nvfp4": "NVFP4A16", "mxfp4": "MXFP4A16", "mxfp8": "MXFP8A16"},
+)
+
+
+class Result(NamedTuple):
+    snr: float
+    kl: float
+    perplexity: float
+
+
+def by_compressed_tensors(weight: Tensor, preset: str) -> Any:
+    """Its default: the scale that each group's least and greatest values give."""
+    arguments = preset_name_to_scheme(preset, ["Linear"]).weights
+    groups = weight.unflatten(1, (-1, arguments.group_size))
+    overall = generate_gparam(weight.min(), weight.max()) if preset == "NVFP4A16" else None
+    scale, zero = calculate_qparams(groups.amin(2), groups.amax(2), arguments, overall)
+    return their_fake_quantize(weight, scale, zero, arguments, global_scale=overall)
+
+
+def bits_per_weight(format: str) -> float:
+    return 8 * mxcvt.quantize(torch.zeros(1024, 4096), format).nbytes / (1024 * 4096)
+
+
+def cases() -> Iterator[tuple[str, str, Callable[[Tensor], Tensor]]]:
+    for format in sorted(mxcvt.FORMATS, key=bits_per_weight):
+        rules = MX_RULES if format.startswith("mx") else ("amax",)
+        for rule in (*rules, "search") if format.endswith("fp4") else rules:
+            yield format, rule, partial(fake_quantize, format=format, scale_rule=rule)
+        if format in PEER_PRESETS:
+            yield format, PEER, partial(by_compressed_tensors, preset=PEER_PRESETS[format])
+
+
+def passages(name: str) -> Tensor:
+    """Evenly spaced through the language reference that Python ships for help()."""
+    text = "\n".join(topics[topic] for topic in sorted(topics))
+    tokens = torch.tensor(
+        transformers.AutoTokenizer.from_pretrained(name)(text, verbose=False).input_ids
+    )
+    return torch.stack([part[:TOKENS] for part in tokens.chunk(PASSAGES)])
+
+
+def linear_weights(model: torch.nn.Module) -> list[Tensor]:
+    """As [out, in], without the head. A Conv1D is a Linear stored transposed."""
+    modules = [module for name, module in model.named_modules() if name != "lm_head"]
+    return [m.weight for m in modules if isinstance(m, torch.nn.Linear)] + [
+        m.weight.T for m in modules if isinstance(m, transformers.Conv1D)
+    ]
+
+
+@torch.no_grad()
+def measure(name: str) -> dict[tuple[str, str], Result]:
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokens, weights = passages(name), linear_weights(model)
+    originals = [weight.clone().contiguous() for weight in weights]
+
+    def predict() -> Iterator[Tensor]:
+        return (model(passage[None]).logits[0, :-1].log_softmax(1) for passage in tokens)
+
+    reference = list(predict())
+
+    def evaluate(change: Callable[[Tensor], Tensor]) -> Result:
+        signal = noise = kl = loss = 0.0
+        for weight, original in zip(weights, originals, strict=True):
+            weight.copy_(change(original))
+            signal += float(original.square().sum())
+            noise += float((weight - original).square().sum())
+        for passage, expected, found in zip(tokens, reference, predict(), strict=True):
+            kl += float((expected.exp() * (expected - found)).sum(1).mean()) / PASSAGES
+            loss -= float(found.gather(1, passage[1:, None]).mean()) / PASSAGES
+        return Result(10 * math.log10(signal / noise) if noise else math.inf, kl, math.exp(loss))
+
+    results = {("unquantized", ""): evaluate(torch.clone)}
+    for format, rule, change in cases():
+        results[format, rule] = evaluate(change)
+        print(name, format, rule, results[format, rule], flush=True)
+    return results
+
+
+def draw(results: dict[str, dict[tuple[str, str], Result]]) -> None:
+    figure, panels = plt.subplots(
+        1, len(results), sharey=True, figsize=(10, 4.5), layout="constrained"
+    )
+    for panel, (model, by_case) in zip(panels, results.items(), strict=True):
+        for format in mxcvt.FORMATS:
+            bits = bits_per_weight(format)
+            kls = {rule: r.kl for (name, rule), r in by_case.items() if name == format}
+            best = min((rule for rule in kls if rule != PEER), key=kls.__getitem__)
+            panel.plot(
+                [bits] * len(kls), list(kls.values()), ".", color=report.GREY, label="other rules"
+            )
+            panel.plot(bits, kls[best], "o", color=report.BLUE, label="best rule")
+            if PEER in kls:
+                panel.plot(bits, kls[PEER], "x", color=report.ORANGE, label=f"{PEER}' default")
+            if format not in ("fp8_tensor", "fp8_block"):  # which would overprint fp8_channel
+                left = format == "fp8_channel"
+                panel.annotate(
+                    "fp8_*" if left else f"{format}, {best}",
+                    (bits, kls[best]),
+                    (-7 if left else 7, -3),
+                    textcoords="offset points",
+                    ha="right" if left else "left",
+                    fontsize=8,
+                )
+        panel.set(title=model, xlabel="bits per weight", yscale="log", xlim=(4, 9.8))
+    panels[0].set_ylabel("KL divergence from the unquantized model, nats per token")
+    handles, labels = panels[0].get_legend_handles_labels()
+    unique = dict(zip(labels, handles, strict=True))
+    panels[0].legend(unique.values(), unique.keys(), frameon=False, loc="lower left")
+    report.save_chart(figure, "accuracy.png")
+
+
+def main() -> None:
+    results = {label: measure(name) for label, name in MODELS.items()}
+    header = ["Format", "Bits", "Rule"]
+    header += [f"{model}: {what}" for model in results for what in ("SNR, dB", "KL", "perplexity")]
+    rows = []
+    for format, rule in next(iter(results.values())):
+        rows.append([format, f"{bits_per_weight(format):.2f}" if rule else "", rule])
+        for r in (by_case[format, rule] for by_case in results.values()):
+            rows[-1] += [f"{r.snr:.2f}" if rule else "", f"{r.kl:.4f}", f"{r.perplexity:.2f}"]
+    packages = report.versions("torch", "transformers", "compressed-tensors")
+    report.publish(
+        "choosing.md",
+        "accuracy",
+        f"{report.table(header, rows)}\n\nWith Python {platform.python_version()}, {packages}.",
+    )
+    draw(results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+# Sourced by the scripts: installing what they need, and building.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+work=$root/build-scripts
+
+# Debian's names for the packages.
+basic_packages=(gcc libc6-dev meson ninja-build pkg-config libjansson-dev libsimde-dev)
+[[ $(uname -m) != x86_64 ]] || basic_packages+=(libcpuid-dev)
+
+heading() { printf '\n== %s (%d:%02d)\n' "$*" $((SECONDS / 60)) $((SECONDS % 60)); }
+
+# Installs these packages on Debian or Ubuntu. Elsewhere it names them, and Meson stops at any that is missing.
+need() {
+    if ! command -v apt-get >/dev/null; then
+        echo "Install your system's packages for any of these that you lack: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { echo "$output"; return 1; }
+}
+
+# build NAME [MESON OPTIONS...] builds in $work/NAME.
+build() {
+    local folder=$work/$1
+    shift
+    [[ -f $folder/build.ninja ]] || quietly meson setup "$folder" "$root" "$@"
+    quietly ninja -C "$folder"
+}
+
+# Enters a virtual environment that has these requirements, and the package as it is now.
+enter_venv() {
+    need g++ python3-venv python3-dev
+    [[ -x $work/venv/bin/pip ]] || python3 -m venv "$work/venv"
+    PATH=$work/venv/bin:$PATH
+    quietly pip install -r "$1"
+    quietly pip install --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$work/wheel" "$root"
+}

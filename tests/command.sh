@@ -1,0 +1,24 @@
+#!/bin/sh
+# command.sh MXCVT FROZEN_FOLDER: the files that version 1.0 stored still open, whole, and the
+# command still writes them. tests/command has the rest of its tests, which need Python.
+set -eu
+mxcvt=$1 frozen=$2
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export ASAN_OPTIONS=detect_leaks=0
+
+check() { # NAME, then the flags that made it
+    name=$1
+    shift
+    "$mxcvt" dequantize "$frozen/stored/$name" "$scratch/$name.wide.safetensors" --threads 3
+    (cd "$scratch" && grep " $name.wide.safetensors\$" "$frozen/stored/decoded.sha256" | sha256sum --check --strict)
+    "$mxcvt" quantize "$frozen/stored/original" "$scratch/$name" --threads 3 "$@"
+    diff -r "$frozen/stored/$name" "$scratch/$name"
+    echo "[       OK ] $name"
+}
+
+check compressed-tensors --format nvfp4 --scale-rule search
+check comfyui.safetensors --format nvfp4 --scale-rule amax --layout comfyui
+check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil
+check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
+check mxcvt-fp8_block.safetensors --format fp8_block --layout mxcvt

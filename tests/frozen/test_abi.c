@@ -1,0 +1,80 @@
+/* What compiled programs rely on. Lines may be added here, and never changed. */
+#include "support.h"
+
+#define IN_ORDER(...)                                                                              \
+    do {                                                                                           \
+        const int values[] = {__VA_ARGS__};                                                        \
+        for (size_t i = 0; i < COUNT_OF(values); i++)                                              \
+            assert_int_equal(values[i], i);                                                        \
+    } while (0)
+
+#define FIELD(type, name, offset, size)                                                            \
+    assert_int_equal(offsetof(type, name), offset);                                                \
+    assert_int_equal(sizeof(((type *)0)->name), size)
+
+TEST(enum_values) {
+    IN_ORDER(MXCVT_OK, MXCVT_ERROR_NULL_POINTER, MXCVT_ERROR_RESERVED, MXCVT_ERROR_FORMAT_NAME,
+             MXCVT_ERROR_WIDE_TYPE, MXCVT_ERROR_ELEMENT_TYPE, MXCVT_ERROR_CONVERT_TYPE,
+             MXCVT_ERROR_SCALE_TYPE, MXCVT_ERROR_BLOCK_SHAPE, MXCVT_ERROR_PACKING,
+             MXCVT_ERROR_SCALE_LAYOUT, MXCVT_ERROR_ROUNDING, MXCVT_ERROR_OVERFLOW_MODE,
+             MXCVT_ERROR_SCALE_RULE, MXCVT_ERROR_SCALE_VALUE, MXCVT_ERROR_TENSOR_SCALE,
+             MXCVT_ERROR_ISA, MXCVT_ERROR_ISA_ENVIRONMENT, MXCVT_ERROR_ROW_STRIDE,
+             MXCVT_ERROR_TOO_LARGE, MXCVT_ERROR_SHORT_BUFFER, MXCVT_ERROR_OVERLAP,
+             MXCVT_ERROR_TENSOR_GEOMETRY, MXCVT_ERROR_RANDOM_WORDS, MXCVT_ERROR_SCALE_BYTE);
+    IN_ORDER(MXCVT_NONE, MXCVT_F32, MXCVT_F16, MXCVT_BF16, MXCVT_E4M3, MXCVT_E5M2, MXCVT_E4M3FNUZ,
+             MXCVT_E5M2FNUZ, MXCVT_E2M3, MXCVT_E3M2, MXCVT_E2M1, MXCVT_INT8, MXCVT_E8M0);
+    IN_ORDER(MXCVT_PACK_LOW_FIRST, MXCVT_PACK_HIGH_FIRST, MXCVT_PACK_BYTES, MXCVT_PACK_GGUF);
+    IN_ORDER(MXCVT_SCALES_ROW_MAJOR, MXCVT_SCALES_CUBLAS, MXCVT_SCALES_CDNA4);
+    IN_ORDER(MXCVT_ROUND_NEAREST, MXCVT_ROUND_ZERO, MXCVT_ROUND_STOCHASTIC);
+    IN_ORDER(MXCVT_OVERFLOW_DEFAULT, MXCVT_OVERFLOW_SATURATE, MXCVT_OVERFLOW_NONFINITE);
+    IN_ORDER(MXCVT_SCALE_DEFAULT, MXCVT_SCALE_FLOOR, MXCVT_SCALE_CEIL, MXCVT_SCALE_RCEIL,
+             MXCVT_SCALE_EVEN, MXCVT_SCALE_AMAX, MXCVT_SCALE_SEARCH, MXCVT_SCALE_GIVEN);
+    IN_ORDER(MXCVT_ISA_AUTO, MXCVT_ISA_SCALAR, MXCVT_ISA_PORTABLE, MXCVT_ISA_NEON, MXCVT_ISA_AVX2,
+             MXCVT_ISA_AVX512);
+    assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);
+}
+
+TEST(struct_layouts) {
+    if (sizeof(void *) != 8) {
+        print_message("skipped: the layouts are pinned for 64-bit pointers\n");
+        skip();
+    }
+    assert_int_equal(sizeof(mxcvt_format), 48);
+    FIELD(mxcvt_format, element, 0, 4);
+    FIELD(mxcvt_format, scale, 4, 4);
+    FIELD(mxcvt_format, block_rows, 8, 4);
+    FIELD(mxcvt_format, block_cols, 12, 4);
+    FIELD(mxcvt_format, packing, 16, 4);
+    FIELD(mxcvt_format, scale_layout, 20, 4);
+
+    assert_int_equal(sizeof(mxcvt_tensor), 152);
+    FIELD(mxcvt_tensor, format, 0, 48);
+    FIELD(mxcvt_tensor, rows, 48, 8);
+    FIELD(mxcvt_tensor, cols, 56, 8);
+    FIELD(mxcvt_tensor, data, 64, 8);
+    FIELD(mxcvt_tensor, scales, 72, 8);
+    FIELD(mxcvt_tensor, data_size, 80, 8);
+    FIELD(mxcvt_tensor, scales_size, 88, 8);
+    FIELD(mxcvt_tensor, row_bytes, 96, 8);
+    FIELD(mxcvt_tensor, scale_rows, 104, 8);
+    FIELD(mxcvt_tensor, scale_cols, 112, 8);
+    FIELD(mxcvt_tensor, tensor_scale, 120, 4);
+
+    assert_int_equal(sizeof(mxcvt_options), 104);
+    FIELD(mxcvt_options, rounding, 0, 4);
+    FIELD(mxcvt_options, overflow, 4, 4);
+    FIELD(mxcvt_options, scale_rule, 8, 4);
+    FIELD(mxcvt_options, isa, 12, 4);
+    FIELD(mxcvt_options, threads, 16, 4);
+    FIELD(mxcvt_options, amax, 20, 4);
+    FIELD(mxcvt_options, tensor_scale, 24, 4);
+    FIELD(mxcvt_options, seed, 32, 8);
+    FIELD(mxcvt_options, first_index, 40, 8);
+    FIELD(mxcvt_options, row_stride, 48, 8);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(enum_values),
+                                       cmocka_unit_test(struct_layouts)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,88 @@
+"""The package as users get it, and the code that the docs show them."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command import run, small_model
+
+import mxcvt
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def snippets(page, language):
+    return re.findall(
+        f"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
+    )
+
+
+def output_of(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_snippets(page):
+    code = snippets(page, "python")
+    assert code
+    exec("\n".join(code), {})
+
+
+def test_command_snippets():
+    small_model(Path("Llama"))
+    lines = [
+        line
+        for block in snippets("README.md", "sh")
+        for line in block.splitlines()
+        if line.startswith("mxcvt ")
+    ]
+    assert len(lines) >= 3
+    for line in lines:
+        run(*shlex.split(line, comments=True)[1:])
+
+
+def test_the_manual_has_every_flag_and_format():
+    help, manual = run("--help").stdout, (ROOT / "docs/mxcvt.1").read_text().replace("\\-", "-")
+    flags = re.findall(r'\{"([a-z-]+)", \w+_argument', (ROOT / "cli/options.c").read_text())
+    assert len(flags) > 10
+    for word in [*(f"--{flag}" for flag in flags), *mxcvt.FORMATS]:
+        assert (word, word in help, word in manual) == (word, True, True)
+
+
+def test_the_torch_extension(tmp_path):
+    environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(tmp_path)}
+    output = output_of(sys.executable, ROOT / "examples/torch_extension/run.py", env=environment)
+    assert output.endswith("same bytes as mxcvt.quantize: True\n")
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="an sdist is made from a git checkout")
+def test_a_wheel_from_the_sdist_in_a_new_environment():
+    """It holds what is committed. The build is unoptimised, for speed."""
+    output_of(
+        sys.executable,
+        "-m",
+        "build",
+        "--no-isolation",
+        "--outdir",
+        "dist",
+        "-Csetup-args=-Doptimization=0",
+        ROOT,
+    )
+    output_of(sys.executable, "-m", "venv", "venv")
+    output_of("venv/bin/pip", "install", *Path("dist").glob("*.whl"))
+    check = """
+import os, numpy, mxcvt
+assert os.path.exists(mxcvt.get_include() + "/mxcvt.h") and "venv" in mxcvt.get_library_dir()
+print(mxcvt.dequantize(mxcvt.quantize(numpy.float32([0.4, -1.6, 5.5]), "mxfp4")).tolist())
+"""
+    assert output_of("venv/bin/python", "-c", check) == "[0.5, -1.5, 6.0]\n"
+    assert output_of("venv/bin/mxcvt", "--version") == f"mxcvt {mxcvt.__version__}\n"
+    for binary in ["venv/bin/mxcvt", *Path("venv").rglob("libmxcvt.so")]:
+        needed = re.findall(r"NEEDED.*\[(.*?)[.-]", output_of("readelf", "-d", binary))
+        assert set(needed) <= {"libc", "libm", "libpthread", "ld"}
