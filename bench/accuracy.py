@@ -20,7 +20,7 @@ import mxcvt
 from mxcvt.torch import fake_quantize
 
 MODELS = {"SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct", "GPT-2": "openai-community/gpt2"}
-PASSAGES, TOKENS = 12, 512
+PASSAGES, TOKENS = 8, 512
 MX_RULES = ("floor", "ceil", "rceil", "even")
 PEER, PEER_PRESETS = (
     "compressed-tensors",
@@ -37,7 +37,7 @@ class Result(NamedTuple):
 def by_compressed_tensors(weight: Tensor, preset: str) -> Any:
     """Its default: the scale that each group's least and greatest values give."""
     arguments = preset_name_to_scheme(preset, ["Linear"]).weights
-    groups = weight.unflatten(1, (-1, arguments.group_size))
+    groups = weight.view(len(weight), -1, arguments.group_size)
     overall = generate_gparam(weight.min(), weight.max()) if preset == "NVFP4A16" else None
     scale, zero = calculate_qparams(groups.amin(2), groups.amax(2), arguments, overall)
     return their_fake_quantize(weight, scale, zero, arguments, global_scale=overall)

@@ -135,5 +135,5 @@ class Conversion:
 @functools.cache
 def _move_bytes() -> Any:
     function = ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so").move_bytes
-    function.argtypes = [ctypes.c_void_p, ctypes.c_uint] * 2 + [ctypes.c_size_t, ctypes.c_bool]
+    function.argtypes = (*(ctypes.c_void_p, ctypes.c_uint) * 2, ctypes.c_size_t, ctypes.c_bool)
     return function

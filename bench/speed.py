@@ -86,13 +86,23 @@ def against_the_machine() -> str:
 
 
 PEER_CASES = [
-    ("encode", "mxfp8", "bf16", 4), ("encode", "mxfp6", "bf16", 10), ("encode", "mxfp4", "bf16", 10),
-    ("encode", "mxfp4", "f32", 10), ("encode", "nvfp4", "bf16", 10), ("encode", PLAIN, "bf16", 2),
-    ("encode", PLAIN, "f32", 2), ("search", "mxfp4", "bf16", 1), ("search", "nvfp4", "bf16", 1),
-    ("decode", "mxfp8", "bf16", 2), ("decode", "mxfp6", "bf16", 2), ("decode", "mxfp4", "bf16", 2),
-    ("decode", "mxfp4", "f32", 2), ("decode", "nvfp4", "bf16", 2), ("decode", PLAIN, "bf16", 1),
+    ("encode", "mxfp8", "bf16", 4),
+    ("encode", "mxfp6", "bf16", 10),
+    ("encode", "mxfp4", "bf16", 10),
+    ("encode", "mxfp4", "f32", 10),
+    ("encode", "nvfp4", "bf16", 10),
+    ("encode", PLAIN, "bf16", 2),
+    ("encode", PLAIN, "f32", 2),
+    ("search", "mxfp4", "bf16", 1),
+    ("search", "nvfp4", "bf16", 1),
+    ("decode", "mxfp8", "bf16", 2),
+    ("decode", "mxfp6", "bf16", 2),
+    ("decode", "mxfp4", "bf16", 2),
+    ("decode", "mxfp4", "f32", 2),
+    ("decode", "nvfp4", "bf16", 2),
+    ("decode", PLAIN, "bf16", 1),
     ("decode", PLAIN, "f32", 1),
-]  # fmt: skip
+]
 
 
 class Race(NamedTuple):

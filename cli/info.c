@@ -28,7 +28,8 @@ static const char *storage_name(const Weight *weight) {
 }
 
 static void add_to(json_t *object, const char *key, uint64_t amount) {
-    json_object_set_new(object, key, json_integer((json_int_t)(count_at(object, key) + amount)));
+    const uint64_t total = count_at(object, key) + amount;
+    json_object_set_new(object, key, json_integer((json_int_t)total));
 }
 
 /* format -> {"tensors", "parameters", "bytes"} */

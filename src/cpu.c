@@ -62,6 +62,7 @@ static void read_name(char name[49]) {
     while (length > 0 && start[length - 1] == ' ')
         length--;
     memcpy(name, start, length);
+    name[length] = '\0';
 }
 
 void mxcvt_detect_cpu(Cpu *cpu) {

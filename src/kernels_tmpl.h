@@ -18,26 +18,26 @@
     X(name##_stochastic, wide, MXCVT_ROUND_STOCHASTIC)
 
 #define DEFINE_ROUNDING_KERNELS(name, wide, rounding)                                              \
-    static void TIERED(encode_##name)(uint8_t * dst, const uint8_t *src, size_t count,             \
+    static void TIERED(encode_##name)(uint8_t *dst, const uint8_t *src, size_t count,              \
                                       const float *factors, const uint16_t *noise,                 \
                                       const Codec *codec) {                                        \
         encode(dst, src, count, factors, noise, codec, wide, rounding);                            \
     }                                                                                              \
-    static void TIERED(cast_##name)(uint8_t * dst, const uint8_t *src, size_t count,               \
+    static void TIERED(cast_##name)(uint8_t *dst, const uint8_t *src, size_t count,                \
                                     const uint16_t *noise, const Codec *codec) {                   \
         cast(dst, src, count, noise, codec, wide, rounding);                                       \
     }
 
 #define DEFINE_WIDE_KERNELS(name, wide)                                                            \
-    static void TIERED(maxima_##name)(uint32_t * out, const uint8_t *src, size_t count,            \
+    static void TIERED(maxima_##name)(uint32_t *out, const uint8_t *src, size_t count,             \
                                       unsigned block_shift) {                                      \
         maxima(out, src, count, block_shift, wide);                                                \
     }                                                                                              \
-    static void TIERED(search_##name)(uint8_t * stored, float *factors, const uint8_t *src,        \
+    static void TIERED(search_##name)(uint8_t *stored, float *factors, const uint8_t *src,         \
                                       size_t count, unsigned block_shift, const ScaleRule *rule) { \
         search(stored, factors, src, count, block_shift, rule, wide);                              \
     }                                                                                              \
-    static void TIERED(decode_##name)(uint8_t * dst, const uint8_t *src, size_t count,             \
+    static void TIERED(decode_##name)(uint8_t *dst, const uint8_t *src, size_t count,              \
                                       const float *factors, const Codec *codec) {                  \
         decode(dst, src, count, factors, codec, wide);                                             \
     }                                                                                              \
@@ -49,10 +49,10 @@ FOR_WIDE_TYPES(DEFINE_WIDE_KERNELS)
     .encode[rounding] = TIERED(encode_##name), .cast[rounding] = TIERED(cast_##name),
 
 #define LIST_WIDE_KERNELS(name, wide)                                                              \
-    [(wide)-MXCVT_F32] = {.maxima = TIERED(maxima_##name),                                         \
-                          .search = TIERED(search_##name),                                         \
-                          .decode = TIERED(decode_##name),                                         \
-                          FOR_ROUNDINGS(LIST_ROUNDING_KERNELS, name, wide)},
+    [(wide) - MXCVT_F32] = {.maxima = TIERED(maxima_##name),                                       \
+                            .search = TIERED(search_##name),                                       \
+                            .decode = TIERED(decode_##name),                                       \
+                            FOR_ROUNDINGS(LIST_ROUNDING_KERNELS, name, wide)},
 
 const Kernels TIERED(mxcvt_kernels) = {
     .isa = TIER_ISA,

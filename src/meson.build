@@ -66,6 +66,7 @@ else
   install_headers('../include/mxcvt.h')
   import('pkgconfig').generate(
     shared_mxcvt,
+    libraries_private: library_deps,
     description: 'Converts arrays between f32, f16, bf16 and FP8, FP6, FP4 with block scales',
   )
 endif

@@ -8,7 +8,7 @@
  * The key enters twice, so that two keys do not give shifted copies of one sequence. */
 #define MIX_NOISE(word, key)                                                                       \
     do {                                                                                           \
-        (word) = (word)*0x9e3779b9U + (uint32_t)(key);                                             \
+        (word) = (word) * 0x9e3779b9U + (uint32_t)(key);                                           \
         (word) = ((word) ^ (word) >> 16) * 0x21f0aaadU;                                            \
         (word) = (((word) ^ (word) >> 15) + (uint32_t)((key) >> 32)) * 0x735a2d97U;                \
         (word) ^= (word) >> 15;                                                                    \

@@ -1,17 +1,31 @@
 #include "side_files.h"
 
-static const char *const weight_files[] = {
-    "*.safetensors", "*.index.json", "*.bin",     "*.pt",        "*.pth",          "*.ckpt",
-    "*.gguf",        "*.h5",         "*.msgpack", "*.onnx",      "*.onnx_data",    "*.ot",
-    "*.tflite",      "*.mlmodel",    "*.nemo",    "recipe.yaml", "*" STAGING_NAME, NULL};
+static const char *const weight_files[] = {"*.safetensors",
+                                           "*.index.json",
+                                           "*.bin",
+                                           "*.pt",
+                                           "*.pth",
+                                           "*.ckpt",
+                                           "*.gguf",
+                                           "*.h5",
+                                           "*.msgpack",
+                                           "*.onnx",
+                                           "*.onnx_data",
+                                           "*.ot",
+                                           "*.tflite",
+                                           "*.mlmodel",
+                                           "*.nemo",
+                                           "recipe.yaml",
+                                           ("*" STAGING_NAME),
+                                           NULL};
 
 /* sentence-transformers keeps further layers, with weights of their own, in folders like 2_Dense.
  */
 static const char *const layer_folders[] = {"[0-9]_*", NULL};
 
 bool is_checkpoint_file(const char *name) {
-    static const char *const globs[] = {"*.safetensors", "*.safetensors" INDEX_SUFFIX, CONFIG_NAME,
-                                        MODELOPT_CONFIG_NAME, NULL};
+    static const char *const globs[] = {"*.safetensors", ("*.safetensors" INDEX_SUFFIX),
+                                        CONFIG_NAME, MODELOPT_CONFIG_NAME, NULL};
     return matches_any(name, globs);
 }
 

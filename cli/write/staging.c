@@ -80,9 +80,9 @@ static char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
     FOR_EACH(const Shard, shard, plan->input->shards) {
         const struct stat *status = &shard->file.status;
-        const int64_t facts[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
-                                 status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
-        hash = mix(hash, facts, sizeof facts);
+        hash = mix(hash, &status->st_size, sizeof status->st_size);
+        hash = mix(hash, &status->st_mtim, sizeof status->st_mtim);
+        hash = mix(hash, &status->st_ctim, sizeof status->st_ctim);
     }
     FOR_EACH(const OutputShard, out, plan->shards)
     hash = mix(hash, out->header, out->shard.data_start);

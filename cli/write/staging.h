@@ -8,7 +8,7 @@
 
 #include "destination.h"
 
-void open_staging(const Plan *plan, const Destination *destination);
+void open_staging(const Plan *plan, const Destination *where);
 
 /* Whether file `number` is finished, by this run or one that it resumes. */
 bool is_staged(size_t number);

@@ -37,7 +37,9 @@ class Backend(ABC):
     def __init__(self, dtypes: dict[str, DType]) -> None:
         self.types = {dtype: name for name, dtype in dtypes.items()}
         # A type that the ecosystem lacks is held in bytes.
-        self.dtypes = {name: dtypes.get(name, dtypes["bytes"]) for name in _DTYPE_NAMES}
+        self.dtypes: dict[str, DType] = {
+            name: dtypes.get(name, dtypes["bytes"]) for name in _DTYPE_NAMES
+        }
 
     def type_named(self, dtype: DType, accepted: Collection[str], what: str) -> str:
         """The library's name for a dtype or a name, which must be among those accepted."""

@@ -14,15 +14,20 @@
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
-static bool fault_is(const char *name) { return strcmp(getenv("FAULT"), name) == 0; }
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static bool fault_is(const char *name) { return strcmp(setting("FAULT"), name) == 0; }
 
 static bool fails(void) {
     static atomic_long changes;
-    if (++changes != strtol(getenv("FAULT_AT"), NULL, 10))
+    if (++changes != strtol(setting("FAULT_AT"), NULL, 10))
         return false;
     fputs("fault\n", stderr);
     errno = ENOSPC;
-    return fault_is("full") || raise((int)strtol(getenv("FAULT"), NULL, 10)) != 0;
+    return fault_is("full") || raise((int)strtol(setting("FAULT"), NULL, 10)) != 0;
 }
 
 ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset) {

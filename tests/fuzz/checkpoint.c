@@ -40,10 +40,10 @@ void *allocate(size_t size) {
 
 /* Recent memory is really freed, so that using it again is caught. */
 void release(void *memory) {
-    for (size_t i = allocated; memory && i-- > 0 && allocated - i < 200;) {
-        if (allocations[i] == memory) {
+    for (size_t age = 1; memory && age <= MIN(allocated, 200); age++) {
+        if (allocations[allocated - age] == memory) {
             free(memory);
-            allocations[i] = NULL;
+            allocations[allocated - age] = NULL;
             return;
         }
     }

@@ -22,7 +22,8 @@ static void assert_row(mxcvt_format format, const float *values, size_t count, c
     float row[32] = {0};
     memcpy(row, values, count * sizeof *values);
     FOR_EACH_TIER (isa) {
-        const mxcvt_options options = {.isa = isa, .tensor_scale = format.scale == MXCVT_E4M3};
+        const mxcvt_options options = {.isa = isa,
+                                       .tensor_scale = format.scale == MXCVT_E4M3 ? 1 : 0};
         mxcvt_tensor t = quantized(format, row, 1, 32, options);
         assert_bytes(t.scales, scales);
         assert_bytes(t.data, data);

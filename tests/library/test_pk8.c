@@ -124,7 +124,7 @@ TEST(random_words_match_the_oracle) {
             const double x = oracle_value(wide, get_code(src, i, oracle_bits(wide)));
             assert_int_equal(actual[i],
                              oracle_code(element, copysign(x / scales[i / 8], x),
-                                         MXCVT_ROUND_STOCHASTIC, fmod(words[i / 8], range) / range,
+                                         MXCVT_ROUND_STOCHASTIC, fmod(words[i >> 3], range) / range,
                                          options.overflow));
         }
     }
