@@ -7,7 +7,8 @@ tiers = {}
 if host_machine.cpu_family() == 'aarch64'
   tiers += {'neon': ['neon', []]}
 elif get_option('portable').require(cc.has_header('simde/arm/neon.h'), error_message: 'install libsimde-dev').allowed()
-  tiers += {'portable': ['neon', []]}
+  # SIMDe asks Clang to vectorise its loops, which it cannot always do.
+  tiers += {'portable': ['neon', cc.get_supported_arguments('-Wno-pass-failed')]}
 endif
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']

@@ -3,11 +3,12 @@
 #include "markers.h"
 #include "support/message.h"
 
-/* What describes activations or repeats a shape, and means nothing once the weights are decoded. */
-static const char *const dropped[] = {
-    "*.input_scale", "*.input_global_scale", "*.output_scale",     "*.activation_scale",
-    "*.[qkv]_scale", "*.kv_scale",           "*.prob_scale",       "*.weight_shape",
-    "*_input_scale", "*.weight_zero_point",  "*.input_zero_point", NULL};
+/* What describes a quantized module's activations or repeats its shape, and the KV cache's scales.
+ * They mean nothing once the weights are decoded. */
+static const char *const module_extras[] = {
+    "*.input_scale",      "*.input_global_scale", "*.input_zero_point",  "*.output_scale",
+    "*.activation_scale", "*.weight_shape",       "*.weight_zero_point", NULL};
+static const char *const cache_scales[] = {"*.[qkv]_scale", "*.kv_scale", "*.prob_scale", NULL};
 /* What changes a weight's values in a way that is not decoded here. */
 static const char *const refused[] = {"*.pre_quant_scale", "*.weight_g_idx", NULL};
 /* What some layout puts after a weight's name, less any ".weight", to name its scales. */
@@ -156,10 +157,21 @@ static bool looks_quantized(const Checkpoint *checkpoint, const Stored *tensor) 
     return false;
 }
 
+/* The name is not enough, since a model may have a parameter of its own called output_scale. */
+static bool is_obsolete(const Checkpoint *checkpoint, const Stored *tensor) {
+    if (matches_any(tensor->name, cache_scales))
+        return checkpoint->layout != LAYOUT_COMFYUI && shape_elements(&tensor->shape) == 1;
+    if (!matches_any(tensor->name, module_extras))
+        return false;
+    const char *module = without_suffix(tensor->name, strrchr(tensor->name, '.'));
+    return find_named(&checkpoint->tensors, module, ".weight_scale") ||
+           find_named(&checkpoint->tensors, module, ".weight_scale_inv");
+}
+
 static void add_unclaimed(Checkpoint *checkpoint, Stored *tensor) {
     const char *path = tensor->shard->file.path;
     const bool foreign = checkpoint->layout != LAYOUT_NONE && checkpoint->layout != LAYOUT_MXCVT;
-    if (foreign && matches_any(tensor->name, dropped))
+    if (foreign && is_obsolete(checkpoint, tensor))
         return;
     if (foreign && matches_any(tensor->name, refused))
         fail("%s: %s changes the weights in a way that mxcvt cannot undo; use the original model",

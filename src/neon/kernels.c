@@ -29,13 +29,6 @@ INLINE_IF_NATIVE u16v shift_lanes(u16v v, u16v count) {
     return (u16v)vshlq_u16(U16(v), S16(count));
 }
 
-ALWAYS_INLINE u8v load_first(const void *src, size_t bytes) {
-    typedef uint64_t u64v __attribute__((vector_size(VECTOR_BYTES)));
-    uint64_t word = 0;
-    memcpy(&word, src, bytes);
-    return (u8v)(u64v){word, 0};
-}
-
 ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)vminq_u16(U16(a), U16(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_s16(S16(a), S16(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_s16(S16(a), S16(b)); }
@@ -110,8 +103,8 @@ ALWAYS_INLINE u16v round_to_f16(Pair pair) {
 ALWAYS_INLINE u16v load_8bit(const uint8_t *src) { return (u16v)vmovl_u8(vld1_u8(src)); }
 
 ALWAYS_INLINE u16v load_4bit(const uint8_t *src) {
-    const u8v bytes = load_first(src, 4);
-    return (u16v)vzip1q_u8(vzip1q_u8(U8(bytes), U8(bytes)), vdupq_n_u8(0));
+    const u16v twice = {0, 0, 1, 1, 2, 2, 3, 3};
+    return (u16v)shuffle_bytes((u8v)vdupq_n_u32(read_uint(src, 0, 4)), (u8v)(twice | 0x8000));
 }
 
 ALWAYS_INLINE u16v load_6bit(const uint8_t *src) {

@@ -4,7 +4,8 @@ enum { F16_REBIAS = (127 - 15) << 23, F16_MIN_NORMAL_AS_F32 = F16_REBIAS + F32_M
 
 ALWAYS_INLINE u32v load_f16(const uint8_t *src) {
     const u32v zero = {0};
-    const u32v halves = as_high_halves((u16v)load_first(src, 8)).first;
+    const u32v halves =
+        as_high_halves((u16v)(u32v){read_uint(src, 0, 4), read_uint(src, 1, 4)}).first;
     const u32v magnitude = (halves & F32_MAGNITUDE) >> 16;
     const u32v subnormal = (u32v)(__builtin_convertvector((i32v)magnitude, f32v) * 0x1p-24F);
     const u32v rebias =

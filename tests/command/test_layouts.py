@@ -211,6 +211,15 @@ def test_an_fp8_source_has_its_scales_applied():
     assert load(Path("out"))["lm_head.weight"].dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("layout", ["compressed-tensors", "comfyui", "mxcvt"])
+def test_parameters_named_like_scales_survive(layout):
+    own = {"block.output_scale": torch.ones(1), "attn.q_scale": torch.ones(8)}
+    save_folder(Path("in"), {"a.weight": weights(32, 32)} | own)
+    run("quantize", "in", "out", "--format", "mxfp8", "--layout", layout)
+    run("dequantize", "out", "back")
+    assert load(Path("back")).keys() == {"a.weight", *own}
+
+
 def test_f16_saturates_when_decoded():
     save_file({"w": torch.full((1, 32), 65504, dtype=torch.float16)}, IN)
     run("quantize", IN, OUT, "--format", "mxfp8")

@@ -73,7 +73,7 @@ TEST(sizes_and_overlaps) {
     assert_both_refuse("mxfp8", o.row_stride = 63, ROW_STRIDE);
     assert_both_refuse("mxfp8", o.row_stride = SIZE_MAX / 4, TOO_LARGE);
     assert_both_refuse("mxfp8", t.rows = SIZE_MAX / 64 + 2, TOO_LARGE);
-    assert_both_refuse("mxfp8", t.data = memory.data - 1, OVERLAP);
+    assert_both_refuse("mxfp8", t.data = (char *)memory.wide + sizeof memory.wide - 1, OVERLAP);
     assert_both_refuse("mxfp8", t.scales = memory.wide, OVERLAP);
     assert_refused("mxfp8", t.scales = memory.data + 127, QUANTIZE, OVERLAP);
 }

@@ -1,0 +1,136 @@
+"""Times the command on a generated model, beside cp and llm-compressor, for docs/performance.md."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import report
+import torch
+from safetensors.torch import save_file
+
+HIDDEN, INNER, LAYERS_PER_SHARD, SHARDS, ROUNDS = 4096, 14336, 4, 5, 3
+SHAPES = {
+    "self_attn.q_proj": (HIDDEN, HIDDEN),
+    "self_attn.k_proj": (HIDDEN // 4, HIDDEN),
+    "self_attn.v_proj": (HIDDEN // 4, HIDDEN),
+    "self_attn.o_proj": (HIDDEN, HIDDEN),
+    "mlp.gate_proj": (INNER, HIDDEN),
+    "mlp.up_proj": (INNER, HIDDEN),
+    "mlp.down_proj": (HIDDEN, INNER),
+}
+PEER = "import sys, llmcompressor; llmcompressor.model_free_ptq('in', 'out', sys.argv[1], max_workers=int(sys.argv[2]))"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    on_disk: float  # seconds until the output is there
+    megabytes: float
+
+
+def generate(shards: int, layers: int, shapes: dict[str, tuple[int, int]]) -> int:
+    shutil.rmtree("in", ignore_errors=True)
+    Path("in").mkdir()
+    layer = {name: (torch.randn(shape) * 0.02).bfloat16() for name, shape in shapes.items()}
+    weight_map: dict[str, str] = {}
+    for shard in range(shards):
+        file = f"model-{shard + 1:05}-of-{shards:05}.safetensors"
+        numbers = range(shard * layers, (shard + 1) * layers)
+        tensors = {
+            f"model.layers.{i}.{name}.weight": x.roll(i, 0)
+            for i in numbers
+            for name, x in layer.items()
+        }
+        save_file(tensors, Path("in", file), {"format": "pt"})
+        weight_map |= dict.fromkeys(tensors, file)
+    Path("in/model.safetensors.index.json").write_text(
+        json.dumps({"metadata": {}, "weight_map": weight_map})
+    )
+    Path("in/config.json").write_text(json.dumps({"model_type": "llama", "dtype": "bfloat16"}))
+    os.sync()
+    return sum(file.stat().st_size for file in Path("in").iterdir())
+
+
+def measure(command: list[str], cached: bool) -> Cost:
+    for path in Path("in").iterdir():
+        with path.open("rb") as file:
+            if not cached:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while cached and file.read(1 << 20):
+                pass
+    start = time.perf_counter()
+    subprocess.run(["time", "-f", "%M", "-o", "peak", *command], check=True, capture_output=True)
+    returned = time.perf_counter()
+    os.sync()
+    cost = Cost(returned - start, time.perf_counter() - start, int(Path("peak").read_text()) / 1024)
+    shutil.rmtree("out")
+    os.sync()
+    print(command[-3:], cached, cost, flush=True)
+    return cost
+
+
+def quantize(*flags: str) -> list[str]:
+    return ["mxcvt", "quantize", "in", "out", "--format", *flags]
+
+
+def large_model() -> str:
+    size = generate(SHARDS, LAYERS_PER_SHARD, SHAPES)
+    commands = {
+        "`cp -r`": ["cp", "-r", "--reflink=never", "in", "out"],
+        "mxcvt, nvfp4 with search": quantize("nvfp4"),
+        "mxcvt, nvfp4 with amax": quantize("nvfp4", "--scale-rule", "amax"),
+        "mxcvt, mxfp8": quantize("mxfp8"),
+    }
+    costs: dict[str, dict[bool, list[Cost]]] = defaultdict(lambda: defaultdict(list))
+    for cached in (False, True) * ROUNDS:
+        for name, command in commands.items():
+            costs[name][cached].append(measure(command, cached))
+    python, cores = os.environ["BENCH_PEER_PYTHON"], str(len(os.sched_getaffinity(0)))
+    for format in ("nvfp4", "mxfp8"):
+        command = [python, "-c", PEER, f"{format.upper()}A16", cores]
+        costs[f"llm-compressor, {format}, one run"][True].append(measure(command, True))
+
+    def cell(runs: list[Cost]) -> str:
+        return " / ".join(
+            f"{statistics.median(column):.1f}" for column in list(zip(*runs, strict=True))[:2]
+        )
+
+    rows = [
+        [
+            name,
+            cell(runs[False]),
+            cell(runs[True]),
+            f"{max(c.megabytes for c in runs[True] + runs[False]):.0f}",
+        ]
+        for name, runs in costs.items()
+    ]
+    version = subprocess.check_output(
+        [python, "-c", "import importlib.metadata as m; print(m.version('llmcompressor'))"],
+        text=True,
+    ).strip()
+    table = report.table(
+        ["Command", "Input on disk, s", "Input cached, s", "Peak memory, MiB"], rows
+    )
+    return f"{size / 1e9:.1f} GB of bf16 in {SHARDS} shards; llm-compressor {version}.\n\n{table}"
+
+
+def many_tensors() -> str:
+    rows = []
+    for count in (1000, 10_000, 100_000):
+        generate(1, count // 2, {"mlp.gate_proj": (16, 32), "mlp.up_proj": (16, 32)})
+        cost = sorted(measure(quantize("nvfp4"), True) for _ in range(ROUNDS))[ROUNDS // 2]
+        rows.append([f"{count:,}", f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}"])
+    return report.table(["Tensors", "Seconds", "Peak memory, MiB"], rows)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=os.environ["BENCH_BUILD"]) as scratch:
+        os.chdir(scratch)
+        report.publish("performance.md", "tensors", many_tensors())
+        report.publish("performance.md", "checkpoint", large_model())
