@@ -2,13 +2,13 @@
 
 #include "support/message.h"
 
-/* The most accurate rule of each format, as docs/choosing.md measures it. The others have one. */
+/* The rules that did models least harm, in docs/choosing.md. The other formats have only one. */
 static const struct {
     const char *format;
     mxcvt_scale_rule rule;
 } best_rules[] = {
-    {"nvfp4", MXCVT_SCALE_SEARCH}, {"mxfp4", MXCVT_SCALE_SEARCH},
-    {"mxfp6", MXCVT_SCALE_RCEIL},  {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
+    {"nvfp4", MXCVT_SCALE_SEARCH}, {"mxfp4", MXCVT_SCALE_EVEN},
+    {"mxfp6", MXCVT_SCALE_EVEN},  {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
     {"mxfp8", MXCVT_SCALE_RCEIL},  {"mxfp8_e5m2", MXCVT_SCALE_RCEIL},
     {"mxint8", MXCVT_SCALE_RCEIL},
 };
