@@ -43,6 +43,8 @@ static void dequantize_tiles(void *argument, size_t first, size_t end) {
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
         if (tile.blocks > 0)
             load_factors(walk, &s, tile.first_block, tile.blocks);
+        if (walk->tiling.parts > 1)
+            mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
         FOR_EACH_SPAN (span, &walk->tiling, &tile) {
             codec.stream = stream && !span.staged;
             decode(begin_write(s.wide, &walk->wide, &span), read_codes(walk, &s, &tile, &span),

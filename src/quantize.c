@@ -49,7 +49,9 @@ static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile)
     FOR_EACH_SPAN (span, tiling, tile)
         job->kernels->maxima(s->maxima + span.block, read_wide_span(job, s, &span), span.count,
                              tiling->block_shift);
-    choose_scales(job, s, blocks);
+    if (tiling->parts > 1)
+        mxcvt_merge_parts(tiling, tile, s->maxima);
+    choose_scales(job, s, tiling->parts > 1 ? tile->blocks : blocks);
 }
 
 static void load_given_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
@@ -107,6 +109,8 @@ static void quantize_tiles(void *argument, size_t first, size_t end) {
             measure_scales(job, &s, &tile);
         else if (tile.blocks > 0)
             load_given_scales(job, &s, tile.first_block, tile.blocks);
+        if (walk->tiling.parts > 1)
+            mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
         FOR_EACH_SPAN (span, &walk->tiling, &tile)
             encode_span(job, &s, &tile, &span);
         if (measured)

@@ -31,6 +31,13 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->block_rows = shared ? 0 : g->block_rows;
     t->blocks_across = shared ? 0 : g->blocks_across;
     t->contiguous = stride == cols && cols % 8 * g->stored_bits % 8 == 0;
+    t->parts = 1;
+    /* Short rows with a scale each need no staging if they divide into equal powers of two. */
+    if (g->block_rows == 1 && g->block_cols == MXCVT_WHOLE_AXIS && t->contiguous && cols > 0 &&
+        cols < SHORT_ROW && cols % BYTE_ALIGNED == 0) {
+        t->block_shift = (unsigned)__builtin_ctzll(cols);
+        t->parts = cols >> t->block_shift;
+    }
 
     const bool one_across = t->block_shift == ONE_BLOCK;
     const size_t block = one_across ? 1 : (size_t)1 << t->block_shift;
@@ -48,6 +55,9 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->tile_cols = !one_across ? MIN(tile_elements, MAX_TILE_BLOCKS * block)
                    : shared    ? tile_elements
                                : cols;
+
+    if (t->parts > 1)
+        t->tile_cols -= t->tile_cols % (cols * (RUN_STEP / BYTE_ALIGNED));
 
     /* Stacked rows must share one scale, or have theirs in the order that they are stacked. */
     const bool can_stack = one_across ? shared || tall : !tall;
@@ -71,6 +81,10 @@ static void measure_tile(const Tiling *t, Tile *tile) {
     tile->blocks = one_across ? 1 : ((tile->cols - 1) >> t->block_shift) + 1;
     if (t->block_rows == 1)
         tile->blocks *= tile->rows;
+    if (t->parts > 1) {
+        tile->first_block /= t->parts;
+        tile->blocks /= t->parts;
+    }
 }
 
 Tile mxcvt_find_tile(const Tiling *t, size_t index) {
@@ -91,6 +105,25 @@ void mxcvt_next_tile(const Tiling *t, Tile *tile) {
         tile->row += tile->rows;
     }
     measure_tile(t, tile);
+}
+
+void mxcvt_merge_parts(const Tiling *t, const Tile *tile, uint32_t *maxima) {
+    for (size_t block = 0; block < tile->blocks; block++) {
+        uint32_t maximum = 0;
+        for (size_t part = 0; part < t->parts; part++)
+            maximum = MAX(maximum, maxima[block * t->parts + part]);
+        maxima[block] = maximum;
+    }
+}
+
+void mxcvt_spread_to_parts(const Tiling *t, const Tile *tile, float *factors) {
+    for (size_t i = tile->blocks * t->parts; i < padded_blocks(t, tile); i++)
+        factors[i] = 1;
+    for (size_t block = tile->blocks; block-- > 0;) {
+        const float factor = factors[block];
+        for (size_t part = 0; part < t->parts; part++)
+            factors[block * t->parts + part] = factor;
+    }
 }
 
 /* A kernel's own prefetches see only the staging buffer. */

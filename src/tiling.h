@@ -19,6 +19,7 @@ typedef struct Tiling {
     size_t rows, cols;                /* as walked: a matrix whose rows join up is one long row */
     size_t block_rows, blocks_across; /* zero when no tile has scales of its own */
     unsigned block_shift;
+    size_t parts; /* the kernels take each block as so many of 2^block_shift */
     bool contiguous;
     size_t grain, max_span;
     size_t pitch; /* of stacked rows; zero if rows are not stacked */
@@ -65,10 +66,14 @@ void mxcvt_next_tile(const Tiling *tiling, Tile *tile);
     for (Tile tile = mxcvt_find_tile(tiling, first); (first) < (end);                              \
          ++(first) < (end) ? mxcvt_next_tile(tiling, &(tile)) : (void)0)
 
-/* The tile's blocks, and those that pad its last span. */
+/* The tile's blocks as the kernels count them, with those that pad its last span. */
 static inline size_t padded_blocks(const Tiling *tiling, const Tile *tile) {
-    return round_up(tile->blocks, ((tiling->grain - 1) >> tiling->block_shift) + 1);
+    return round_up(tile->blocks * tiling->parts, ((tiling->grain - 1) >> tiling->block_shift) + 1);
 }
+
+/* From an entry for each part to one for each block, and back. */
+void mxcvt_merge_parts(const Tiling *tiling, const Tile *tile, uint32_t *maxima);
+void mxcvt_spread_to_parts(const Tiling *tiling, const Tile *tile, float *factors);
 
 static inline Span span_at(const Tiling *t, const Tile *tile, size_t row, size_t col) {
     Span span = {.row = row, .col = col};

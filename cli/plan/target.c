@@ -8,7 +8,7 @@ static const struct {
     mxcvt_scale_rule rule;
 } best_rules[] = {
     {"nvfp4", MXCVT_SCALE_SEARCH}, {"mxfp4", MXCVT_SCALE_EVEN},
-    {"mxfp6", MXCVT_SCALE_EVEN},  {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
+    {"mxfp6", MXCVT_SCALE_EVEN},   {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
     {"mxfp8", MXCVT_SCALE_RCEIL},  {"mxfp8_e5m2", MXCVT_SCALE_RCEIL},
     {"mxint8", MXCVT_SCALE_RCEIL},
 };

@@ -72,6 +72,28 @@ TEST(streaming_stores_write_the_same_bytes) {
     }
 }
 
+/* On a CPU that does choose them, the whole is streamed and its halves are not. */
+TEST(a_large_output_equals_its_halves) {
+    enum { COLS = 4096, ROWS = 2050, HALF = ROWS / 2 * COLS };
+    static float whole[2 * HALF], half[HALF];
+    mxcvt_options options = {0};
+    FOR_EACH_TIER (isa)
+        options.isa = isa;
+    mxcvt_tensor t = new_tensor(named_format("mxfp4"), ROWS, COLS), part;
+    fill_random(t.data, t.data_size);
+    for (size_t i = 0; i < t.scales_size; i++)
+        ((uint8_t *)t.scales)[i] = (uint8_t)(100 + i % 41);
+    assert_ok(mxcvt_dequantize(whole, MXCVT_F32, &t, &options));
+    assert_ok(mxcvt_tensor_init(&part, &t.format, ROWS / 2, COLS));
+    for (size_t i = 0; i < 2; i++) {
+        part.data = (char *)t.data + i * part.data_size;
+        part.scales = (char *)t.scales + i * part.scales_size;
+        assert_ok(mxcvt_dequantize(half, MXCVT_F32, &part, &options));
+        assert_memory_equal(whole + i * HALF, half, sizeof half);
+    }
+    free_tensor(&t);
+}
+
 int main(int argc, char **argv) {
     expected_default = argc > 1 ? argv[1] : NULL;
     const struct CMUnitTest tests[] = {
@@ -79,6 +101,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_forced_tier_runs_or_is_an_error),
         cmocka_unit_test(the_default_is_the_best_or_the_one_named),
         cmocka_unit_test(streaming_stores_write_the_same_bytes),
+        cmocka_unit_test(a_large_output_equals_its_halves),
     };
     return cmocka_run_group_tests(tests, report_tiers, NULL);
 }

@@ -143,6 +143,13 @@ TEST(every_length_around_a_tile) {
     }
 }
 
+TEST(short_rows_with_a_scale_each) {
+    for (size_t cols = 4; cols <= 264; cols += 4) {
+        for (int i = 0; i < 3; i++)
+            random_round_trip(named_format("fp8_channel"), 4200 / cols + random_below(9), cols);
+    }
+}
+
 TEST(empty_matrices) {
     for (size_t f = 0; f < format_count; f++) {
         random_round_trip(formats[f], 0, 0);
@@ -157,6 +164,7 @@ int main(void) {
         cmocka_unit_test(every_format_type_rounding_and_rule),
         cmocka_unit_test(every_format_across_tiles),
         cmocka_unit_test(every_length_around_a_tile),
+        cmocka_unit_test(short_rows_with_a_scale_each),
         cmocka_unit_test(empty_matrices),
     };
     return cmocka_run_group_tests(tests, find_formats, NULL);
