@@ -1,4 +1,6 @@
 /* mxcvt quantize and mxcvt dequantize: plan, tell the user, and write. */
+#include <stdio.h>
+
 #include "commands.h"
 #include "support/message.h"
 #include "support/progress.h"
@@ -97,6 +99,7 @@ void run_convert(const Options *options) {
         say("%s; nothing was written", sizes);
         return;
     }
+    fflush(stdout);
     const double bytes = write_output(plan, &destination), seconds = seconds_now() - started;
     say("%s in %.2f s, %s/s on %s", sizes, seconds, in_bytes(bytes / seconds).text,
         mxcvt_isa_name(mxcvt_default_isa()));

@@ -114,7 +114,9 @@ static void fill_shard(const Plan *plan, OutputShard *out) {
     if (json_object_size(descriptions) > 0) {
         json_t *own =
             json_pack("{s:i, s:O}", "version", MXCVT_LAYOUT_VERSION, "tensors", descriptions);
-        json_object_set_new(out->shard.metadata, OWN_METADATA_KEY, json_string(compact_json(own)));
+        char *json = compact_json(own);
+        json_object_set_new(out->shard.metadata, OWN_METADATA_KEY, json_string(json));
+        release(json);
         json_decref(own);
     }
     json_decref(descriptions);

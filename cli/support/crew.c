@@ -19,7 +19,9 @@ void catch_interrupts(void) {
         if (signal(signals[i], remember) == SIG_IGN) /* as under nohup */
             signal(signals[i], SIG_IGN);
     }
-    signal(SIGXFSZ, SIG_IGN); /* so that the write fails instead */
+    /* So that the write fails instead. */
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
 }
 
 void stop_if_interrupted(void) {

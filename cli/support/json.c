@@ -85,17 +85,24 @@ json_t *load_object(const char *path) {
     return object;
 }
 
-/* With the fewest digits that keep every number: 1e-5, not 1.0000000000000001e-5. */
+static bool reads_as(const char *json, const json_t *value) {
+    json_t *again = json_loads(json, 0, NULL);
+    const bool same = json_equal(value, again);
+    json_decref(again);
+    return same;
+}
+
+/* With fewer digits if they keep every number: 1e-5, not 1.0000000000000001e-5. */
 char *pretty_json(const json_t *value) {
-    for (int digits = 15;; digits++) {
-        char *json = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
-        json_t *again = json_loads(json, 0, NULL);
-        const bool kept = digits == 17 || json_equal(value, again);
-        json_decref(again);
-        if (kept)
-            return text("%s\n", with_words_swapped(json, &(size_t){strlen(json)}, QUOTED));
-        release(json);
-    }
+    char *exact = json_dumps(value, JSON_INDENT(2)),
+         *brief = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    const bool enough = equal(brief, exact) || reads_as(brief, value);
+    release(enough ? exact : brief);
+    char *json = enough ? brief : exact;
+    json = with_words_swapped(json, &(size_t){strlen(json)}, QUOTED);
+    char *line = text("%s\n", json);
+    release(json);
+    return line;
 }
 
 char *compact_json(const json_t *value) { return json_dumps(value, JSON_COMPACT); }

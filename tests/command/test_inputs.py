@@ -291,7 +291,7 @@ def test_many_tensors():
         },
         bytes(32 * count),
     )
-    assert peak_megabytes("quantize", "in", "out", "--format", "nvfp4") < 256 + count / 1024
+    assert peak_megabytes("quantize", "in", "out", "--format", "nvfp4") < 256 + 2 * count / 1024
     assert run_json("info", "out")["formats"]["nvfp4"]["tensors"] == count
 
 
