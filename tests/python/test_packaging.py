@@ -63,7 +63,7 @@ def test_the_torch_extension(tmp_path):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="an sdist is made from a git checkout")
 def test_a_wheel_from_the_sdist_in_a_new_environment():
-    """It holds what is committed. The build is unoptimised, for speed."""
+    """It holds what is committed."""
     output_of(
         sys.executable,
         "-m",
@@ -71,7 +71,6 @@ def test_a_wheel_from_the_sdist_in_a_new_environment():
         "--no-isolation",
         "--outdir",
         "dist",
-        "-Csetup-args=-Doptimization=0",
         ROOT,
     )
     output_of(sys.executable, "-m", "venv", "venv")
