@@ -187,8 +187,7 @@ typedef enum mxcvt_isa {
     MXCVT_ISA_AVX512 /* F, BW, DQ and VL */
 } mxcvt_isa;
 
-/* A function ignores the valid options that it has no use for, so one set can serve a round trip.
- */
+/* A function ignores valid options that it has no use for, so one set serves a round trip. */
 typedef struct mxcvt_options {
     mxcvt_rounding rounding;
     mxcvt_overflow overflow;

@@ -118,8 +118,7 @@ static void quantize_tiles(void *argument, size_t first, size_t end) {
     }
 }
 
-/* ---- Scales that belong to the whole tensor; workers, for the sake of the floating-point mode
- * ---- */
+/* ---- Scales of the whole tensor. These are workers, to get the floating-point mode. ---- */
 
 static void derive_tensor_scale(void *argument, size_t first, size_t end) {
     (void)first, (void)end;

@@ -7,8 +7,7 @@
 
 typedef void Worker(void *job, size_t first_unit, size_t end_unit);
 
-/* `elements` is the size of the whole job, which decides how many of `threads` are worth starting.
- */
+/* `elements`, the size of the whole job, decides how many of `threads` are worth starting. */
 void mxcvt_run(Worker *worker, void *job, size_t units, size_t elements, uint32_t threads);
 
 #endif

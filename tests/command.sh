@@ -19,6 +19,6 @@ check() { # NAME, then the flags that made it
 
 check compressed-tensors --format nvfp4 --scale-rule search
 check comfyui.safetensors --format nvfp4 --scale-rule amax --layout comfyui
-check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil
+check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil --layout mxcvt
 check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
 check mxcvt-fp8_block.safetensors --format fp8_block --layout mxcvt

@@ -16,7 +16,9 @@ typedef struct Step {
     Stored *marker; /* ComfyUI's */
     const char *marker_text;
     struct Step *next_fused; /* a ring of the steps that share a tensor-level scale */
-    bool measured;           /* the rest is set while writing */
+
+    /* Set while writing. */
+    bool measured;
     _Atomic float amax;
 } Step;
 
@@ -32,9 +34,10 @@ typedef struct Plan {
     bool to_folder;
     const Scheme *scheme; /* NULL when dequantizing */
     mxcvt_scale_rule scale_rule;
-    List steps;                                        /* by name */
-    List shards;                                       /* of OutputShard */
-    const char *index_name, *index_text, *config_text; /* each may be NULL */
+    List steps;  /* by name */
+    List shards; /* of OutputShard */
+    /* Each of these may be NULL. */
+    const char *index_name, *index_text, *config_text;
 } Plan;
 
 Plan *make_plan(const Options *options);

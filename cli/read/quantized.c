@@ -29,9 +29,9 @@ static bool fit_types(mxcvt_format *format, const Encoded *encoded) {
         format->scale = scales->type;
         return scales->type != MXCVT_NONE;
     }
-    return (is_bytes(data)
-                ? format->element == MXCVT_E2M1 || encoded->scheme->layout == LAYOUT_MXCVT
-                : data->type == format->element) &&
+    const bool packed = format->element == MXCVT_E2M1 || encoded->scheme->layout == LAYOUT_MXCVT;
+    const bool data_fits = packed ? is_bytes(data) : data->type == format->element;
+    return data_fits &&
            (scales->type == format->scale || (is_bytes(scales) && !is_wide(format->scale)));
 }
 

@@ -19,8 +19,7 @@ static const char *const weight_files[] = {"*.safetensors",
                                            ("*" STAGING_NAME),
                                            NULL};
 
-/* sentence-transformers keeps further layers, with weights of their own, in folders like 2_Dense.
- */
+/* sentence-transformers keeps further layers and their weights in folders like 2_Dense. */
 static const char *const layer_folders[] = {"[0-9]_*", NULL};
 
 bool is_checkpoint_file(const char *name) {

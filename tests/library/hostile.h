@@ -1,5 +1,4 @@
-/* The surroundings that break converters: guard pages, odd floating-point modes and awkward data.
- */
+/* What breaks converters: guard pages, odd floating-point modes and awkward data. */
 #ifndef HOSTILE_H
 #define HOSTILE_H
 
