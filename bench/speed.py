@@ -152,8 +152,15 @@ def draw(labels: list[str], races: dict[str, list[Race]]) -> None:
         )
         for place, r in enumerate(results):
             panel.text(r.peer, place + 0.22, f" {r.peer_name}", va="center", fontsize=7)
+            margin = panel.get_yaxis_transform()
             panel.text(
-                r.ours, place - 0.18, f" {r.ratio:.1f}x", va="center", fontsize=7, weight="bold"
+                1.13,
+                place,
+                f"{r.ratio:.{1 if r.ratio > 2 else 2}f}x",
+                transform=margin,
+                ha="right",
+                va="center",
+                weight="bold",
             )
         panel.set(title=title, xlabel="G elements/s on one thread")
     panels[0].set_yticks(range(len(labels)), labels)
