@@ -25,7 +25,8 @@ SHAPES = {
     "mlp.up_proj": (INNER, HIDDEN),
     "mlp.down_proj": (HIDDEN, INNER),
 }
-PEER = "import sys, llmcompressor; llmcompressor.model_free_ptq('in', 'out', sys.argv[1], max_workers=int(sys.argv[2]))"
+PEER = """import sys, llmcompressor
+llmcompressor.model_free_ptq("in", "out", sys.argv[1], max_workers=int(sys.argv[2]))"""
 
 
 class Cost(NamedTuple):

@@ -74,7 +74,7 @@ static void compare_piece(void *subject, size_t piece, Buffers *buffers) {
 /* With the stacks split that the other checkpoint does not have whole. */
 static List comparable_weights(const Checkpoint *checkpoint, const Checkpoint *other) {
     List weights = {0};
-    FOR_EACH(const Weight, weight, checkpoint->weights) {
+    FOR_EACH (const Weight, weight, checkpoint->weights) {
         const bool lone_stack =
             experts_module(weight) && !find_named(&other->weights, weight->name, "");
         if (!lone_stack || !split_stack(checkpoint, weight, &weights))
@@ -98,7 +98,7 @@ static const char *obstacle(const Weight *a, const Weight *b) {
 static List make_pairs(const Checkpoint *first, const Checkpoint *second, json_t *left_out) {
     const List as = comparable_weights(first, second), bs = comparable_weights(second, first);
     List pairs = {0};
-    FOR_EACH(const Weight, a, as) {
+    FOR_EACH (const Weight, a, as) {
         const Weight *b = find_named(&bs, a->name, "");
         if (obstacle(a, b)) {
             json_object_set_new(left_out, a->name, json_string(obstacle(a, b)));
@@ -111,7 +111,7 @@ static List make_pairs(const Checkpoint *first, const Checkpoint *second, json_t
                             (double)(a->rows * a->cols) * a->dtype->bits / 8};
         append(&pairs, pair);
     }
-    FOR_EACH(const Weight, b, bs) {
+    FOR_EACH (const Weight, b, bs) {
         if (!find_named(&as, b->name, ""))
             json_object_set_new(left_out, b->name, json_string("only in B"));
     }
@@ -146,7 +146,7 @@ static void report(const List *pairs, json_t *left_out, bool as_json) {
     json_t *tensors = json_array(), *reason;
     if (!as_json)
         say("%8s  %10s  %s", "SNR (dB)", "max error", "tensor");
-    FOR_EACH(const Pair, pair, *pairs) {
+    FOR_EACH (const Pair, pair, *pairs) {
         add_error(&overall, pair->error);
         if (pair->error.noise == 0)
             identical++;
@@ -180,8 +180,8 @@ void run_compare(const Options *options) {
         fail("%s and %s share no float tensor of the same name and shape", a->path, b->path);
 
     double bytes = 0;
-    FOR_EACH(const Pair, pair, pairs)
-    bytes += pair->task.bytes;
+    FOR_EACH (const Pair, pair, pairs)
+        bytes += pair->task.bytes;
     begin_progress(bytes);
     run_tasks(&pairs, options->threads);
     end_progress();

@@ -10,7 +10,7 @@ static size_t elements(const Step *step) { return shape_elements(&step->source->
 
 static void list_steps(const Plan *plan) {
     say("%-12s %9s  %s", "fate", "size", "tensor");
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         const char *fate = step->action == ENCODE ? plan->scheme->format
                            : step->action == COPY ? "copied"
                                                   : mxcvt_type_name(step->out.data->dtype->type);
@@ -42,7 +42,7 @@ static void count(Tally *tally, const Step *step) {
 }
 
 static Tally *tally_for(List *tallies, const char *reason) {
-    FOR_EACH(Tally, tally, *tallies) {
+    FOR_EACH (Tally, tally, *tallies) {
         if (equal(tally->reason, reason))
             return tally;
     }
@@ -53,7 +53,7 @@ static Tally *tally_for(List *tallies, const char *reason) {
 static void describe_selection(const Plan *plan) {
     Tally all = {0}, quantized = {0}, ragged = {0};
     List skipped = {0};
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         count(&all, step);
         count(step->reason ? tally_for(&skipped, step->reason) : &quantized, step);
         if (!step->reason && equal(plan->scheme->weights.name, "block") &&
@@ -70,9 +70,9 @@ static void describe_selection(const Plan *plan) {
     say("%s with the %s rule, in the %s layout: %zu of %zu tensors, %.1f%% of the parameters",
         plan->scheme->format, scale_rule_name(plan->scale_rule), layout_name(plan->scheme->layout),
         quantized.tensors, all.tensors, quantized.elements * percent);
-    FOR_EACH(const Tally, tally, skipped)
-    say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, tally->elements * percent,
-        tally->reason, tally->largest->name);
+    FOR_EACH (const Tally, tally, skipped)
+        say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, tally->elements * percent,
+            tally->reason, tally->largest->name);
     if (most && 2 * quantized.elements < all.elements)
         note("warning: most of the model, %.0f%%, stays unquantized; the main reason: %s",
              100 - quantized.elements * percent, most->reason);
@@ -89,8 +89,8 @@ void run_convert(const Options *options) {
     const Destination destination = check_destination(plan);
     if (plan->scheme)
         describe_selection(plan);
-    FOR_EACH(const char, name, destination.side.left_out)
-    say("  not copied: %s", name);
+    FOR_EACH (const char, name, destination.side.left_out)
+        say("  not copied: %s", name);
 
     const double in = (double)checkpoint_size(plan->input), out = (double)planned_size(plan);
     const char *sizes = text("%s: %s -> %s (%.1f%%)", options->paths[1], in_bytes(in).text,

@@ -20,7 +20,7 @@ const char help_text[] =
     "                      comfyui: for ComfyUI\n"
     "                      mxcvt: any format, for mxcvt alone; the default otherwise\n"
     "  --scale-rule RULE   floor, ceil, rceil or even (MX formats), amax (the others)\n"
-    "                      or search (FP4); by default, the one that harms models least\n"
+    "                      or search (FP4); by default, what harms models least\n"
     "  --activations MODE  none, or dynamic to have the engine quantize them too\n"
     "  --skip GLOB         leave matching tensors or modules as they are\n"
     "  --only GLOB         leave all others as they are\n"

@@ -35,7 +35,7 @@ static void add_to(json_t *object, const char *key, uint64_t amount) {
 /* format -> {"tensors", "parameters", "bytes"} */
 static json_t *totals_by_format(const Checkpoint *checkpoint) {
     json_t *formats = json_object();
-    FOR_EACH(const Weight, weight, checkpoint->weights) {
+    FOR_EACH (const Weight, weight, checkpoint->weights) {
         if (!json_object_get(formats, storage_name(weight)))
             json_object_set_new(formats, storage_name(weight), json_object());
         json_t *totals = json_object_get(formats, storage_name(weight));
@@ -50,11 +50,11 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
     json_t *formats = totals_by_format(checkpoint), *totals;
     if (as_json) {
         json_t *tensors = json_array();
-        FOR_EACH(const Weight, weight, checkpoint->weights)
-        json_array_append_new(tensors,
-                              json_pack("{s:s, s:s, s:o, s:I}", "name", weight->name, "format",
-                                        storage_name(weight), "shape", shape_json(&weight->shape),
-                                        "bytes", (json_int_t)encoded_size(weight->encoded)));
+        FOR_EACH (const Weight, weight, checkpoint->weights)
+            json_array_append_new(tensors, json_pack("{s:s, s:s, s:o, s:I}", "name", weight->name,
+                                                     "format", storage_name(weight), "shape",
+                                                     shape_json(&weight->shape), "bytes",
+                                                     (json_int_t)encoded_size(weight->encoded)));
         print_json(json_pack("{s:s, s:s?, s:I, s:I, s:o, s:o}", "layout",
                              layout_name(checkpoint->layout), "model_type", model_type(checkpoint),
                              "shards", (json_int_t)checkpoint->shards.count, "bytes",

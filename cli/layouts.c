@@ -58,7 +58,7 @@ List schemes_of(Layout layout) {
 }
 
 const Scheme *find_scheme(const List *list, const char *name) {
-    FOR_EACH(const Scheme, scheme, *list) {
+    FOR_EACH (const Scheme, scheme, *list) {
         if (equal(scheme->format, name) || equal(scheme->label, name))
             return scheme;
     }

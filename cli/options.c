@@ -131,7 +131,7 @@ Options parse_options(int argc, char **argv) {
 
     options.command = (Command)choose("the command line", argv[optind++], command_name);
     const char *name = commands[options.command].name;
-    FOR_EACH(const struct option, flag, given) {
+    FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
             fail_usage("%s does not take --%s", name, flag->name);
     }

@@ -71,7 +71,7 @@ static int by_place(const void *a, const void *b) {
 static void check_coverage(Shard *shard) {
     const char *path = shard->file.path;
     sort(&shard->tensors, by_place);
-    FOR_EACH(const Stored, tensor, shard->tensors) {
+    FOR_EACH (const Stored, tensor, shard->tensors) {
         if (tensor->offset != shard->data_size)
             fail("%s: %s overlaps another tensor or follows a hole; the file is damaged", path,
                  tensor->name);
@@ -138,20 +138,20 @@ char *lay_out_shard(Shard *shard) {
     append(&members, member_text("__metadata__", json_incref(shard->metadata)));
     /* Wider types first, so that every tensor is aligned. */
     for (unsigned bits = 64; bits >= 8; bits /= 2) {
-        FOR_EACH(Stored, tensor, shard->tensors) {
+        FOR_EACH (Stored, tensor, shard->tensors) {
             if (MAX(tensor->dtype->bits, 8) == bits)
                 append(&members, place(shard, tensor));
         }
     }
 
     uint64_t size = 1;
-    FOR_EACH(const char, member, members)
-    size += 1 + strlen(member);
+    FOR_EACH (const char, member, members)
+        size += 1 + strlen(member);
     size = round_up(size, 8);
     shard->data_start = LENGTH_BYTES + size;
     char *header = memset(allocate(shard->data_start), ' ', shard->data_start);
     char *end = mempcpy(header, &size, LENGTH_BYTES);
-    FOR_EACH(char, member, members) {
+    FOR_EACH (char, member, members) {
         *end++ = member_index == 0 ? '{' : ',';
         end = mempcpy(end, member, strlen(member));
         release(member);

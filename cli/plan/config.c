@@ -42,7 +42,7 @@ static List wide_modules(const Plan *plan) {
     }
     if (!find_named(&plan->steps, head, ".weight"))
         append(&modules, head);
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         if (step->action != ENCODE && step->source->shape.rank == 2 &&
             ends_with(step->name, ".weight"))
             append(&modules, without_suffix(step->name, ".weight"));
@@ -53,11 +53,11 @@ static List wide_modules(const Plan *plan) {
 /* Each tail of those modules' names -> whether a quantized module's name ends in it too. */
 static json_t *find_shared_tails(const Plan *plan, const List *modules) {
     json_t *tails = json_object();
-    FOR_EACH(const char, module, *modules) {
+    FOR_EACH (const char, module, *modules) {
         for (const char *tail = module; tail; tail = next_tail(tail))
             json_object_set(tails, tail, json_false());
     }
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         char *module = without_suffix(step->name, ".weight");
         for (const char *tail = module; step->action == ENCODE && tail; tail = next_tail(tail)) {
             if (json_object_get(tails, tail))
@@ -79,11 +79,11 @@ static void add_once(json_t *list, json_t *seen, json_t *entry) {
 static json_t *ignore_list(const Plan *plan) {
     const List modules = wide_modules(plan);
     json_t *shared = find_shared_tails(plan, &modules), *list = json_array(), *seen = json_object();
-    FOR_EACH(const char, module, modules) {
+    FOR_EACH (const char, module, modules) {
         if (strncmp(module, "re:", 3) != 0) /* which would be read as a pattern */
             json_array_append_new(list, json_string(module));
     }
-    FOR_EACH(const char, module, modules) {
+    FOR_EACH (const char, module, modules) {
         const char *shortest = NULL;
         for (const char *tail = module; tail && json_is_false(json_object_get(shared, tail));
              tail = next_tail(tail))
@@ -92,7 +92,7 @@ static json_t *ignore_list(const Plan *plan) {
             add_once(list, seen, pattern(shortest, ""));
     }
     /* A loader may make a Linear of each matrix in a stack that was left whole. */
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         const char *module = experts_module(step->source),
                    *layers = module ? strstr(module, "layers.") : NULL;
         if (module)
@@ -147,7 +147,7 @@ char *make_config(const Plan *plan) {
 char *make_index(const Plan *plan, const List *tensors) {
     json_t *metadata = json_object(), *weight_map = json_object();
     json_int_t total = 0;
-    FOR_EACH(const Stored, tensor, *tensors) {
+    FOR_EACH (const Stored, tensor, *tensors) {
         json_object_set_new(weight_map, tensor->name, json_string(tensor->shard->name));
         total += (json_int_t)tensor->size;
     }

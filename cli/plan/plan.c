@@ -106,7 +106,7 @@ static int by_source(const void *a, const void *b) {
 
 static void fill_shard(const Plan *plan, OutputShard *out) {
     json_t *descriptions = json_object();
-    FOR_EACH(Step, step, out->steps) {
+    FOR_EACH (Step, step, out->steps) {
         add_tensors(plan, &out->shard, step);
         if (step->action == ENCODE)
             describe(out, descriptions, step);
@@ -130,13 +130,13 @@ static void make_shards(Plan *plan) {
         (!plan->to_folder || (plan->scheme && plan->scheme->layout == LAYOUT_COMFYUI));
     plan->index_name = merged ? NULL : plan->input->index_name;
     List order = {0};
-    FOR_EACH(Step, step, plan->steps)
-    append(&order, step);
+    FOR_EACH (Step, step, plan->steps)
+        append(&order, step);
     sort(&order, by_source);
 
     const Shard *source = NULL;
     OutputShard *out = NULL;
-    FOR_EACH(Step, step, order) {
+    FOR_EACH (Step, step, order) {
         if (!out || (!merged && step->source->encoded->data->shard != source)) {
             source = step->source->encoded->data->shard;
             const char *name = !plan->to_folder ? last_name_of(plan->options->paths[1])
@@ -147,16 +147,16 @@ static void make_shards(Plan *plan) {
         }
         append(&out->steps, step);
     }
-    FOR_EACH(OutputShard, shard, plan->shards)
-    fill_shard(plan, shard);
+    FOR_EACH (OutputShard, shard, plan->shards)
+        fill_shard(plan, shard);
 }
 
 /* All the output's tensors, by name. */
 static List checked_tensors(const Plan *plan) {
     List tensors = {0};
-    FOR_EACH(const OutputShard, out, plan->shards) {
-        FOR_EACH(const Stored, tensor, out->shard.tensors)
-        append(&tensors, tensor);
+    FOR_EACH (const OutputShard, out, plan->shards) {
+        FOR_EACH (const Stored, tensor, out->shard.tensors)
+            append(&tensors, tensor);
     }
     const char *twice = sort_by_name(&tensors);
     if (twice)
@@ -187,8 +187,8 @@ Plan *make_plan(const Options *options) {
     if (plan->scheme) {
         select_weights(plan, &weights);
     } else {
-        FOR_EACH(const Weight, weight, weights)
-        add_step(plan, weight, NULL);
+        FOR_EACH (const Weight, weight, weights)
+            add_step(plan, weight, NULL);
     }
 
     make_shards(plan);
@@ -202,7 +202,7 @@ Plan *make_plan(const Options *options) {
 
 uint64_t planned_size(const Plan *plan) {
     uint64_t size = 0;
-    FOR_EACH(const OutputShard, out, plan->shards)
-    size += out->shard.data_start + out->shard.data_size;
+    FOR_EACH (const OutputShard, out, plan->shards)
+        size += out->shard.data_start + out->shard.data_size;
     return size;
 }

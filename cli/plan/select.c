@@ -61,7 +61,7 @@ static bool glob_matches(const char *glob, const char *name) {
 }
 
 static bool any_glob_matches(const List *globs, const char *name) {
-    FOR_EACH(const char, glob, *globs) {
+    FOR_EACH (const char, glob, *globs) {
         if (glob_matches(glob, name))
             return true;
     }
@@ -189,7 +189,7 @@ static void fuse(const Plan *plan, const char *parent, const char *const set[3])
 }
 
 static void fuse_siblings(Plan *plan) {
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         if (step->reason || step->next_fused != step)
             continue;
         char *parent = without_suffix(step->name, ".weight"), *dot = strrchr(parent, '.');
@@ -206,7 +206,7 @@ static void fuse_siblings(Plan *plan) {
 
 static void note_idle_globs(const Plan *plan, const List *weights, const char *flag,
                             const List *globs) {
-    FOR_EACH(const char, glob, *globs) {
+    FOR_EACH (const char, glob, *globs) {
         bool used = false;
         for (size_t i = 0; !used && i < plan->steps.count + weights->count; i++) {
             const Weight *weight = i < weights->count

@@ -30,8 +30,8 @@ static const Scheme *choose_scheme(const Plan *plan) {
     }
     if (!scheme) {
         char *formats = text("%s", "");
-        FOR_EACH(const Scheme, other, schemes)
-        formats = text("%s%s%s", formats, other_index ? ", " : "", other->format);
+        FOR_EACH (const Scheme, other, schemes)
+            formats = text("%s%s%s", formats, other_index ? ", " : "", other->format);
         fail_usage("the %s layout has no %s, only %s", layout_name(options->layout),
                    options->format, formats);
     }

@@ -11,8 +11,8 @@ static void add_shard(Checkpoint *checkpoint, const char *path) {
     Shard *shard = read_shard(path);
     shard->number = checkpoint->shards.count;
     append(&checkpoint->shards, shard);
-    FOR_EACH(Stored, tensor, shard->tensors)
-    append(&checkpoint->tensors, tensor);
+    FOR_EACH (Stored, tensor, shard->tensors)
+        append(&checkpoint->tensors, tensor);
     if (checkpoint->tensors.count > MAX_TENSORS)
         fail("%s: more than the limit of %d tensors", checkpoint->path, MAX_TENSORS);
 }
@@ -49,7 +49,7 @@ static void read_indexed(Checkpoint *checkpoint, const char *index_name) {
     const char *path = join_path(checkpoint->path, index_name);
     json_t *index = load_object(path), *weight_map = json_object_get(index, "weight_map"), *file;
     const List names = shard_names(path, weight_map);
-    FOR_EACH(const char *, name, names) {
+    FOR_EACH (const char *, name, names) {
         const char *shard = join_path(checkpoint->path, *name);
         if (!exists(shard))
             fail("%s: missing, though the index lists it; download it", shard);
@@ -70,7 +70,7 @@ static void read_indexed(Checkpoint *checkpoint, const char *index_name) {
 
 static List names_ending(const List *names, const char *suffix) {
     List found = {0};
-    FOR_EACH(const char, name, *names) {
+    FOR_EACH (const char, name, *names) {
         if (ends_with(name, suffix))
             append(&found, name);
     }
@@ -79,7 +79,7 @@ static List names_ending(const List *names, const char *suffix) {
 
 _Noreturn static void explain_no_weights(const char *folder, const List *names) {
     static const char *const pickles[] = {"*.bin", "*.pt", "*.pth", "*.ckpt", NULL};
-    FOR_EACH(const char, name, *names) {
+    FOR_EACH (const char, name, *names) {
         if (matches_any(name, pickles))
             fail("%s: this is a pickle; save the model as safetensors first",
                  join_path(folder, name));
@@ -131,8 +131,8 @@ Checkpoint *open_checkpoint(const char *path) {
 
 uint64_t checkpoint_size(const Checkpoint *checkpoint) {
     uint64_t size = 0;
-    FOR_EACH(const Shard, shard, checkpoint->shards)
-    size += shard->data_start + shard->data_size;
+    FOR_EACH (const Shard, shard, checkpoint->shards)
+        size += shard->data_start + shard->data_size;
     return size;
 }
 

@@ -141,20 +141,20 @@ List stacked_weights(const Checkpoint *checkpoint) {
         return checkpoint->weights;
 
     List weights = {0}, joined_parts = {0};
-    FOR_EACH(const Weight, first, checkpoint->weights) {
+    FOR_EACH (const Weight, first, checkpoint->weights) {
         for (const Stack *stack = stacks; stack < stacks + COUNT_OF(stacks); stack++) {
             const Weight *joined = join_stack(checkpoint, family, stack, first);
             if (!joined)
                 continue;
-            FOR_EACH(const Weight, part, joined->parts)
-            append(&joined_parts, part);
+            FOR_EACH (const Weight, part, joined->parts)
+                append(&joined_parts, part);
             append(&weights, stack->is_bias       ? as_column(joined)
                              : family->transposed ? transposed(joined)
                                                   : joined);
         }
     }
     sort_by_name(&joined_parts);
-    FOR_EACH(const Weight, weight, checkpoint->weights) {
+    FOR_EACH (const Weight, weight, checkpoint->weights) {
         if (!find_named(&joined_parts, weight->name, ""))
             append(&weights, weight);
     }

@@ -12,7 +12,7 @@ static json_t *metadata_object(const Shard *shard, const char *key) {
 
 static json_t *own_descriptions(const Checkpoint *checkpoint) {
     json_t *weights = json_object();
-    FOR_EACH(const Shard, shard, checkpoint->shards) {
+    FOR_EACH (const Shard, shard, checkpoint->shards) {
         json_t *own = metadata_object(shard, OWN_METADATA_KEY);
         if (own && count_at(own, "version") > MXCVT_LAYOUT_VERSION)
             fail("%s: written by a newer mxcvt, in layout version %zu; upgrade", shard->file.path,
@@ -28,12 +28,12 @@ static json_t *own_descriptions(const Checkpoint *checkpoint) {
 static json_t *comfy_descriptions(const Checkpoint *checkpoint) {
     json_t *weights = json_object(), *description;
     const char *module;
-    FOR_EACH(const Shard, shard, checkpoint->shards) {
+    FOR_EACH (const Shard, shard, checkpoint->shards) {
         json_t *layers = json_object_get(metadata_object(shard, COMFY_METADATA_KEY), "layers");
         json_object_foreach (layers, module, description)
             json_object_set(weights, text("%s.weight", module), description);
     }
-    FOR_EACH(Stored, tensor, checkpoint->tensors) {
+    FOR_EACH (Stored, tensor, checkpoint->tensors) {
         if (!ends_with(tensor->name, ".comfy_quant"))
             continue;
         const char *subject = text("%s: %s", tensor->shard->file.path, tensor->name);
@@ -83,7 +83,7 @@ static List declared_schemes(const Checkpoint *checkpoint, const json_t *config)
     json_object_foreach (json_object_get(config, "config_groups"), name, group) {
         const json_t *weights = json_object_get(group, "weights");
         bool readable = !json_is_object(weights);
-        FOR_EACH(const Scheme, scheme, known) {
+        FOR_EACH (const Scheme, scheme, known) {
             if (describes(weights, scheme) && !find_scheme(&declared, scheme->format))
                 append(&declared, scheme);
             readable |= describes(weights, scheme);
@@ -126,7 +126,7 @@ Markers read_markers(const Checkpoint *checkpoint) {
         return config_markers(checkpoint, config);
 
     /* No other layout uses this name. */
-    FOR_EACH(const Stored, tensor, checkpoint->tensors) {
+    FOR_EACH (const Stored, tensor, checkpoint->tensors) {
         if (ends_with(tensor->name, ".weight_scale_inv"))
             return any_scheme_of(LAYOUT_FP8);
     }

@@ -127,8 +127,8 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers,
 
 static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers,
                             const Dtype *model_dtype) {
-    FOR_EACH(const Stored, tensor, checkpoint->tensors) {
-        FOR_EACH(const Scheme, scheme, markers->schemes) {
+    FOR_EACH (const Stored, tensor, checkpoint->tensors) {
+        FOR_EACH (const Scheme, scheme, markers->schemes) {
             if (tensor->claimed || !ends_with(tensor->name, scheme->scales))
                 continue;
             const Weight *weight = claim(checkpoint, without_suffix(tensor->name, scheme->scales),
@@ -194,7 +194,7 @@ static const Dtype *find_model_dtype(const Checkpoint *checkpoint) {
         return config_dtype(checkpoint);
     size_t elements[MXCVT_BF16 + 1] = {0};
     mxcvt_type most = MXCVT_BF16;
-    FOR_EACH(const Stored, tensor, checkpoint->tensors) {
+    FOR_EACH (const Stored, tensor, checkpoint->tensors) {
         const mxcvt_type type = tensor->dtype->type;
         if (is_wide(type) && !strstr(tensor->name, "_scale") &&
             (elements[type] += shape_elements(&tensor->shape)) > elements[most])
@@ -208,7 +208,7 @@ void find_weights(Checkpoint *checkpoint) {
     checkpoint->layout = markers.layout;
     (markers.weights ? claim_described : claim_by_scales)(checkpoint, &markers,
                                                           find_model_dtype(checkpoint));
-    FOR_EACH(Stored, tensor, checkpoint->tensors) {
+    FOR_EACH (Stored, tensor, checkpoint->tensors) {
         if (!tensor->claimed)
             add_unclaimed(checkpoint, tensor);
     }

@@ -21,15 +21,15 @@ static bool is_within(const char *path, const char *folder) {
 /* A list of struct stat, for every file that is read. Opening each also shows that it can be. */
 static List identify_inputs(const Checkpoint *input, const SideFiles *side) {
     List inputs = {0}, names = {0};
-    FOR_EACH(const Shard, shard, input->shards)
-    append(&inputs, &shard->file.status);
-    FOR_EACH(const char, name, side->files)
-    append(&names, name);
+    FOR_EACH (const Shard, shard, input->shards)
+        append(&inputs, &shard->file.status);
+    FOR_EACH (const char, name, side->files)
+        append(&names, name);
     if (input->config)
         append(&names, CONFIG_NAME);
     if (input->index_name)
         append(&names, input->index_name);
-    FOR_EACH(const char, name, names) {
+    FOR_EACH (const char, name, names) {
         const File file = open_file(join_path(input->path, name));
         append(&inputs, memcpy(allocate(sizeof file.status), &file.status, sizeof file.status));
         close(file.descriptor);
@@ -41,7 +41,7 @@ static void check_replaceable(const char *path, const List *inputs) {
     struct stat status;
     if (stat(path, &status) != 0)
         return;
-    FOR_EACH(const struct stat, input, *inputs) {
+    FOR_EACH (const struct stat, input, *inputs) {
         if (same_file(&status, input))
             fail("%s: is the input, or a link to it; choose another OUT", path);
     }
@@ -62,16 +62,16 @@ static bool survey_folder(Destination *d, const Plan *plan, const List *inputs) 
     const List names = list_folder(d->folder);
     if (exists(join_path(d->folder, CONFIG_NAME)))
         append(&d->replaced, join_path(d->folder, CONFIG_NAME));
-    FOR_EACH(const char, name, names) {
+    FOR_EACH (const char, name, names) {
         occupied |= !equal(name, STAGING_NAME) && !equal(name, "lost+found");
         if (is_checkpoint_file(name) && !equal(name, CONFIG_NAME))
             append(&d->replaced, join_path(d->folder, name));
     }
-    FOR_EACH(const char, path, d->replaced)
-    check_replaceable(path, inputs);
-    FOR_EACH(const char, name, d->side.files)
-    check_replaceable(join_path(d->folder, name), inputs);
-    FOR_EACH(const char, name, d->side.folders) {
+    FOR_EACH (const char, path, d->replaced)
+        check_replaceable(path, inputs);
+    FOR_EACH (const char, name, d->side.files)
+        check_replaceable(join_path(d->folder, name), inputs);
+    FOR_EACH (const char, name, d->side.folders) {
         const char *path = join_path(d->folder, name);
         if (exists(path) && (!is_folder(path) || is_within(path, plan->input->path)))
             fail("%s: is in the way of a folder of that name; choose another OUT", path);

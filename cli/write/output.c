@@ -56,28 +56,28 @@ double write_output(const Plan *plan, const Destination *destination) {
     double to_read = 0;
     uint64_t to_write = 0;
     size_t kept = 0;
-    FOR_EACH(const OutputShard, out, plan->shards) {
+    FOR_EACH (const OutputShard, out, plan->shards) {
         append(&names, out->shard.name);
         if (is_staged(out_index)) {
             kept++;
             continue;
         }
         to_write += out->shard.data_start + out->shard.data_size;
-        FOR_EACH(const Step, step, out->steps)
-        to_read += step_bytes(step);
+        FOR_EACH (const Step, step, out->steps)
+            to_read += step_bytes(step);
     }
     if (kept > 0)
         note("resuming with %zu of %zu shards finished", kept, plan->shards.count);
     check_space(destination->folder, to_write);
 
     begin_progress(to_read);
-    FOR_EACH(OutputShard, out, plan->shards) {
+    FOR_EACH (OutputShard, out, plan->shards) {
         if (!is_staged(out_index))
             write_shard(plan, out, out_index);
     }
     end_progress();
-    FOR_EACH(const char, name, destination->side.files)
-    copy_side_file(&names, plan->input->path, name);
+    FOR_EACH (const char, name, destination->side.files)
+        copy_side_file(&names, plan->input->path, name);
     if (plan->index_text)
         write_text(&names, plan->index_name, plan->index_text);
     if (plan->config_text)

@@ -35,7 +35,7 @@ static bool is_real_folder(const char *path) {
 
 static bool holds_weights(const char *folder) {
     const List names = list_folder(folder);
-    FOR_EACH(const char, name, names) {
+    FOR_EACH (const char, name, names) {
         const char *path = join_path(folder, name);
         if (matches_any(name, weight_files) || (is_real_folder(path) && holds_weights(path)))
             return true;
@@ -52,15 +52,15 @@ static void add_entry(SideFiles *side, const char *root, const char *entry) {
     } else {
         const List names = list_folder(path);
         append(&side->folders, entry);
-        FOR_EACH(const char, name, names)
-        add_entry(side, root, join_path(entry, name));
+        FOR_EACH (const char, name, names)
+            add_entry(side, root, join_path(entry, name));
     }
 }
 
 SideFiles find_side_files(const Checkpoint *checkpoint) {
     SideFiles side = {0};
     const List names = list_folder(checkpoint->path);
-    FOR_EACH(const char, name, names) {
+    FOR_EACH (const char, name, names) {
         const char *path = join_path(checkpoint->path, name);
         const bool rewritten = equal(name, CONFIG_NAME) || equal(name, MODELOPT_CONFIG_NAME) ||
                                equal(name, checkpoint->index_name) ||

@@ -49,7 +49,7 @@ static void sync_folder(const char *path) {
 static void empty_staging(void) {
     remove_file(staged_path(FINGERPRINT_NAME));
     const List names = list_folder(destination.staging);
-    FOR_EACH(const char, name, names) {
+    FOR_EACH (const char, name, names) {
         if (!equal(name, PUBLISHING_NAME))
             remove_file(staged_path(name));
     }
@@ -78,14 +78,14 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
 /* The headers hold every choice that the options make, but for the scale rule. */
 static char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
-    FOR_EACH(const Shard, shard, plan->input->shards) {
+    FOR_EACH (const Shard, shard, plan->input->shards) {
         const struct stat *status = &shard->file.status;
         hash = mix(hash, &status->st_size, sizeof status->st_size);
         hash = mix(hash, &status->st_mtim, sizeof status->st_mtim);
         hash = mix(hash, &status->st_ctim, sizeof status->st_ctim);
     }
-    FOR_EACH(const OutputShard, out, plan->shards)
-    hash = mix(hash, out->header, out->shard.data_start);
+    FOR_EACH (const OutputShard, out, plan->shards)
+        hash = mix(hash, out->header, out->shard.data_start);
     if (plan->config_text)
         hash = mix(hash, plan->config_text, strlen(plan->config_text));
     return text("mxcvt %s, from %s by %s, %016llx\n", mxcvt_version(),
@@ -141,11 +141,11 @@ void publish(const List *names) {
         const File mark = create_file(staged_path(PUBLISHING_NAME), destination.staging);
         finish_file(&mark);
     }
-    FOR_EACH(const char, path, destination.replaced)
-    remove_file(path);
-    FOR_EACH(const char, name, destination.side.folders)
-    make_folder(join_path(destination.folder, name));
-    FOR_EACH(const char, name, *names) {
+    FOR_EACH (const char, path, destination.replaced)
+        remove_file(path);
+    FOR_EACH (const char, name, destination.side.folders)
+        make_folder(join_path(destination.folder, name));
+    FOR_EACH (const char, name, *names) {
         if (name_index + 1 == names->count)
             sync_folder(destination.folder);
         move_file(numbered_path(name_index), join_path(destination.folder, name));

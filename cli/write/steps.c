@@ -133,8 +133,8 @@ static void add_job(List *jobs, const Plan *plan, Step *step, Work *work) {
 static void run_jobs(List *jobs, size_t threads) {
     if (jobs->count > 0)
         run_tasks(jobs, threads);
-    FOR_EACH(Job, job, *jobs)
-    release(job);
+    FOR_EACH (Job, job, *jobs)
+        release(job);
     release(jobs->items);
     *jobs = (List){0};
 }
@@ -148,7 +148,7 @@ void run_steps(const Plan *plan, const OutputShard *shard) {
         [COPY] = copy_piece, [WIDEN] = widen_piece, [ENCODE] = encode_piece};
     List measuring = {0}, writing = {0};
     double bytes = 0;
-    FOR_EACH(Step, step, shard->steps) {
+    FOR_EACH (Step, step, shard->steps) {
         for (Step *member = step; needs_amax(step) && !member->measured;
              member = member->next_fused) {
             member->measured = true;

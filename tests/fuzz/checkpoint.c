@@ -70,6 +70,8 @@ static void write_file(const char *name, const char *json, const char *data, siz
     const bool is_shard = ends_with(name, ".safetensors");
     const uint64_t length = strlen(json), wanted = is_shard ? data_size(json) : 0;
     FILE *file = fopen(path, "w");
+    if (!file)
+        abort();
     fwrite(&length, sizeof length, is_shard, file);
     fputs(json, file);
     for (size_t i = 0; i < wanted; i++)
@@ -92,7 +94,7 @@ static void convert(uint8_t choice) {
                              .format = mxcvt_format_name(choice % 10),
                              .layout = (Layout)(choice / 10 % 4)};
     const Plan *plan = make_plan(&options);
-    FOR_EACH(const Step, step, plan->steps) {
+    FOR_EACH (const Step, step, plan->steps) {
         const Weight *weight = step->source;
         const Grid grid = weight_grid(weight, weight->rows, weight->cols, 1);
         for (size_t i = 0; step->action != COPY && i < grid.pieces; i++) {

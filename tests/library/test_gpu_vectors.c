@@ -19,7 +19,10 @@ static mxcvt_isa swept_tier;
 
 static int read_tables(void **state) {
     FILE *file = fopen(VECTORS_DIR "/f32_runs.txt", "r");
-    assert_non_null(file);
+    if (!file) {
+        print_error("cannot open the GPU's results in %s\n", VECTORS_DIR);
+        return -1;
+    }
     char line[100], type[20], mode[20];
     for (Table *t = tables; t < tables + TABLES; t++) {
         assert_non_null(fgets(line, sizeof line, file));
