@@ -135,7 +135,8 @@ def race(operation: str, format: str, wide: str, count: int) -> Race:
 
 
 def draw(labels: list[str], races: dict[str, list[Race]]) -> None:
-    figure, panels = plt.subplots(1, 2, sharey=True, figsize=(10, 6), layout="constrained")
+    figure = plt.figure(figsize=(10, 6), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.1})
     for panel, (title, results) in zip(panels, races.items(), strict=True):
         places = torch.arange(len(labels))
         panel.barh(places - 0.2, [r.ours for r in results], 0.4, color=report.BLUE, label="mxcvt")
