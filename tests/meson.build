@@ -7,6 +7,7 @@ if cmocka.found()
   endif
   if get_option('b_sanitize') == 'none' and not meson.is_cross_build() and not for_python
     test('install', find_program('install.sh'), args: [meson.project_source_root(), meson.project_build_root()],
+         depends: [shared_mxcvt, static_mxcvt, get_variable('command', [])],
          env: {'CC': ' '.join(cc.cmd_array())}, suite: 'product', timeout: 300)
   endif
 endif

@@ -32,12 +32,11 @@ quietly() {
     output=$("$@" 2>&1) || { echo "$output"; return 1; }
 }
 
-# build NAME [MESON OPTIONS...] builds in $work/NAME.
+# Both take NAME [MESON OPTIONS...], and work in $work/NAME.
+configure() { [[ -f $work/$1/build.ninja ]] || quietly meson setup "$work/$1" "$root" "${@:2}"; }
 build() {
-    local folder=$work/$1
-    shift
-    [[ -f $folder/build.ninja ]] || quietly meson setup "$folder" "$root" "$@"
-    quietly ninja -C "$folder"
+    configure "$@"
+    quietly ninja -C "$work/$1"
 }
 
 # Enters a virtual environment that has these requirements, and the package as it is now.
