@@ -5,6 +5,7 @@ enum {
     LEAF1_OSXSAVE = 1 << 27,
     LEAF1_FOR_AVX2 = LEAF1_OSXSAVE | 1 << 28 /* AVX */ | 1 << 29 /* F16C */,
     LEAF7_FOR_AVX2 = 1 << 5 /* AVX2 */ | 1 << 8 /* BMI2 */,
+    LEAF7_GFNI = 1 << 8, /* in ECX; it marks Intel's cores from Ice Lake on */
     XCR0_YMM = 0x06,
     XCR0_ZMM = 0xe0,
 };
@@ -68,12 +69,12 @@ static void read_name(char name[49]) {
 void mxcvt_detect_cpu(Cpu *cpu) {
     const Leaf vendor = read_leaf(0);
     const uint32_t leaf1_ecx = read_leaf(1).ecx;
-    const uint32_t leaf7_ebx = vendor.eax >= 7 ? read_leaf(7).ebx : 0;
+    const Leaf leaf7 = vendor.eax >= 7 ? read_leaf(7) : (Leaf){0};
     const uint32_t xcr0 = leaf1_ecx & LEAF1_OSXSAVE ? read_xcr0() : 0;
     *cpu = (Cpu){
-        .isas = EVERYWHERE | mxcvt_x86_isas(leaf1_ecx, leaf7_ebx, xcr0),
-        /* Streaming wins on Zen 4, and loses to prefetched stores on a Skylake server. */
-        .prefers_streaming = memcmp(&vendor.ebx, "Auth", 4) == 0,
+        .isas = EVERYWHERE | mxcvt_x86_isas(leaf1_ecx, leaf7.ebx, xcr0),
+        /* Streaming wins on Zen 4 and Ice Lake, and loses to prefetched stores on Skylake. */
+        .prefers_streaming = memcmp(&vendor.ebx, "Auth", 4) == 0 || leaf7.ecx & LEAF7_GFNI,
     };
     read_name(cpu->name);
 }
