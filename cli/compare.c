@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "commands.h"
-#include "read/experts.h"
+#include "models/experts.h"
 #include "support/message.h"
 #include "support/progress.h"
 

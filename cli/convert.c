@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "commands.h"
+#include "run/output.h"
 #include "support/message.h"
 #include "support/progress.h"
-#include "write/output.h"
 
 static size_t elements(const Step *step) { return shape_elements(&step->source->shape); }
 

@@ -1,6 +1,6 @@
 /* mxcvt info: describes this machine, or a checkpoint. */
 #include "commands.h"
-#include "read/checkpoint.h"
+#include "layouts/checkpoint.h"
 #include "support/message.h"
 
 static void describe_machine(bool as_json) {

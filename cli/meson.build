@@ -10,13 +10,15 @@ cli_deps = [jansson, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts, allocates and stops, which the fuzzer replaces.
 cli_parts = static_library(
   'cli_parts',
-  'compare.c', 'convert.c', 'encoded.c', 'help.c', 'info.c', 'layouts.c', 'options.c',
-  'safetensors.c', 'shape.c',
+  'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c',
+  'containers/safetensors.c', 'containers/shape.c',
+  'layouts/checkpoint.c', 'layouts/layouts.c', 'layouts/markers.c', 'layouts/quantized.c',
+  'models/experts.c',
   'plan/config.c', 'plan/plan.c', 'plan/select.c', 'plan/target.c',
-  'read/checkpoint.c', 'read/experts.c', 'read/markers.c', 'read/quantized.c', 'read/weight.c',
+  'run/destination.c', 'run/output.c', 'run/side_files.c', 'run/staging.c', 'run/steps.c',
   'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/message.c',
   'support/progress.c',
-  'write/destination.c', 'write/output.c', 'write/side_files.c', 'write/staging.c', 'write/steps.c',
+  'weights/encoded.c', 'weights/weight.c',
   dependencies: cli_deps,
 )
 command = executable(

@@ -2,7 +2,7 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "layouts.h"
+#include "layouts/layouts.h"
 
 typedef enum Command { QUANTIZE, DEQUANTIZE, COMPARE, INFO } Command;
 

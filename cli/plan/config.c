@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "read/experts.h"
+#include "models/experts.h"
 #include "support/message.h"
 
 /* A head that is tied to the embeddings is a Linear that the files lack. Most are lm_head. */

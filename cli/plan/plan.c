@@ -1,8 +1,8 @@
 #include "plan.h"
 
 #include "config.h"
-#include "read/experts.h"
-#include "read/markers.h"
+#include "layouts/markers.h"
+#include "models/experts.h"
 #include "select.h"
 #include "support/message.h"
 #include "target.h"

@@ -2,8 +2,8 @@
 #ifndef CLI_PLAN_H
 #define CLI_PLAN_H
 
+#include "layouts/checkpoint.h"
 #include "options.h"
-#include "read/checkpoint.h"
 
 typedef enum Action { COPY, WIDEN, ENCODE } Action;
 

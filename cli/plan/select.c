@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#include "read/experts.h"
+#include "models/experts.h"
 #include "support/message.h"
 
 static const char embedding[] = "an embedding", head[] = "an output head",

@@ -2,7 +2,7 @@
 #ifndef CLI_CHECKPOINT_H
 #define CLI_CHECKPOINT_H
 
-#include "weight.h"
+#include "weights/weight.h"
 
 #define CONFIG_NAME "config.json"
 #define MODELOPT_CONFIG_NAME "hf_quant_config.json"

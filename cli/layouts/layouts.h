@@ -2,7 +2,7 @@
 #ifndef CLI_LAYOUTS_H
 #define CLI_LAYOUTS_H
 
-#include "shape.h"
+#include "containers/shape.h"
 
 typedef enum Layout {
     LAYOUT_NONE,

@@ -2,7 +2,7 @@
 #ifndef CLI_SIDE_FILES_H
 #define CLI_SIDE_FILES_H
 
-#include "read/checkpoint.h"
+#include "layouts/checkpoint.h"
 
 /* Paths within the checkpoint's folder. */
 typedef struct SideFiles {

@@ -2,7 +2,7 @@
 #ifndef CLI_EXPERTS_H
 #define CLI_EXPERTS_H
 
-#include "checkpoint.h"
+#include "layouts/checkpoint.h"
 
 /* The name of the experts' module, if the weight is one of its stacks; else NULL. */
 char *experts_module(const Weight *weight);

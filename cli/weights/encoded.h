@@ -2,8 +2,8 @@
 #ifndef CLI_ENCODED_H
 #define CLI_ENCODED_H
 
-#include "layouts.h"
-#include "safetensors.h"
+#include "containers/safetensors.h"
+#include "layouts/layouts.h"
 
 typedef struct Range {
     size_t first, count, step;
