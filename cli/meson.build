@@ -17,7 +17,7 @@ cli_parts = static_library(
   'plan/config.c', 'plan/plan.c', 'plan/select.c', 'plan/target.c',
   'run/destination.c', 'run/output.c', 'run/side_files.c', 'run/staging.c', 'run/steps.c',
   'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/message.c',
-  'support/progress.c',
+  'support/progress.c', 'support/terminal.c',
   'weights/encoded.c', 'weights/weight.c',
   dependencies: cli_deps,
 )

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "message.h"
+#include "stop.h"
 
 void *allocate(size_t size) {
     void *memory = calloc(1, size ? size : 1);

@@ -3,15 +3,14 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "message.h"
+#include "basics.h"
+#include "terminal.h"
 
 enum { BAR_WIDTH = 30, DRAWS_PER_SECOND = 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
-    bool shown;
     double total, done, started, drawn;
 } bar;
 
@@ -22,7 +21,7 @@ double seconds_now(void) {
 }
 
 void begin_progress(double total_bytes) {
-    bar.shown = isatty(STDERR_FILENO);
+    begin_status();
     bar.total = total_bytes;
     bar.started = seconds_now();
 }
@@ -30,28 +29,20 @@ void begin_progress(double total_bytes) {
 static void draw(double now) {
     const double share = MIN(bar.done / bar.total, 1), rate = bar.done / (now - bar.started);
     const long left = (long)((1 - share) * bar.total / rate + 0.5);
-    char cells[BAR_WIDTH + 1] = {0};
+    char cells[BAR_WIDTH + 1] = {0}, line[100];
     memset(cells, '#', (size_t)(share * BAR_WIDTH));
-    fprintf(stderr, "\r[%-*s] %3.0f%%  %s/s  %ld:%02ld left\033[K", BAR_WIDTH, cells, 100 * share,
-            in_bytes(rate).text, left / 60, left % 60);
-    fflush(stderr);
+    snprintf(line, sizeof line, "[%-*s] %3.0f%%  %s/s  %ld:%02ld left", BAR_WIDTH, cells,
+             100 * share, in_bytes(rate).text, left / 60, left % 60);
+    draw_status(line);
     bar.drawn = now;
 }
 
 void advance_progress(double bytes) {
     pthread_mutex_lock(&lock);
     bar.done += bytes;
-    if (bar.shown && bytes > 0 && (seconds_now() - bar.drawn) * DRAWS_PER_SECOND >= 1)
+    if (bytes > 0 && (seconds_now() - bar.drawn) * DRAWS_PER_SECOND >= 1)
         draw(seconds_now());
     pthread_mutex_unlock(&lock);
 }
 
-void end_progress(void) {
-    pthread_mutex_lock(&lock);
-    if (bar.shown) {
-        fputs("\r\033[K", stderr);
-        fflush(stderr);
-    }
-    bar.shown = false;
-    pthread_mutex_unlock(&lock);
-}
+void end_progress(void) { end_status(); }

@@ -1,9 +1,11 @@
-/* The one way out after a failure. */
+#include "stop.h"
+
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <unistd.h>
 
-#include "message.h"
+#include "terminal.h"
 
 static void (*cleaner)(void);
 
@@ -16,7 +18,7 @@ void stop(int status, const char *message) {
     if (!stopping) {
         stopping = true;
         pthread_mutex_lock(&first);
-        note("%s", message);
+        print_note(message);
         if (cleaner)
             cleaner();
     }
