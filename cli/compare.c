@@ -95,13 +95,13 @@ static const char *obstacle(const Weight *a, const Weight *b) {
 }
 
 /* Fills `left_out` with name -> reason. */
-static List make_pairs(const Checkpoint *first, const Checkpoint *second, json_t *left_out) {
+static List make_pairs(const Checkpoint *first, const Checkpoint *second, Json *left_out) {
     const List as = comparable_weights(first, second), bs = comparable_weights(second, first);
     List pairs = {0};
     FOR_EACH (const Weight, a, as) {
         const Weight *b = find_named(&bs, a->name, "");
         if (obstacle(a, b)) {
-            json_object_set_new(left_out, a->name, json_string(obstacle(a, b)));
+            put(left_out, a->name, new_string(obstacle(a, b)));
             continue;
         }
         Pair *pair = NEW(Pair, .a = a, .b = b);
@@ -113,7 +113,7 @@ static List make_pairs(const Checkpoint *first, const Checkpoint *second, json_t
     }
     FOR_EACH (const Weight, b, bs) {
         if (!find_named(&as, b->name, ""))
-            json_object_set_new(left_out, b->name, json_string("only in B"));
+            put(left_out, b->name, new_string("only in B"));
     }
     return pairs;
 }
@@ -131,19 +131,19 @@ static int worst_first(const void *a, const void *b) {
 }
 
 /* A figure that is not finite is null. */
-static json_t *error_json(const char *name, Error error) {
-    return json_pack("{s:s*, s:o?, s:o?}", "name", name, "snr_db", json_real(decibels(error)),
-                     "max_error", json_real(error.largest));
+static Json *with_error(Json *object, Error error) {
+    put(object, "snr_db", new_real(decibels(error)));
+    return put(object, "max_error", new_real(error.largest));
 }
 
 static void say_error(const char *name, Error error) {
     say("%8.2f  %10.4g  %s", decibels(error), error.largest, name);
 }
 
-static void report(const List *pairs, json_t *left_out, bool as_json) {
+static void report(const List *pairs, Json *left_out, bool as_json) {
     Error overall = {0}, changed = {0};
     size_t identical = 0;
-    json_t *tensors = json_array(), *reason;
+    Json *tensors = new_array();
     if (!as_json)
         say("%8s  %10s  %s", "SNR (dB)", "max error", "tensor");
     FOR_EACH (const Pair, pair, *pairs) {
@@ -153,19 +153,19 @@ static void report(const List *pairs, json_t *left_out, bool as_json) {
         else
             add_error(&changed, pair->error);
         if (as_json)
-            json_array_append_new(tensors, error_json(pair->a->name, pair->error));
+            push(tensors,
+                 with_error(OBJECT(MEMBER("name", new_string(pair->a->name))), pair->error));
         else if (pair->error.noise != 0)
             say_error(pair->a->name, pair->error);
     }
     if (as_json) {
-        print_json(json_pack("{s:o, s:o, s:o, s:o}", "overall", error_json(NULL, overall),
-                             "changed", error_json(NULL, changed), "tensors", tensors,
-                             "not_compared", left_out));
+        print_json(OBJECT(MEMBER("overall", with_error(new_object(), overall)),
+                          MEMBER("changed", with_error(new_object(), changed)),
+                          MEMBER("tensors", tensors), MEMBER("not_compared", left_out)));
         return;
     }
-    const char *name;
-    json_object_foreach (left_out, name, reason)
-        say("%20s  %s: %s", "not compared", name, json_string_value(reason));
+    FOR_EACH_MEMBER (reason, left_out)
+        say("%20s  %s: %s", "not compared", reason.key, string_of(reason.value));
     if (identical < pairs->count)
         say_error(text("(the %zu that differ)", pairs->count - identical), changed);
     say_error(text("(overall, with %zu identical)", identical), overall);
@@ -174,7 +174,7 @@ static void report(const List *pairs, json_t *left_out, bool as_json) {
 void run_compare(const Options *options) {
     const Checkpoint *a = open_checkpoint(options->paths[0]),
                      *b = open_checkpoint(options->paths[1]);
-    json_t *left_out = json_object();
+    Json *left_out = new_object();
     List pairs = make_pairs(a, b, left_out);
     if (pairs.count == 0)
         fail("%s and %s share no float tensor of the same name and shape", a->path, b->path);

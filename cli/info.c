@@ -5,16 +5,17 @@
 
 static void describe_machine(bool as_json) {
     const char *chosen = mxcvt_isa_name(mxcvt_default_isa()), *names = "";
-    json_t *tiers = json_array();
+    Json *tiers = new_array();
     for (mxcvt_isa isa = MXCVT_ISA_SCALAR; mxcvt_isa_name(isa); isa++) {
         if (mxcvt_isa_supported(isa)) {
-            json_array_append_new(tiers, json_string(mxcvt_isa_name(isa)));
+            push(tiers, new_string(mxcvt_isa_name(isa)));
             names = text("%s %s", names, mxcvt_isa_name(isa));
         }
     }
     if (as_json) {
-        print_json(json_pack("{s:s, s:s, s:o, s:s}", "version", mxcvt_version(), "cpu",
-                             mxcvt_cpu_name(), "tiers", tiers, "chosen", chosen));
+        print_json(OBJECT(MEMBER("version", new_string(mxcvt_version())),
+                          MEMBER("cpu", new_string(mxcvt_cpu_name())), MEMBER("tiers", tiers),
+                          MEMBER("chosen", new_string(chosen))));
         return;
     }
     say("version  %s", mxcvt_version());
@@ -27,18 +28,16 @@ static const char *storage_name(const Weight *weight) {
     return weight->encoded->scheme ? weight->encoded->scheme->format : weight->dtype->name;
 }
 
-static void add_to(json_t *object, const char *key, uint64_t amount) {
+static void add_to(Json *object, const char *key, uint64_t amount) {
     const uint64_t total = count_at(object, key) + amount;
-    json_object_set_new(object, key, json_integer((json_int_t)total));
+    put(object, key, new_count(total));
 }
 
 /* format -> {"tensors", "parameters", "bytes"} */
-static json_t *totals_by_format(const Checkpoint *checkpoint) {
-    json_t *formats = json_object();
+static Json *totals_by_format(const Checkpoint *checkpoint) {
+    Json *formats = new_object();
     FOR_EACH (const Weight, weight, checkpoint->weights) {
-        if (!json_object_get(formats, storage_name(weight)))
-            json_object_set_new(formats, storage_name(weight), json_object());
-        json_t *totals = json_object_get(formats, storage_name(weight));
+        Json *totals = object_at(formats, storage_name(weight));
         add_to(totals, "tensors", 1);
         add_to(totals, "parameters", shape_elements(&weight->shape));
         add_to(totals, "bytes", encoded_size(weight->encoded));
@@ -47,19 +46,19 @@ static json_t *totals_by_format(const Checkpoint *checkpoint) {
 }
 
 static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
-    json_t *formats = totals_by_format(checkpoint), *totals;
+    Json *formats = totals_by_format(checkpoint);
     if (as_json) {
-        json_t *tensors = json_array();
+        Json *tensors = new_array();
         FOR_EACH (const Weight, weight, checkpoint->weights)
-            json_array_append_new(tensors, json_pack("{s:s, s:s, s:o, s:I}", "name", weight->name,
-                                                     "format", storage_name(weight), "shape",
-                                                     shape_json(&weight->shape), "bytes",
-                                                     (json_int_t)encoded_size(weight->encoded)));
-        print_json(json_pack("{s:s, s:s?, s:I, s:I, s:o, s:o}", "layout",
-                             layout_name(checkpoint->layout), "model_type", model_type(checkpoint),
-                             "shards", (json_int_t)checkpoint->shards.count, "bytes",
-                             (json_int_t)checkpoint_size(checkpoint), "formats", formats, "tensors",
-                             tensors));
+            push(tensors, OBJECT(MEMBER("name", new_string(weight->name)),
+                                 MEMBER("format", new_string(storage_name(weight))),
+                                 MEMBER("shape", shape_json(&weight->shape)),
+                                 MEMBER("bytes", new_count(encoded_size(weight->encoded)))));
+        print_json(OBJECT(MEMBER("layout", new_string(layout_name(checkpoint->layout))),
+                          MEMBER("model_type", new_string(model_type(checkpoint))),
+                          MEMBER("shards", new_count(checkpoint->shards.count)),
+                          MEMBER("bytes", new_count(checkpoint_size(checkpoint))),
+                          MEMBER("formats", formats), MEMBER("tensors", tensors)));
         return;
     }
     say("layout  %s", layout_name(checkpoint->layout));
@@ -68,11 +67,10 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
     say("size    %s in %zu shard%s", in_bytes((double)checkpoint_size(checkpoint)).text,
         checkpoint->shards.count, checkpoint->shards.count == 1 ? "" : "s");
     say("%-12s %8s %15s %9s %6s", "format", "tensors", "parameters", "size", "bits");
-    const char *format;
-    json_object_foreach (formats, format, totals) {
-        const size_t parameters = count_at(totals, "parameters");
-        const double bytes = (double)count_at(totals, "bytes");
-        say("%-12s %8zu %15zu %9s %6.2f", format, count_at(totals, "tensors"), parameters,
+    FOR_EACH_MEMBER (totals, formats) {
+        const size_t parameters = count_at(totals.value, "parameters");
+        const double bytes = (double)count_at(totals.value, "bytes");
+        say("%-12s %8zu %15zu %9s %6.2f", totals.key, count_at(totals.value, "tensors"), parameters,
             in_bytes(bytes).text, 8 * bytes / (double)MAX(parameters, 1));
     }
 }

@@ -18,7 +18,6 @@ static void allow_many_files(void) {
 
 int main(int argc, char **argv) {
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
-    json_set_alloc_funcs(allocate, release);
     allow_many_files();
     const Options options = parse_options(argc, argv);
     if (mxcvt_default_isa() == MXCVT_ISA_AUTO)

@@ -1,13 +1,13 @@
-# A wheel carries its own copy, so that the command runs where jansson is not installed.
-jansson = dependency('jansson', version: '>=2.13', static: for_python, required: false)
-get_option('cli').require(jansson.found(), error_message: 'install libjansson-dev and pkg-config')
-if get_option('cli').disabled() or not jansson.found()
+# A wheel carries its own copy, so that the command runs where json-c is not installed.
+json = dependency('json-c', version: '>=0.15', static: for_python, required: false)
+get_option('cli').require(json.found(), error_message: 'install libjson-c-dev and pkg-config')
+if get_option('cli').disabled() or not json.found()
   subdir_done()
 endif
 
 cli_includes = include_directories('.')
-cli_deps = [jansson, libm, dependency('threads'), mxcvt_static_dep]
-# All but how it starts, allocates and stops, which the fuzzer replaces.
+cli_deps = [json, libm, dependency('threads'), mxcvt_static_dep]
+# All but how it starts and stops, which the fuzzer replaces.
 cli_parts = static_library(
   'cli_parts',
   'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c',
@@ -16,14 +16,14 @@ cli_parts = static_library(
   'models/experts.c',
   'plan/config.c', 'plan/plan.c', 'plan/select.c', 'plan/target.c',
   'run/destination.c', 'run/output.c', 'run/side_files.c', 'run/staging.c', 'run/steps.c',
-  'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/message.c',
-  'support/progress.c', 'support/terminal.c',
+  'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/memory.c',
+  'support/message.c', 'support/progress.c', 'support/terminal.c',
   'weights/encoded.c', 'weights/weight.c',
   dependencies: cli_deps,
 )
 command = executable(
   'mxcvt',
-  'main.c', 'support/memory.c', 'support/stop.c',
+  'main.c', 'support/stop.c',
   link_with: cli_parts,
   dependencies: cli_deps,
   install: true,

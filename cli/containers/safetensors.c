@@ -31,7 +31,7 @@ static uint64_t read_header_size(const File *file) {
     /* A header's length may begin like any of those, but they go on to a far larger one. */
     if (size > MAX_JSON_BYTES) {
         for (size_t i = 0; i < COUNT_OF(other_files); i++) {
-            if (strncmp(start, other_files[i].start, strlen(other_files[i].start)) == 0)
+            if (starts_with(start, other_files[i].start))
                 fail("%s: this is %s", file->path, other_files[i].advice);
         }
         if (size > UINT32_MAX)
@@ -43,21 +43,21 @@ static uint64_t read_header_size(const File *file) {
     return size;
 }
 
-static void read_entry(Shard *shard, const char *name, const json_t *entry) {
-    const char *path = shard->file.path, *dtype_name;
-    json_int_t begin, end;
-    if (json_unpack((json_t *)entry, "{s:s, s:[II!]}", "dtype", &dtype_name, "data_offsets", &begin,
-                    &end) != 0)
+static void read_entry(Shard *shard, const char *name, const Json *entry) {
+    const char *path = shard->file.path, *dtype_name = string_at(entry, "dtype");
+    const Json *offsets = value_at(entry, "data_offsets");
+    const uint64_t begin = count_of(item_at(offsets, 0)), end = count_of(item_at(offsets, 1));
+    if (!dtype_name || length_of(offsets) != 2 || !is_count(item_at(offsets, 0)) ||
+        !is_count(item_at(offsets, 1)))
         fail("%s: %s lacks a dtype or its offsets; the file is damaged", path, name);
     const Dtype *dtype = dtype_named(dtype_name);
     if (!dtype)
         fail("%s: %s has the dtype %s, which this version does not know", path, name, dtype_name);
 
-    const Shape shape = parse_shape(json_object_get(entry, "shape"), path, name);
+    const Shape shape = parse_shape(value_at(entry, "shape"), path, name);
     Stored *tensor = add_stored(shard, text("%s", name), dtype, shape);
-    tensor->offset = (uint64_t)begin;
-    if (begin < 0 || end < begin || (uint64_t)(end - begin) != tensor->size ||
-        shape_elements(&shape) * dtype->bits % 8 != 0)
+    tensor->offset = begin;
+    if (end < begin || end - begin != tensor->size || shape_elements(&shape) * dtype->bits % 8 != 0)
         fail("%s: the offsets of %s do not fit its shape; the file is damaged", path, name);
 }
 
@@ -89,20 +89,18 @@ Shard *read_shard(const char *path) {
     Shard *shard = NEW(Shard, .name = last_name_of(path), .file = open_file(path));
     const size_t size = read_header_size(&shard->file);
     shard->data_start = LENGTH_BYTES + size;
-    char *json = allocate(size);
+    char *json = allocate(size + 1);
     read_at(&shard->file, json, size, LENGTH_BYTES);
-    json_t *header = parse_object(json, size, text("%s: header", path));
+    Json *header = parse_object(json, size, text("%s: header", path));
     release(json);
 
-    const char *name;
-    json_t *entry;
-    json_object_foreach (header, name, entry) {
-        if (equal(name, "__metadata__"))
-            shard->metadata = json_incref(entry);
+    FOR_EACH_MEMBER (entry, header) {
+        if (equal(entry.key, "__metadata__"))
+            shard->metadata = retain_json(entry.value);
         else
-            read_entry(shard, name, entry);
+            read_entry(shard, entry.key, entry.value);
     }
-    json_decref(header);
+    release_json(header);
     check_coverage(shard);
     return shard;
 }
@@ -117,25 +115,27 @@ Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape sha
 }
 
 /* One member of the header at a time: a tree of them all would take a kilobyte for each. */
-static char *member_text(const char *name, json_t *value) {
-    json_t *member = json_pack("{s:o}", name, value);
-    char *json = json_dumps(member, JSON_COMPACT | JSON_EMBED);
-    json_decref(member);
-    return json;
+static char *member_text(const char *name, Json *value) {
+    Json *object = OBJECT(MEMBER(name, value));
+    char *json = compact_json(object);
+    release_json(object);
+    /* Without its braces. */
+    json[strlen(json) - 1] = '\0';
+    return memmove(json, json + 1, strlen(json));
 }
 
 static char *place(Shard *shard, Stored *tensor) {
     tensor->offset = shard->data_size;
     shard->data_size += tensor->size;
-    return member_text(tensor->name,
-                       json_pack("{s:s, s:o, s:[II]}", "dtype", tensor->dtype->name, "shape",
-                                 shape_json(&tensor->shape), "data_offsets",
-                                 (json_int_t)tensor->offset, (json_int_t)shard->data_size));
+    Json *offsets = push(push(new_array(), new_count(tensor->offset)), new_count(shard->data_size));
+    return member_text(tensor->name, OBJECT(MEMBER("dtype", new_string(tensor->dtype->name)),
+                                            MEMBER("shape", shape_json(&tensor->shape)),
+                                            MEMBER("data_offsets", offsets)));
 }
 
 char *lay_out_shard(Shard *shard) {
     List members = {0};
-    append(&members, member_text("__metadata__", json_incref(shard->metadata)));
+    append(&members, member_text("__metadata__", retain_json(shard->metadata)));
     /* Wider types first, so that every tensor is aligned. */
     for (unsigned bits = 64; bits >= 8; bits /= 2) {
         FOR_EACH (Stored, tensor, shard->tensors) {
@@ -149,7 +149,7 @@ char *lay_out_shard(Shard *shard) {
         size += 1 + strlen(member);
     size = round_up(size, 8);
     shard->data_start = LENGTH_BYTES + size;
-    char *header = memset(allocate(shard->data_start), ' ', shard->data_start);
+    char *header = memset(allocate(shard->data_start + 1), ' ', shard->data_start);
     char *end = mempcpy(header, &size, LENGTH_BYTES);
     FOR_EACH (char, member, members) {
         *end++ = member_index == 0 ? '{' : ',';

@@ -11,7 +11,7 @@ typedef struct Shard {
     const char *name; /* within its folder */
     size_t number;
     File file;
-    json_t *metadata;
+    Json *metadata;
     List tensors; /* of Stored */
     uint64_t data_start, data_size;
 } Shard;

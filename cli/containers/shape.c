@@ -59,32 +59,32 @@ bool same_shape(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
 }
 
-json_t *shape_json(const Shape *shape) {
-    json_t *dims = json_array();
+Json *shape_json(const Shape *shape) {
+    Json *dims = new_array();
     for (size_t i = 0; i < shape->rank; i++)
-        json_array_append_new(dims, json_integer((json_int_t)shape->dims[i]));
+        push(dims, new_count(shape->dims[i]));
     return dims;
 }
 
 char *shape_text(const Shape *shape) {
-    json_t *dims = shape_json(shape);
-    char *result = json_dumps(dims, 0);
-    json_decref(dims);
-    return result;
+    char dims[MAX_RANK * sizeof "18446744073709551615, "] = "", *end = dims;
+    for (size_t i = 0; i < shape->rank; i++)
+        end += sprintf(end, "%s%zu", i ? ", " : "", shape->dims[i]);
+    return text("[%s]", dims);
 }
 
-Shape parse_shape(const json_t *dims, const char *path, const char *name) {
-    if (!json_is_array(dims))
+Shape parse_shape(const Json *dims, const char *path, const char *name) {
+    if (!is_array(dims))
         fail("%s: %s has no shape; the file is damaged", path, name);
-    Shape shape = {.rank = json_array_size(dims)};
+    Shape shape = {.rank = length_of(dims)};
     if (shape.rank > MAX_RANK)
         fail("%s: %s has more than the limit of %d dimensions", path, name, MAX_RANK);
     /* With room to count its bits, whichever dimensions are zero. */
     size_t bound = 256;
     for (size_t i = 0; i < shape.rank; i++) {
-        const json_t *dim = json_array_get(dims, i);
-        shape.dims[i] = (size_t)json_integer_value(dim);
-        if (!json_is_integer(dim) || __builtin_mul_overflow(bound, MAX(shape.dims[i], 1), &bound))
+        const Json *dim = item_at(dims, i);
+        shape.dims[i] = count_of(dim);
+        if (!is_count(dim) || __builtin_mul_overflow(bound, MAX(shape.dims[i], 1), &bound))
             fail("%s: %s has an impossible shape; the file is damaged", path, name);
     }
     return shape;

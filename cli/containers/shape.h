@@ -28,7 +28,7 @@ size_t shape_cols(const Shape *shape);
 size_t shape_elements(const Shape *shape);
 bool same_shape(const Shape *a, const Shape *b);
 char *shape_text(const Shape *shape);
-json_t *shape_json(const Shape *shape);
-Shape parse_shape(const json_t *dims, const char *path, const char *name);
+Json *shape_json(const Shape *shape);
+Shape parse_shape(const Json *dims, const char *path, const char *name);
 
 #endif

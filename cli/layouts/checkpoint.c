@@ -7,6 +7,14 @@
 
 /* ---- Files ---- */
 
+static Json *load_object(const char *path) {
+    size_t size;
+    char *json = read_whole(path, MAX_JSON_BYTES, &size);
+    Json *object = parse_edited_object(json, size, path);
+    release(json);
+    return object;
+}
+
 static void add_shard(Checkpoint *checkpoint, const char *path) {
     Shard *shard = read_shard(path);
     shard->number = checkpoint->shards.count;
@@ -23,31 +31,30 @@ static void sort_tensors(Checkpoint *checkpoint) {
         fail("%s: two shards hold %s; download the model again", checkpoint->path, twice);
 }
 
-static List shard_names(const char *path, json_t *weight_map) {
-    if (json_object_size(weight_map) == 0)
+static List shard_names(const char *path, Json *weight_map) {
+    if (length_of(weight_map) == 0)
         fail("%s: has no weight_map; download it again", path);
-    if (json_object_size(weight_map) > MAX_TENSORS)
+    if (length_of(weight_map) > MAX_TENSORS)
         fail("%s: more than the limit of %d tensors", path, MAX_TENSORS);
-    json_t *seen = json_object(), *file;
+    Json *seen = new_object();
     List names = {0};
-    const char *tensor;
-    json_object_foreach (weight_map, tensor, file) {
-        const char *name = json_string_value(file);
+    FOR_EACH_MEMBER (place, weight_map) {
+        const char *name = string_of(place.value);
         if (!name || strchr(name, '/') || !ends_with(name, ".safetensors"))
             fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
-                 tensor, name ? name : "a non-string");
-        if (!json_object_get(seen, name))
+                 place.key, name ? name : "a non-string");
+        if (!has_key(seen, name))
             append(&names, NEW(const char *, name));
-        json_object_set_new(seen, name, json_true());
+        put(seen, name, NULL);
     }
-    json_decref(seen);
+    release_json(seen);
     sort_by_name(&names);
     return names;
 }
 
 static void read_indexed(Checkpoint *checkpoint, const char *index_name) {
     const char *path = join_path(checkpoint->path, index_name);
-    json_t *index = load_object(path), *weight_map = json_object_get(index, "weight_map"), *file;
+    Json *index = load_object(path), *weight_map = value_at(index, "weight_map");
     const List names = shard_names(path, weight_map);
     FOR_EACH (const char *, name, names) {
         const char *shard = join_path(checkpoint->path, *name);
@@ -57,15 +64,14 @@ static void read_indexed(Checkpoint *checkpoint, const char *index_name) {
     }
     sort_tensors(checkpoint);
 
-    const char *tensor;
-    json_object_foreach (weight_map, tensor, file) {
-        if (!find_named(&checkpoint->tensors, tensor, ""))
-            fail("%s: lists %s, which %s lacks; download the model again", path, tensor,
-                 json_string_value(file));
+    FOR_EACH_MEMBER (place, weight_map) {
+        if (!find_named(&checkpoint->tensors, place.key, ""))
+            fail("%s: lists %s, which %s lacks; download the model again", path, place.key,
+                 string_of(place.value));
     }
     checkpoint->index_name = index_name;
-    checkpoint->index_metadata = json_incref(json_object_get(index, "metadata"));
-    json_decref(index);
+    checkpoint->index_metadata = retain_json(value_at(index, "metadata"));
+    release_json(index);
 }
 
 static List names_ending(const List *names, const char *suffix) {
@@ -138,9 +144,9 @@ uint64_t checkpoint_size(const Checkpoint *checkpoint) {
 
 /* ---- The config ---- */
 
-json_t *model_setting(const Checkpoint *checkpoint, const char *key) {
-    json_t *nested = json_object_get(json_object_get(checkpoint->config, "text_config"), key);
-    return nested && !json_is_null(nested) ? nested : json_object_get(checkpoint->config, key);
+Json *model_setting(const Checkpoint *checkpoint, const char *key) {
+    Json *nested = value_at(value_at(checkpoint->config, "text_config"), key);
+    return nested ? nested : value_at(checkpoint->config, key);
 }
 
 const char *model_type(const Checkpoint *checkpoint) {
@@ -155,7 +161,7 @@ const Dtype *config_dtype(const Checkpoint *checkpoint) {
     for (size_t key = 0; key < COUNT_OF(dtype_keys); key++) {
         const char *name = string_at(checkpoint->config, dtype_keys[key]);
         if (!name)
-            name = json_string_value(model_setting(checkpoint, dtype_keys[key]));
+            name = string_of(model_setting(checkpoint, dtype_keys[key]));
         for (mxcvt_type type = MXCVT_F32; is_wide(type); type++) {
             if (equal(name, torch_names[type]))
                 return dtype_of(type);
@@ -164,10 +170,12 @@ const Dtype *config_dtype(const Checkpoint *checkpoint) {
     return NULL;
 }
 
-void set_config_dtype(json_t *config, mxcvt_type type) {
-    json_t *const places[] = {config, json_object_get(config, "text_config")};
+void set_config_dtype(Json *config, mxcvt_type type) {
+    Json *const places[] = {config, value_at(config, "text_config")};
     for (size_t place = 0; place < COUNT_OF(places); place++) {
-        for (size_t key = 0; key < COUNT_OF(dtype_keys); key++)
-            json_string_set(json_object_get(places[place], dtype_keys[key]), torch_names[type]);
+        for (size_t key = 0; key < COUNT_OF(dtype_keys); key++) {
+            if (string_at(places[place], dtype_keys[key]))
+                put(places[place], dtype_keys[key], new_string(torch_names[type]));
+        }
     }
 }

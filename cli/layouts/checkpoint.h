@@ -16,8 +16,8 @@ typedef struct Checkpoint {
     const char *path;
     bool is_folder;
     const char *index_name; /* or NULL */
-    json_t *index_metadata;
-    json_t *config;       /* or NULL */
+    Json *index_metadata;
+    Json *config;         /* or NULL */
     List shards, tensors; /* of Shard, and of Stored by name */
     Layout layout;
     List weights; /* of Weight, by name */
@@ -28,11 +28,11 @@ Checkpoint *open_checkpoint(const char *path);
 uint64_t checkpoint_size(const Checkpoint *checkpoint);
 
 /* A setting of the language model, which a multimodal config nests. */
-json_t *model_setting(const Checkpoint *checkpoint, const char *key);
+Json *model_setting(const Checkpoint *checkpoint, const char *key);
 const char *model_type(const Checkpoint *checkpoint); /* or NULL */
 
 /* The config's dtype, or NULL; and setting it. */
 const Dtype *config_dtype(const Checkpoint *checkpoint);
-void set_config_dtype(json_t *config, mxcvt_type type);
+void set_config_dtype(Json *config, mxcvt_type type);
 
 #endif

@@ -4,34 +4,34 @@
 
 enum { MAX_MARKER_BYTES = 1 << 16 };
 
-static json_t *metadata_object(const Shard *shard, const char *key) {
+static Json *metadata_object(const Shard *shard, const char *key) {
     const char *json = string_at(shard->metadata, key);
     return json ? parse_object(json, strlen(json), text("%s: metadata %s", shard->file.path, key))
                 : NULL;
 }
 
-static json_t *own_descriptions(const Checkpoint *checkpoint) {
-    json_t *weights = json_object();
+static Json *own_descriptions(const Checkpoint *checkpoint) {
+    Json *weights = new_object();
     FOR_EACH (const Shard, shard, checkpoint->shards) {
-        json_t *own = metadata_object(shard, OWN_METADATA_KEY);
+        Json *own = metadata_object(shard, OWN_METADATA_KEY);
         if (own && count_at(own, "version") > MXCVT_LAYOUT_VERSION)
             fail("%s: written by a newer mxcvt, in layout version %zu; upgrade", shard->file.path,
                  count_at(own, "version"));
-        if (own && (count_at(own, "version") == 0 ||
-                    json_object_update(weights, json_object_get(own, "tensors")) != 0))
+        if (own && (count_at(own, "version") == 0 || !is_object(value_at(own, "tensors"))))
             fail("%s: its mxcvt metadata is damaged", shard->file.path);
-        json_decref(own);
+        FOR_EACH_MEMBER (weight, value_at(own, "tensors"))
+            put(weights, weight.key, retain_json(weight.value));
+        release_json(own);
     }
     return weights;
 }
 
-static json_t *comfy_descriptions(const Checkpoint *checkpoint) {
-    json_t *weights = json_object(), *description;
-    const char *module;
+static Json *comfy_descriptions(const Checkpoint *checkpoint) {
+    Json *weights = new_object();
     FOR_EACH (const Shard, shard, checkpoint->shards) {
-        json_t *layers = json_object_get(metadata_object(shard, COMFY_METADATA_KEY), "layers");
-        json_object_foreach (layers, module, description)
-            json_object_set(weights, text("%s.weight", module), description);
+        Json *layers = value_at(metadata_object(shard, COMFY_METADATA_KEY), "layers");
+        FOR_EACH_MEMBER (layer, layers)
+            put(weights, text("%s.weight", layer.key), retain_json(layer.value));
     }
     FOR_EACH (Stored, tensor, checkpoint->tensors) {
         if (!ends_with(tensor->name, ".comfy_quant"))
@@ -39,11 +39,10 @@ static json_t *comfy_descriptions(const Checkpoint *checkpoint) {
         const char *subject = text("%s: %s", tensor->shard->file.path, tensor->name);
         if (tensor->size > MAX_MARKER_BYTES)
             fail("%s: larger than the limit of %d bytes", subject, MAX_MARKER_BYTES);
-        char json[MAX_MARKER_BYTES];
+        char *json = allocate(tensor->size + 1);
         read_stored(tensor, json, tensor->size, 0);
-        json_object_set_new(weights,
-                            text("%s.weight", without_suffix(tensor->name, ".comfy_quant")),
-                            parse_object(json, tensor->size, subject));
+        put(weights, text("%s.weight", without_suffix(tensor->name, ".comfy_quant")),
+            parse_object(json, tensor->size, subject));
         tensor->claimed = true;
     }
     return weights;
@@ -54,35 +53,33 @@ _Noreturn static void refuse(const Checkpoint *checkpoint, const char *what) {
          what);
 }
 
-static bool is_128_square(json_t *block) {
-    int rows, cols;
-    return json_unpack(block, "[ii!]", &rows, &cols) == 0 && rows == 128 && cols == 128;
+static bool is_128_square(Json *block) {
+    return length_of(block) == 2 && count_of(item_at(block, 0)) == 128 &&
+           count_of(item_at(block, 1)) == 128;
 }
 
-static bool describes(const json_t *weights, const Scheme *scheme) {
-    const json_t *block = json_object_get(weights, "block_structure");
+static bool describes(const Json *weights, const Scheme *scheme) {
+    const Json *block = value_at(weights, "block_structure");
     return equal(string_at(weights, "type"), "float") &&
-           !json_is_false(json_object_get(weights, "symmetric")) &&
+           !is_boolean(value_at(weights, "symmetric"), false) &&
            count_at(weights, "num_bits") == (scheme_format(scheme).element == MXCVT_E2M1 ? 4 : 8) &&
            equal(string_at(weights, "strategy"), scheme->weights.name) &&
            count_at(weights, "group_size") == scheme->weights.group_size &&
-           (!json_is_array(block) || is_128_square((json_t *)block));
+           (!is_array(block) || is_128_square((Json *)block));
 }
 
-static List declared_schemes(const Checkpoint *checkpoint, const json_t *config) {
-    const char *sparsity = string_at(json_object_get(config, "sparsity_config"), "format");
+static List declared_schemes(const Checkpoint *checkpoint, const Json *config) {
+    const char *sparsity = string_at(value_at(config, "sparsity_config"), "format");
     if (sparsity && !equal(sparsity, "dense"))
         refuse(checkpoint, sparsity);
-    if (json_object_size(json_object_get(config, "transform_config")) > 0)
+    if (length_of(value_at(config, "transform_config")) > 0)
         refuse(checkpoint, "compressed-tensors transforms");
 
     const List known = schemes_of(LAYOUT_COMPRESSED_TENSORS);
     List declared = {0};
-    const char *name;
-    json_t *group;
-    json_object_foreach (json_object_get(config, "config_groups"), name, group) {
-        const json_t *weights = json_object_get(group, "weights");
-        bool readable = !json_is_object(weights);
+    FOR_EACH_MEMBER (group, value_at(config, "config_groups")) {
+        const Json *weights = value_at(group.value, "weights");
+        bool readable = !is_object(weights);
         FOR_EACH (const Scheme, scheme, known) {
             if (describes(weights, scheme) && !find_scheme(&declared, scheme->format))
                 append(&declared, scheme);
@@ -96,9 +93,9 @@ static List declared_schemes(const Checkpoint *checkpoint, const json_t *config)
 
 static Markers any_scheme_of(Layout layout) { return (Markers){layout, schemes_of(layout), NULL}; }
 
-static Markers config_markers(const Checkpoint *checkpoint, const json_t *config) {
+static Markers config_markers(const Checkpoint *checkpoint, const Json *config) {
     const char *method = string_at(config, "quant_method");
-    json_t *block = json_object_get(config, "weight_block_size");
+    Json *block = value_at(config, "weight_block_size");
     if (equal(method, "compressed-tensors"))
         return (Markers){LAYOUT_COMPRESSED_TENSORS, declared_schemes(checkpoint, config), NULL};
     if (equal(method, "mxfp4"))
@@ -107,22 +104,22 @@ static Markers config_markers(const Checkpoint *checkpoint, const json_t *config
         return any_scheme_of(LAYOUT_MODELOPT);
     if (!equal(method, "fp8"))
         refuse(checkpoint, method ? method : "an unnamed method");
-    if (json_is_array(block) && !is_128_square(block))
+    if (is_array(block) && !is_128_square(block))
         refuse(checkpoint, text("FP8 blocks of %s", compact_json(block)));
     return any_scheme_of(LAYOUT_FP8);
 }
 
 Markers read_markers(const Checkpoint *checkpoint) {
-    json_t *described = own_descriptions(checkpoint);
-    if (json_object_size(described) > 0)
+    Json *described = own_descriptions(checkpoint);
+    if (length_of(described) > 0)
         return (Markers){LAYOUT_MXCVT, schemes_of(LAYOUT_MXCVT), described};
     described = comfy_descriptions(checkpoint);
-    if (json_object_size(described) > 0)
+    if (length_of(described) > 0)
         return (Markers){LAYOUT_COMFYUI, schemes_of(LAYOUT_COMFYUI), described};
     if (checkpoint->is_folder && exists(join_path(checkpoint->path, MODELOPT_CONFIG_NAME)))
         return any_scheme_of(LAYOUT_MODELOPT);
-    const json_t *config = model_setting(checkpoint, "quantization_config");
-    if (json_object_size(config) > 0)
+    const Json *config = model_setting(checkpoint, "quantization_config");
+    if (length_of(config) > 0)
         return config_markers(checkpoint, config);
 
     /* No other layout uses this name. */

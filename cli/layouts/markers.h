@@ -10,8 +10,8 @@
 
 typedef struct Markers {
     Layout layout;
-    List schemes;    /* those that its weights may be in */
-    json_t *weights; /* if it describes each: name -> {"format", and perhaps "shape", "dtype"} */
+    List schemes;  /* those that its weights may be in */
+    Json *weights; /* if it describes each: name -> {"format", and perhaps "shape", "dtype"} */
 } Markers;
 
 Markers read_markers(const Checkpoint *checkpoint);

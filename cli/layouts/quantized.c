@@ -104,15 +104,15 @@ static Weight *claim(const Checkpoint *checkpoint, const char *name, const Schem
 
 static void claim_described(Checkpoint *checkpoint, const Markers *markers,
                             const Dtype *model_dtype) {
-    const char *name;
-    json_t *description;
-    json_object_foreach (markers->weights, name, description) {
+    FOR_EACH_MEMBER (described, markers->weights) {
+        const char *name = described.key;
+        const Json *description = described.value;
         const char *format = string_at(description, "format");
         const Scheme *scheme = find_scheme(&markers->schemes, format);
         if (!scheme)
             fail("%s: %s is in the format %s, which this version cannot read", checkpoint->path,
                  name, format ? format : "(none)");
-        const json_t *dims = json_object_get(description, "shape");
+        const Json *dims = value_at(description, "shape");
         const Dtype *dtype = dtype_named(string_at(description, "dtype"));
         const Weight *weight = claim(checkpoint, text("%s", name), scheme,
                                      dims ? parse_shape(dims, checkpoint->path, name) : (Shape){0},
@@ -122,7 +122,7 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers,
                  checkpoint->path, name, format);
         append(&checkpoint->weights, weight);
     }
-    json_decref(markers->weights);
+    release_json(markers->weights);
 }
 
 static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers,

@@ -58,8 +58,8 @@ static char *part_name(const char *module, const Stack *stack, size_t index) {
 }
 
 static size_t size_setting(const Checkpoint *checkpoint, const char *key) {
-    const json_int_t size = json_integer_value(model_setting(checkpoint, key));
-    return size > 0 && size <= INT32_MAX ? (size_t)size : 0;
+    const size_t size = count_of(model_setting(checkpoint, key));
+    return size <= INT32_MAX ? size : 0;
 }
 
 static Shape part_shape(const Checkpoint *checkpoint, const Stack *stack) {

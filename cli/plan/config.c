@@ -24,13 +24,13 @@ static const char *next_tail(const char *name) {
     return strchr(name, '.') ? strchr(name, '.') + 1 : NULL;
 }
 
-static json_t *pattern(const char *tail, const char *rest) {
+static Json *pattern(const char *tail, const char *rest) {
     char *escaped = allocate(2 * strlen(tail) + 1), *end = escaped;
     for (; *tail; *end++ = *tail++) {
         if (*tail != '_' && ispunct((unsigned char)*tail))
             *end++ = '\\';
     }
-    return json_sprintf("re:(.*\\.)?%s%s$", escaped, rest);
+    return new_string(text("re:(.*\\.)?%s%s$", escaped, rest));
 }
 
 static List wide_modules(const Plan *plan) {
@@ -51,41 +51,41 @@ static List wide_modules(const Plan *plan) {
 }
 
 /* Each tail of those modules' names -> whether a quantized module's name ends in it too. */
-static json_t *find_shared_tails(const Plan *plan, const List *modules) {
-    json_t *tails = json_object();
+static Json *find_shared_tails(const Plan *plan, const List *modules) {
+    Json *tails = new_object();
     FOR_EACH (const char, module, *modules) {
         for (const char *tail = module; tail; tail = next_tail(tail))
-            json_object_set(tails, tail, json_false());
+            put(tails, tail, new_boolean(false));
     }
     FOR_EACH (const Step, step, plan->steps) {
         char *module = without_suffix(step->name, ".weight");
         for (const char *tail = module; step->action == ENCODE && tail; tail = next_tail(tail)) {
-            if (json_object_get(tails, tail))
-                json_object_set(tails, tail, json_true());
+            if (value_at(tails, tail))
+                put(tails, tail, new_boolean(true));
         }
         release(module);
     }
     return tails;
 }
 
-static void add_once(json_t *list, json_t *seen, json_t *entry) {
-    if (!json_object_get(seen, json_string_value(entry)))
-        json_array_append(list, entry);
-    json_object_set_new(seen, json_string_value(entry), entry);
+static void add_once(Json *list, Json *seen, Json *entry) {
+    if (!value_at(seen, string_of(entry)))
+        push(list, retain_json(entry));
+    put(seen, string_of(entry), entry);
 }
 
 /* Loaders add, drop and rename prefixes. So each name is followed by a pattern for the shortest
  * tail of it that no quantized module shares. */
-static json_t *ignore_list(const Plan *plan) {
+static Json *ignore_list(const Plan *plan) {
     const List modules = wide_modules(plan);
-    json_t *shared = find_shared_tails(plan, &modules), *list = json_array(), *seen = json_object();
+    Json *shared = find_shared_tails(plan, &modules), *list = new_array(), *seen = new_object();
     FOR_EACH (const char, module, modules) {
         if (strncmp(module, "re:", 3) != 0) /* which would be read as a pattern */
-            json_array_append_new(list, json_string(module));
+            push(list, new_string(module));
     }
     FOR_EACH (const char, module, modules) {
         const char *shortest = NULL;
-        for (const char *tail = module; tail && json_is_false(json_object_get(shared, tail));
+        for (const char *tail = module; tail && is_boolean(value_at(shared, tail), false);
              tail = next_tail(tail))
             shortest = tail;
         if (shortest)
@@ -98,64 +98,68 @@ static json_t *ignore_list(const Plan *plan) {
         if (module)
             add_once(list, seen, pattern(layers ? layers : module, "(\\..*)?"));
     }
-    json_decref(shared);
-    json_decref(seen);
+    release_json(shared);
+    release_json(seen);
     return list;
 }
 
 /* ---- compressed-tensors ---- */
 
-static json_t *arguments(const Scheme *scheme, Strategy strategy, bool dynamic) {
+static Json *arguments(const Scheme *scheme, Strategy strategy, bool dynamic) {
     const mxcvt_format format = scheme_format(scheme);
-    json_t *object = json_pack("{s:i, s:s, s:b, s:b, s:s}", "num_bits",
-                               format.element == MXCVT_E2M1 ? 4 : 8, "type", "float", "symmetric",
-                               true, "dynamic", dynamic, "strategy", strategy.name);
+    Json *object = OBJECT(
+        MEMBER("num_bits", new_count(format.element == MXCVT_E2M1 ? 4 : 8)),
+        MEMBER("type", new_string("float")), MEMBER("symmetric", new_boolean(true)),
+        MEMBER("dynamic", new_boolean(dynamic)), MEMBER("strategy", new_string(strategy.name)));
     if (strategy.group_size)
-        json_object_set_new(object, "group_size", json_integer(strategy.group_size));
+        put(object, "group_size", new_count(strategy.group_size));
     if (equal(strategy.name, "block"))
-        json_object_set_new(object, "block_structure",
-                            json_pack("[ii]", format.block_rows, format.block_cols));
+        put(object, "block_structure",
+            push(push(new_array(), new_count(format.block_rows)), new_count(format.block_cols)));
     if (format.scale == MXCVT_E8M0)
-        json_object_set_new(object, "scale_dtype", json_string("torch.uint8"));
+        put(object, "scale_dtype", new_string("torch.uint8"));
     return object;
 }
 
-static json_t *quantization_config(const Plan *plan) {
+static Json *quantization_config(const Plan *plan) {
     const Scheme *scheme = plan->scheme;
-    json_t *activations = plan->options->dynamic_activations
-                              ? arguments(scheme, scheme->activations, true)
-                              : json_null();
-    json_t *group =
-        json_pack("{s:[s], s:s, s:o, s:o}", "targets", "Linear", "format", scheme->label, "weights",
-                  arguments(scheme, scheme->weights, false), "input_activations", activations);
-    return json_pack("{s:s, s:s, s:s, s:{s:o}, s:o}", "quant_method", "compressed-tensors",
-                     "format", scheme->label, "quantization_status", "compressed", "config_groups",
-                     "group_0", group, "ignore", ignore_list(plan));
+    Json *activations =
+        plan->options->dynamic_activations ? arguments(scheme, scheme->activations, true) : NULL;
+    Json *group = OBJECT(MEMBER("targets", push(new_array(), new_string("Linear"))),
+                         MEMBER("format", new_string(scheme->label)),
+                         MEMBER("weights", arguments(scheme, scheme->weights, false)),
+                         MEMBER("input_activations", activations));
+    return OBJECT(MEMBER("quant_method", new_string("compressed-tensors")),
+                  MEMBER("format", new_string(scheme->label)),
+                  MEMBER("quantization_status", new_string("compressed")),
+                  MEMBER("config_groups", OBJECT(MEMBER("group_0", group))),
+                  MEMBER("ignore", ignore_list(plan)));
 }
 
 char *make_config(const Plan *plan) {
-    json_t *config = json_deep_copy(plan->input->config);
-    json_object_del(config, "quantization_config");
-    json_object_del(json_object_get(config, "text_config"), "quantization_config");
+    Json *config = copy_json(plan->input->config);
+    remove_key(config, "quantization_config");
+    remove_key(value_at(config, "text_config"), "quantization_config");
     if (plan->options->dtype)
         set_config_dtype(config, plan->options->dtype);
     if (plan->scheme && plan->scheme->layout == LAYOUT_COMPRESSED_TENSORS)
-        json_object_set_new(config, "quantization_config", quantization_config(plan));
+        put(config, "quantization_config", quantization_config(plan));
     return pretty_json(config);
 }
 
 char *make_index(const Plan *plan, const List *tensors) {
-    json_t *metadata = json_object(), *weight_map = json_object();
-    json_int_t total = 0;
+    Json *metadata = new_object(), *weight_map = new_object();
+    uint64_t total = 0;
     FOR_EACH (const Stored, tensor, *tensors) {
-        json_object_set_new(weight_map, tensor->name, json_string(tensor->shard->name));
-        total += (json_int_t)tensor->size;
+        put(weight_map, tensor->name, new_string(tensor->shard->name));
+        total += tensor->size;
     }
-    json_object_update(metadata, plan->input->index_metadata);
-    json_object_set_new(metadata, "total_size", json_integer(total));
-    json_t *index = json_pack("{s:o, s:o}", "metadata", metadata, "weight_map", weight_map);
+    FOR_EACH_MEMBER (each, plan->input->index_metadata)
+        put(metadata, each.key, retain_json(each.value));
+    put(metadata, "total_size", new_count(total));
+    Json *index = OBJECT(MEMBER("metadata", metadata), MEMBER("weight_map", weight_map));
     char *json = pretty_json(index);
-    json_decref(index);
+    release_json(index);
     check_json_limits(json, strlen(json), plan->index_name);
     return json;
 }

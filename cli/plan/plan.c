@@ -11,22 +11,22 @@
 
 static Shape matrix(size_t rows, size_t cols) { return (Shape){2, {rows, cols}}; }
 
-static void describe(OutputShard *out, json_t *descriptions, Step *step) {
+static void describe(OutputShard *out, Json *descriptions, Step *step) {
     const Scheme *scheme = step->out.scheme;
     const Weight *weight = step->source;
     if (scheme->layout == LAYOUT_MXCVT) {
-        json_object_set_new(descriptions, step->name,
-                            json_pack("{s:s, s:s, s:o}", "format", scheme->format, "dtype",
-                                      weight->dtype->name, "shape", shape_json(&weight->shape)));
+        put(descriptions, step->name,
+            OBJECT(MEMBER("format", new_string(scheme->format)),
+                   MEMBER("dtype", new_string(weight->dtype->name)),
+                   MEMBER("shape", shape_json(&weight->shape))));
     } else if (scheme->layout == LAYOUT_COMFYUI) {
-        json_t *marker = json_pack("{s:s}", "format", scheme->label);
         /* ComfyUI knows the shape from the model; dequantize does not. */
-        if (step->out.whole.rows != weight->rows || step->out.whole.cols != weight->cols)
-            json_object_set_new(marker, "shape", shape_json(&weight->shape));
-        step->marker_text = json_dumps(marker, 0);
+        const bool padded =
+            step->out.whole.rows != weight->rows || step->out.whole.cols != weight->cols;
+        step->marker_text = text("{\"format\": \"%s\"%s}", scheme->label,
+                                 padded ? text(", \"shape\": %s", shape_text(&weight->shape)) : "");
         step->marker = add_stored(&out->shard, comfy_marker_name(step->name), dtype_of(MXCVT_NONE),
                                   (Shape){1, {strlen(step->marker_text)}});
-        json_decref(marker);
     }
 }
 
@@ -80,15 +80,14 @@ static void add_tensors(const Plan *plan, Shard *shard, Step *step) {
 /* ---- Shards ---- */
 
 /* The source's, but for what described its quantization. */
-static json_t *kept_metadata(const Shard *source) {
-    json_t *metadata = json_object(), *value;
-    const char *key;
-    json_object_foreach (source->metadata, key, value) {
-        if (json_is_string(value) && !equal(key, OWN_METADATA_KEY) &&
-            !equal(key, COMFY_METADATA_KEY))
-            json_object_set(metadata, key, value);
+static Json *kept_metadata(const Shard *source) {
+    Json *metadata = new_object();
+    FOR_EACH_MEMBER (each, source->metadata) {
+        if (string_of(each.value) && !equal(each.key, OWN_METADATA_KEY) &&
+            !equal(each.key, COMFY_METADATA_KEY))
+            put(metadata, each.key, retain_json(each.value));
     }
-    json_object_set_new(metadata, "format", json_string("pt"));
+    put(metadata, "format", new_string("pt"));
     return metadata;
 }
 
@@ -105,21 +104,21 @@ static int by_source(const void *a, const void *b) {
 }
 
 static void fill_shard(const Plan *plan, OutputShard *out) {
-    json_t *descriptions = json_object();
+    Json *descriptions = new_object();
     FOR_EACH (Step, step, out->steps) {
         add_tensors(plan, &out->shard, step);
         if (step->action == ENCODE)
             describe(out, descriptions, step);
     }
-    if (json_object_size(descriptions) > 0) {
-        json_t *own =
-            json_pack("{s:i, s:O}", "version", MXCVT_LAYOUT_VERSION, "tensors", descriptions);
+    if (length_of(descriptions) > 0) {
+        Json *own = OBJECT(MEMBER("version", new_count(MXCVT_LAYOUT_VERSION)),
+                           MEMBER("tensors", retain_json(descriptions)));
         char *json = compact_json(own);
-        json_object_set_new(out->shard.metadata, OWN_METADATA_KEY, json_string(json));
+        put(out->shard.metadata, OWN_METADATA_KEY, new_string(json));
         release(json);
-        json_decref(own);
+        release_json(own);
     }
-    json_decref(descriptions);
+    release_json(descriptions);
     out->header = lay_out_shard(&out->shard);
 }
 

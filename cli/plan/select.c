@@ -119,7 +119,7 @@ static const char *find_reason(const Plan *plan, const Weight *weight, const cha
     if (!rule)
         return reason;
     const bool tied =
-        rule->reason == head && json_is_true(model_setting(plan->input, "tie_word_embeddings"));
+        rule->reason == head && is_boolean(model_setting(plan->input, "tie_word_embeddings"), true);
     if (included && (plan->scheme->layout != LAYOUT_COMPRESSED_TENSORS || (rule->linear && !tied)))
         return NULL;
     return tied ? "a tied output head" : rule->reason;

@@ -71,7 +71,7 @@ void choose_target(Plan *plan) {
                                : "needs the compressed-tensors layout");
 
     const char *types[] = {model_type(plan->input),
-                           json_string_value(model_setting(plan->input, "model_type"))};
+                           string_of(model_setting(plan->input, "model_type"))};
     for (size_t i = 0; for_engines && i < COUNT_OF(types); i++) {
         if (types[i] && matches_any(types[i], conv1d_models))
             fail("%s: a %s model has Conv1D layers, which compressed-tensors cannot load; use "

@@ -24,6 +24,10 @@ char *text(const char *format, ...) {
 
 bool equal(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 
+bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
 bool ends_with(const char *string, const char *suffix) {
     const size_t length = strlen(string), tail = strlen(suffix);
     return length >= tail && equal(string + length - tail, suffix);

@@ -24,6 +24,7 @@ char *text_from(const char *format, va_list arguments);
 
 /* NULL equals nothing. */
 bool equal(const char *a, const char *b);
+bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 /* A new string, without the suffix if it has it. */
 char *without_suffix(const char *string, const char *suffix);

@@ -1,113 +1,229 @@
 #include "json.h"
 
-#include <stdio.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 
-#include "file.h"
 #include "message.h"
 
-/* The index after the string that opens at i, or after the character there. */
+static void need_memory(bool had) {
+    if (!had)
+        stop(EXIT_FAILURE, "out of memory");
+}
+
+static Json *made(Json *value) {
+    need_memory(value);
+    return value;
+}
+
+/* ---- Text ---- */
+
+/* The index after the string or the number that starts at i, or after the character there. */
 static size_t step_over(const char *json, size_t size, size_t i) {
-    if (json[i++] != '"')
-        return i;
-    while (i < size && json[i] != '"')
+    if (json[i] != '"')
+        return i + MAX(strspn(json + i, "+-.0123456789eE"), 1);
+    for (i++; i < size && json[i] != '"';)
         i += json[i] == '\\' ? 2 : 1;
     return MIN(i + 1, size);
 }
 
-void check_json_limits(const char *json, size_t size, const char *subject) {
+/* json-c would clamp it. */
+static bool is_huge_integer(const char *start, const char *end) {
+    char *digits_end;
+    errno = 0;
+    if (*start == '-')
+        (void)strtoll(start, &digits_end, 10);
+    else
+        (void)strtoull(start, &digits_end, 10);
+    return errno == ERANGE && digits_end == end;
+}
+
+/* json-c would end the key there. */
+static bool is_key_with_nul(const char *start, const char *end) {
+    if (*start != '"' || end[strspn(end, " \t\r\n")] != ':')
+        return false;
+    while (start < end && strncmp(start, "\\u0000", strlen("\\u0000")) != 0)
+        start += *start == '\\' ? 2 : 1;
+    return start < end;
+}
+
+/* Returns how many members the outer object has. */
+static size_t survey(const char *json, size_t size, const char *subject) {
     if (size > MAX_JSON_BYTES)
         fail("%s: larger than the limit of %d bytes", subject, MAX_JSON_BYTES);
     long values = 0, depth = 0;
-    for (size_t i = 0; i < size; i = step_over(json, size, i)) {
+    size_t members = 0;
+    for (size_t i = 0, end; i < size; i = end) {
+        end = step_over(json, size, i);
         const bool opens = json[i] == '[' || json[i] == '{';
         values += opens || json[i] == ',';
         depth += opens - (json[i] == ']' || json[i] == '}');
+        members += depth == 1 && json[i] == ':';
         if (values > MAX_JSON_VALUES)
             fail("%s: more than the limit of %d JSON values", subject, MAX_JSON_VALUES);
         if (depth > MAX_JSON_DEPTH)
             fail("%s: nested deeper than the limit of %d levels", subject, MAX_JSON_DEPTH);
+        if (end - i > 1 && is_huge_integer(json + i, json + end))
+            fail("%s: the integer %.*s is past the limit of 64 bits; write a smaller one", subject,
+                 (int)MIN(end - i, 40), json + i);
+        if (is_key_with_nul(json + i, json + end))
+            fail("%s: a key holds \\u0000, which no name may", subject);
     }
+    return members;
 }
 
-json_t *parse_object(const char *json, size_t size, const char *subject) {
-    check_json_limits(json, size, subject);
-    json_error_t error;
-    json_t *value = json_loadb(json, size, JSON_REJECT_DUPLICATES, &error);
-    if (!value)
-        fail("%s: not valid UTF-8 JSON: line %d: %s", subject, error.line, error.text);
-    if (!json_is_object(value))
+void check_json_limits(const char *json, size_t size, const char *subject) {
+    survey(json, size, subject);
+}
+
+static Json *parse(const char *json, size_t size, const char *subject) {
+    struct json_tokener *parser = json_tokener_new_ex(MAX_JSON_DEPTH + 1);
+    need_memory(parser);
+    json_tokener_set_flags(parser, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    Json *value = json_tokener_parse_ex(parser, json, (int)size + 1);
+    const enum json_tokener_error error = json_tokener_get_error(parser);
+    const size_t end = MIN(json_tokener_get_parse_end(parser), size);
+    json_tokener_free(parser);
+    if (error != json_tokener_success) {
+        size_t line = 1;
+        for (size_t i = 0; i < end; i++)
+            line += json[i] == '\n';
+        fail("%s: not valid UTF-8 JSON: line %zu: %s", subject, line,
+             json_tokener_error_desc(error));
+    }
+    if (!is_object(value))
         fail("%s: not a JSON object", subject);
     return value;
 }
 
-/* Python's three words that are not JSON, and the strings that stand in for them meanwhile. */
-enum { BARE, QUOTED };
-static const char *const python_words[][2] = {
-    {"Infinity", "\"\\u0001+\""}, {"-Infinity", "\"\\u0001-\""}, {"NaN", "\"\\u0001n\""}};
-
-/* Writes to `out`, if it is not NULL, and returns the size. */
-static size_t swap_words(char *out, const char *json, size_t size, int from) {
-    size_t written = 0;
-    for (size_t i = 0, end; i < size; i = end) {
-        end = step_over(json, size, i);
-        const char *piece = json + i;
-        size_t length = end - i;
-        for (size_t w = 0; w < COUNT_OF(python_words); w++) {
-            const char *word = python_words[w][from];
-            if (json[i] == *word && strncmp(json + i, word, strlen(word)) == 0) {
-                end = i + strlen(word);
-                piece = python_words[w][!from];
-                length = strlen(piece);
-            }
-        }
-        if (out)
-            memcpy(out + written, piece, length);
-        written += length;
-    }
-    return written;
-}
-
-static char *with_words_swapped(char *json, size_t *size, int from) {
-    char *swapped = allocate(swap_words(NULL, json, *size, from) + 1);
-    *size = swap_words(swapped, json, *size, from);
-    release(json);
-    return swapped;
-}
-
-json_t *load_object(const char *path) {
-    size_t size;
-    char *json = read_whole(path, MAX_JSON_BYTES, &size);
-    if (strncmp(json, "\xef\xbb\xbf", 3) == 0) /* an editor's byte order mark */
-        memset(json, ' ', 3);
-    json = with_words_swapped(json, &size, BARE);
-    json_t *object = parse_object(json, size, path);
-    release(json);
+Json *parse_object(const char *json, size_t size, const char *subject) {
+    const size_t members = survey(json, size, subject);
+    Json *object = parse(json, size, subject);
+    if (length_of(object) != members)
+        fail("%s: holds a duplicate key; the file is damaged", subject);
     return object;
 }
 
-static bool reads_as(const char *json, const json_t *value) {
-    json_t *again = json_loads(json, 0, NULL);
-    const bool same = json_equal(value, again);
-    json_decref(again);
-    return same;
+Json *parse_edited_object(const char *json, size_t size, const char *subject) {
+    const size_t byte_order_mark = starts_with(json, "\xef\xbb\xbf") ? 3 : 0;
+    survey(json, size, subject);
+    return parse(json + byte_order_mark, size - byte_order_mark, subject);
 }
 
-/* With fewer digits if they keep every number: 1e-5, not 1.0000000000000001e-5. */
-char *pretty_json(const json_t *value) {
-    char *exact = json_dumps(value, JSON_INDENT(2)),
-         *brief = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    const bool enough = equal(brief, exact) || reads_as(brief, value);
-    release(enough ? exact : brief);
-    char *json = enough ? brief : exact;
-    json = with_words_swapped(json, &(size_t){strlen(json)}, QUOTED);
-    char *line = text("%s\n", json);
-    release(json);
-    return line;
+static const char *spelled(const Json *value, int flags) {
+    const char *json =
+        json_object_to_json_string_ext((Json *)value, flags | JSON_C_TO_STRING_NOSLASHESCAPE);
+    need_memory(json);
+    return json;
 }
 
-char *compact_json(const json_t *value) { return json_dumps(value, JSON_COMPACT); }
+char *compact_json(const Json *value) { return text("%s", spelled(value, JSON_C_TO_STRING_PLAIN)); }
 
-void print_json(const json_t *value) {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    putchar('\n');
+char *pretty_json(const Json *value) {
+    return text("%s\n", spelled(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED));
+}
+
+/* With the characters escaped that JSON allows but a terminal would obey. */
+void print_json(const Json *value) {
+    for (const char *c = pretty_json(value); *c;) {
+        const size_t length = *c == '\n' ? 0 : control_length(c);
+        if (length == 0) {
+            putchar(*c++);
+            continue;
+        }
+        unsigned code = (unsigned char)*c++ & (length == 1 ? 0x7f : 0x1f);
+        for (size_t i = 1; i < length; i++)
+            code = code << 6 | ((unsigned char)*c++ & 0x3f);
+        printf("\\u%04x", code);
+    }
+}
+
+/* ---- Reading ---- */
+
+bool is_count(const Json *value) {
+    return json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0;
+}
+
+bool is_boolean(const Json *value, bool which) {
+    return json_object_is_type(value, json_type_boolean) && json_object_get_boolean(value) == which;
+}
+
+size_t length_of(const Json *object_or_array) {
+    if (is_array(object_or_array))
+        return json_object_array_length(object_or_array);
+    return is_object(object_or_array) ? (size_t)json_object_object_length(object_or_array) : 0;
+}
+
+Json *item_at(const Json *array, size_t index) {
+    return is_array(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
+Json *value_at(const Json *object, const char *key) { return json_object_object_get(object, key); }
+
+bool has_key(const Json *object, const char *key) {
+    return json_object_object_get_ex(object, key, NULL);
+}
+
+const char *string_of(const Json *value) {
+    return json_object_is_type(value, json_type_string) ? json_object_get_string((Json *)value)
+                                                        : NULL;
+}
+
+size_t count_of(const Json *value) {
+    return is_count(value) ? (size_t)json_object_get_int64(value) : 0;
+}
+
+Member member_from(struct lh_entry *entry) {
+    return entry ? (Member){lh_entry_k(entry), lh_entry_v(entry), entry->next} : (Member){0};
+}
+
+/* ---- Making ---- */
+
+Json *new_string(const char *string) {
+    return string ? made(json_object_new_string(string)) : NULL;
+}
+Json *new_count(uint64_t count) { return made(json_object_new_uint64(count)); }
+Json *new_boolean(bool truth) { return made(json_object_new_boolean(truth)); }
+Json *new_array(void) { return made(json_object_new_array_ext(2)); }
+Json *new_object(void) { return made(json_object_new_object()); }
+
+Json *new_real(double real) {
+    char digits[32];
+    snprintf(digits, sizeof digits, real == trunc(real) && fabs(real) < 1e9 ? "%.1f" : "%.9g",
+             real);
+    return isfinite(real) ? made(json_object_new_double_s(real, digits)) : NULL;
+}
+
+Json *object_of(const Member *members, size_t count) {
+    Json *object = new_object();
+    for (size_t i = 0; i < count; i++)
+        put(object, members[i].key, members[i].value);
+    return object;
+}
+
+Json *copy_json(const Json *value) {
+    Json *copy = NULL;
+    json_object_deep_copy((Json *)value, &copy, NULL);
+    return made(copy);
+}
+
+Json *put(Json *object, const char *key, Json *value) {
+    need_memory(json_object_object_add(object, key, value) == 0);
+    return object;
+}
+
+Json *push(Json *array, Json *value) {
+    need_memory(json_object_array_add(array, value) == 0);
+    return array;
+}
+
+void remove_key(Json *object, const char *key) {
+    if (is_object(object))
+        json_object_object_del(object, key);
+}
+
+Json *object_at(Json *object, const char *key) {
+    if (!value_at(object, key))
+        put(object, key, new_object());
+    return value_at(object, key);
 }

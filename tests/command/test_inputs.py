@@ -113,6 +113,8 @@ def test_other_files(content, message):
         (b'{"w": {}, "w": {}}', 0, "duplicate"),
         (b'{"\xff": {}}', 0, "UTF-8"),
         (b"[]", 0, "not a JSON object"),
+        (b"{} x", 0, "not valid"),
+        ({"w\0x": entry("F32", [], 0, 4)}, 4, r"a key holds \\u0000"),
         ({"__metadata__": {"mxcvt": '{"version": 2}'}}, 0, "newer mxcvt"),
         (
             {"a.weight": entry("F8_E4M3", [1, 4], 0, 4), "a.weight_scale": entry("F32", [], 4, 8)},
@@ -153,6 +155,8 @@ def test_limits_are_quick(make, message):
             "cannot tell",
         ),
         ({"quantization_config": {"quant_method": "gptq"}}, {}, "gptq"),
+        ({"max_length": 2**64}, {}, "18446744073709551616 is past the limit of 64 bits"),
+        ({"max_length": -(2**63) - 1}, {}, "past the limit of 64 bits"),
         (
             {"quantization_config": {"quant_method": "fp8", "weight_block_size": [64, 64]}},
             {},
@@ -296,7 +300,7 @@ def test_many_tensors():
 
 
 def test_metadata_is_kept():
-    save_file({"w": weights(2, 32)}, IN, {"licence": "MIT"})
+    save_file({"w": weights(2, 32)}, IN, {"licence": "MIT\0"})
     run("quantize", IN, "out", "--format", "mxfp4")
-    assert read_raw(Path("out"))[0]["__metadata__"]["licence"] == "MIT"
+    assert read_raw(Path("out"))[0]["__metadata__"]["licence"] == "MIT\0"
     assert load(Path("out")).keys() == {"w", "w.mxcvt_scales"}

@@ -119,13 +119,22 @@ def test_the_config_keeps_its_values():
         "z": 1e-5,
         "a": [0.1 + 0.2, math.inf, -math.inf, 10000.0],
         "NaN": 'Infinity é " NaN',
-        "n": 2**62,
+        "n": [2**64 - 1, -(2**63)],
+        "\x01+": ["\x01n", "a\0b", None, {}],
     }
     save_folder(Path("in"), {"a.weight": weights(2, 32)})
     Path("in/config.json").write_text("\ufeff" + json.dumps(config, indent=1), newline="\r\n")
     run("quantize", "in", "out", "--format", "mxfp8")
     written = read_json(Path("out/config.json"))
     assert list(written.items())[:-1] == list(config.items())
+
+
+def test_a_config_as_people_edit_it():
+    small_model(Path("in"))
+    Path("in/config.json").write_text('{"rope": null, "eps": 1e-05, "x": NaN, "rope": {"a": 1}}')
+    run("quantize", "in", "out", "--format", "mxfp8")
+    assert read_json(Path("out/config.json"))["rope"] == {"a": 1}
+    assert '"eps": 1e-05,\n  "x": NaN,' in Path("out/config.json").read_text()
 
 
 def test_compare():

@@ -18,10 +18,11 @@ static const char *const names[] = {CONFIG_NAME, DEFAULT_SHARD_NAME INDEX_SUFFIX
 static char folder[] = "fuzz-checkpoint.XXXXXX";
 static Buffers buffers;
 
-/* ---- In place of the command's ways to allocate and to stop, which last until it exits ---- */
+/* ---- In place of the command's exit, which is what frees its memory ---- */
 
 static jmp_buf refused;
-static void *allocations[MAX_ALLOCATIONS];
+static _Thread_local bool tracking;
+static const volatile void *allocations[MAX_ALLOCATIONS];
 static size_t allocated;
 
 void stop(int status, const char *message) {
@@ -29,37 +30,35 @@ void stop(int status, const char *message) {
     longjmp(refused, 1);
 }
 
-void *allocate(size_t size) {
-    if (allocated == MAX_ALLOCATIONS)
-        longjmp(refused, 1);
-    void *memory = allocations[allocated++] = calloc(1, size ? size : 1);
-    if (!memory)
-        abort();
-    return memory;
+static void remember(const volatile void *memory, size_t size) {
+    (void)size;
+    if (tracking && allocated < MAX_ALLOCATIONS)
+        allocations[allocated++] = memory;
 }
 
-/* Recent memory is really freed, so that using it again is caught. */
-void release(void *memory) {
-    for (size_t age = 1; memory && age <= MIN(allocated, 200); age++) {
-        if (allocations[allocated - age] == memory) {
-            free(memory);
-            allocations[allocated - age] = NULL;
+static void forget(const volatile void *memory) {
+    for (size_t i = allocated; tracking && i-- > 0;) {
+        if (allocations[i] == memory) {
+            allocations[i] = allocations[--allocated];
             return;
         }
     }
 }
 
+/* From the sanitizers' allocator_interface.h, which GCC lacks. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
+                                              void (*)(const volatile void *));
+
 /* ---- The folder ---- */
 
 /* Sized by the header, as a fuzzer would seldom manage by itself. */
 static size_t data_size(const char *header) {
-    json_t *tensors = json_loads(header, 0, NULL), *entry;
-    const char *name;
-    json_int_t size = 0;
-    json_object_foreach (tensors, name, entry)
-        size = MAX(size,
-                   json_integer_value(json_array_get(json_object_get(entry, "data_offsets"), 1)));
-    return (size_t)MIN(size, MAX_DATA);
+    const Json *tensors = json_tokener_parse(header);
+    size_t size = 0;
+    FOR_EACH_MEMBER (entry, tensors)
+        size = MAX(size, count_of(item_at(value_at(entry.value, "data_offsets"), 1)));
+    return MIN(size, MAX_DATA);
 }
 
 static void write_file(const char *name, const char *json, const char *data, size_t size) {
@@ -115,18 +114,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static float memory[4][MAX_PIECE];
     if (!buffers.values) {
         buffers = (Buffers){memory[0], NULL, memory[1], memory[2], memory[3]};
-        json_set_alloc_funcs(allocate, release);
+        __sanitizer_install_malloc_and_free_hooks(remember, forget);
         if (!mkdtemp(folder) || atexit(remove_folder) != 0)
             abort();
     }
     const int first_descriptor = open(folder, O_RDONLY);
+    tracking = true;
     if (size > 0 && setjmp(refused) == 0) {
         write_folder(data + 1, size - 1);
         convert(data[0]);
     }
+    tracking = false;
     for (int i = 0; i < MAX_DESCRIPTORS; i++)
         close(first_descriptor + i);
     while (allocated > 0)
-        free(allocations[--allocated]);
+        free((void *)allocations[--allocated]);
     return 0;
 }
