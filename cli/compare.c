@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "commands.h"
+#include "layouts/checkpoint.h"
 #include "models/experts.h"
 #include "support/message.h"
 #include "support/progress.h"
@@ -75,9 +76,13 @@ static void compare_piece(void *subject, size_t piece, Buffers *buffers) {
 static List comparable_weights(const Checkpoint *checkpoint, const Checkpoint *other) {
     List weights = {0};
     FOR_EACH (const Weight, weight, checkpoint->weights) {
-        const bool lone_stack =
-            experts_module(weight) && !find_named(&other->weights, weight->name, "");
-        if (!lone_stack || !split_stack(checkpoint, weight, &weights))
+        const Stack *stack = find_named(&other->weights, weight->name, "")
+                                 ? NULL
+                                 : describe_stack(&checkpoint->model, &checkpoint->weights, weight);
+        const List parts = stack && weights.count < MAX_TENSORS ? split_stack(stack) : (List){0};
+        FOR_EACH (const Weight, part, parts)
+            append(&weights, part);
+        if (parts.count == 0)
             append(&weights, weight);
     }
     sort_by_name(&weights);
@@ -177,7 +182,8 @@ void run_compare(const Options *options) {
     Json *left_out = new_object();
     List pairs = make_pairs(a, b, left_out);
     if (pairs.count == 0)
-        fail("%s and %s share no float tensor of the same name and shape", a->path, b->path);
+        fail("%s and %s share no float tensor of the same name and shape", a->files.path,
+             b->files.path);
 
     double bytes = 0;
     FOR_EACH (const Pair, pair, pairs)

@@ -54,18 +54,18 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
                                  MEMBER("format", new_string(storage_name(weight))),
                                  MEMBER("shape", shape_json(&weight->shape)),
                                  MEMBER("bytes", new_count(encoded_size(weight->encoded)))));
-        print_json(OBJECT(MEMBER("layout", new_string(layout_name(checkpoint->layout))),
-                          MEMBER("model_type", new_string(model_type(checkpoint))),
-                          MEMBER("shards", new_count(checkpoint->shards.count)),
-                          MEMBER("bytes", new_count(checkpoint_size(checkpoint))),
+        print_json(OBJECT(MEMBER("layout", new_string(checkpoint->layout->name)),
+                          MEMBER("model_type", new_string(checkpoint->model.type)),
+                          MEMBER("shards", new_count(checkpoint->files.shards.count)),
+                          MEMBER("bytes", new_count(files_size(&checkpoint->files))),
                           MEMBER("formats", formats), MEMBER("tensors", tensors)));
         return;
     }
-    say("layout  %s", layout_name(checkpoint->layout));
-    if (model_type(checkpoint))
-        say("model   %s", model_type(checkpoint));
-    say("size    %s in %zu shard%s", in_bytes((double)checkpoint_size(checkpoint)).text,
-        checkpoint->shards.count, checkpoint->shards.count == 1 ? "" : "s");
+    say("layout  %s", checkpoint->layout->name);
+    if (checkpoint->model.type)
+        say("model   %s", checkpoint->model.type);
+    say("size    %s in %zu shard%s", in_bytes((double)files_size(&checkpoint->files)).text,
+        checkpoint->files.shards.count, checkpoint->files.shards.count == 1 ? "" : "s");
     say("%-12s %8s %15s %9s %6s", "format", "tensors", "parameters", "size", "bits");
     FOR_EACH_MEMBER (totals, formats) {
         const size_t parameters = count_at(totals.value, "parameters");

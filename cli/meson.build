@@ -10,15 +10,18 @@ cli_deps = [json, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
 cli_parts = static_library(
   'cli_parts',
-  'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c',
-  'containers/safetensors.c', 'containers/shape.c',
-  'layouts/checkpoint.c', 'layouts/layouts.c', 'layouts/markers.c', 'layouts/quantized.c',
-  'models/experts.c',
-  'plan/config.c', 'plan/plan.c', 'plan/select.c', 'plan/target.c',
+  'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c', 'report.c',
+  'containers/folder.c', 'containers/safetensors.c', 'containers/shape.c', 'containers/shard.c',
+  'layouts/checkpoint.c', 'layouts/comfyui.c', 'layouts/compressed_tensors.c', 'layouts/engines.c',
+  'layouts/fp8.c', 'layouts/gpt_oss.c', 'layouts/layout.c', 'layouts/layouts.c',
+  'layouts/modelopt.c', 'layouts/own.c', 'layouts/plain.c', 'layouts/targets.c',
+  'layouts/unclaimed.c',
+  'models/experts.c', 'models/families.c', 'models/kin.c', 'models/model.c', 'models/names.c',
+  'plan/plan.c', 'plan/select.c', 'plan/sets.c', 'plan/shards.c', 'plan/target.c',
   'run/destination.c', 'run/output.c', 'run/side_files.c', 'run/staging.c', 'run/steps.c',
   'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/memory.c',
   'support/message.c', 'support/progress.c', 'support/terminal.c',
-  'weights/encoded.c', 'weights/weight.c',
+  'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c', 'weights/weight.c',
   dependencies: cli_deps,
 )
 command = executable(

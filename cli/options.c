@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "layouts/layouts.h"
 #include "support/crew.h"
 #include "support/message.h"
 
@@ -45,17 +46,14 @@ typedef const char *Names(size_t index);
 static const char *command_name(size_t i) {
     return i < COUNT_OF(commands) ? commands[i].name : NULL;
 }
-static const char *writable_layout(size_t i) {
-    return i < LAYOUT_MXCVT ? layout_name((Layout)(i + 1)) : NULL;
+static const char *layout_name(size_t i) {
+    return writable_layout(i) ? writable_layout(i)->name : NULL;
 }
 static const char *wide_type(size_t i) {
     return i < MXCVT_BF16 ? mxcvt_type_name((mxcvt_type)(i + 1)) : NULL;
 }
-static const char *activations(size_t i) { return (const char *[]){"none", "dynamic", NULL}[i]; }
-
-const char *scale_rule_name(size_t rule) {
-    return (const char *[]){
-        "default", "floor", "ceil", "rceil", "even", "amax", "search", NULL}[rule];
+static const char *activations(size_t i) {
+    return (const char *[]){"auto", "none", "dynamic", NULL}[i];
 }
 
 static char *listed(Names *names) {
@@ -84,11 +82,11 @@ static size_t parse_threads(const char *value) {
 static void set_option(Options *o, int flag, const char *value) {
     switch (flag) {
     case 'f': o->format = mxcvt_format_name(choose("--format", value, mxcvt_format_name)); break;
-    case 'l': o->layout = (Layout)(choose("--layout", value, writable_layout) + 1); break;
+    case 'l': o->layout = writable_layout(choose("--layout", value, layout_name)); break;
     case 'r':
         o->scale_rule = (mxcvt_scale_rule)choose("--scale-rule", value, scale_rule_name);
         break;
-    case 'a': o->dynamic_activations = choose("--activations", value, activations); break;
+    case 'a': o->activations = (Activations)choose("--activations", value, activations); break;
     case 's': append(&o->skip, value); break;
     case 'o': append(&o->only, value); break;
     case 'i': append(&o->include, value); break;

@@ -7,13 +7,18 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export ASAN_OPTIONS=detect_leaks=0
 
+opens() { # NAME
+    "$mxcvt" dequantize "$frozen/stored/$1" "$scratch/$1.wide.safetensors" --threads 3
+    (cd "$scratch" && grep " $1.wide.safetensors\$" "$frozen/stored/decoded.sha256" | sha256sum --check --strict)
+}
+
 check() { # NAME, then the flags that made it
     name=$1
     shift
-    "$mxcvt" dequantize "$frozen/stored/$name" "$scratch/$name.wide.safetensors" --threads 3
-    (cd "$scratch" && grep " $name.wide.safetensors\$" "$frozen/stored/decoded.sha256" | sha256sum --check --strict)
+    opens "$name"
     "$mxcvt" quantize "$frozen/stored/original" "$scratch/$name" --threads 3 "$@"
-    diff -r "$frozen/stored/$name" "$scratch/$name"
+    # The config's patterns follow the engines, and are tested against those.
+    diff -r -x config.json "$frozen/stored/$name" "$scratch/$name"
     echo "[       OK ] $name"
 }
 
@@ -22,3 +27,9 @@ check comfyui.safetensors --format nvfp4 --scale-rule amax --layout comfyui
 check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil --layout mxcvt
 check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
 check mxcvt-fp8_block.safetensors --format fp8_block --layout mxcvt
+
+# Stacks of experts that were split without a record.
+for name in split-gpt-oss split-llama4; do
+    opens $name
+    echo "[       OK ] $name"
+done

@@ -77,15 +77,14 @@ static void check_coverage(Shard *shard) {
                  tensor->name);
         shard->data_size += tensor->size;
     }
-    const uint64_t wanted = shard->data_start + shard->data_size,
-                   found = (uint64_t)shard->file.status.st_size;
+    const uint64_t wanted = shard_size(shard), found = (uint64_t)shard->file.status.st_size;
     if (found != wanted)
         fail("%s: %s: %" PRIu64 " bytes where its header says %" PRIu64
              "; download or copy it again",
              path, found < wanted ? "truncated" : "too long", found, wanted);
 }
 
-Shard *read_shard(const char *path) {
+Shard *read_safetensors(const char *path) {
     Shard *shard = NEW(Shard, .name = last_name_of(path), .file = open_file(path));
     const size_t size = read_header_size(&shard->file);
     shard->data_start = LENGTH_BYTES + size;
@@ -107,13 +106,6 @@ Shard *read_shard(const char *path) {
 
 /* ---- Writing ---- */
 
-Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape shape) {
-    Stored *tensor = NEW(Stored, .name = name, .dtype = dtype, .shape = shape, .shard = shard,
-                         .size = shape_elements(&shape) * dtype->bits / 8);
-    append(&shard->tensors, tensor);
-    return tensor;
-}
-
 /* One member of the header at a time: a tree of them all would take a kilobyte for each. */
 static char *member_text(const char *name, Json *value) {
     Json *object = OBJECT(MEMBER(name, value));
@@ -133,7 +125,7 @@ static char *place(Shard *shard, Stored *tensor) {
                                             MEMBER("data_offsets", offsets)));
 }
 
-char *lay_out_shard(Shard *shard) {
+char *lay_out_safetensors(Shard *shard) {
     List members = {0};
     append(&members, member_text("__metadata__", retain_json(shard->metadata)));
     /* Wider types first, so that every tensor is aligned. */

@@ -1,181 +1,94 @@
 #include "checkpoint.h"
 
-#include <stdlib.h>
-
-#include "quantized.h"
+#include "layouts.h"
+#include "models/experts.h"
 #include "support/message.h"
+#include "unclaimed.h"
+#include "weights/tensors.h"
 
-/* ---- Files ---- */
-
-static Json *load_object(const char *path) {
-    size_t size;
-    char *json = read_whole(path, MAX_JSON_BYTES, &size);
-    Json *object = parse_edited_object(json, size, path);
-    release(json);
-    return object;
-}
-
-static void add_shard(Checkpoint *checkpoint, const char *path) {
-    Shard *shard = read_shard(path);
-    shard->number = checkpoint->shards.count;
-    append(&checkpoint->shards, shard);
-    FOR_EACH (Stored, tensor, shard->tensors)
-        append(&checkpoint->tensors, tensor);
-    if (checkpoint->tensors.count > MAX_TENSORS)
-        fail("%s: more than the limit of %d tensors", checkpoint->path, MAX_TENSORS);
-}
-
-static void sort_tensors(Checkpoint *checkpoint) {
-    const char *twice = sort_by_name(&checkpoint->tensors);
-    if (twice)
-        fail("%s: two shards hold %s; download the model again", checkpoint->path, twice);
-}
-
-static List shard_names(const char *path, Json *weight_map) {
-    if (length_of(weight_map) == 0)
-        fail("%s: has no weight_map; download it again", path);
-    if (length_of(weight_map) > MAX_TENSORS)
-        fail("%s: more than the limit of %d tensors", path, MAX_TENSORS);
-    Json *seen = new_object();
-    List names = {0};
-    FOR_EACH_MEMBER (place, weight_map) {
-        const char *name = string_of(place.value);
-        if (!name || strchr(name, '/') || !ends_with(name, ".safetensors"))
-            fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
-                 place.key, name ? name : "a non-string");
-        if (!has_key(seen, name))
-            append(&names, NEW(const char *, name));
-        put(seen, name, NULL);
+static Markers find_layout(Checkpoint *checkpoint) {
+    for (const Layout *const *layout = layouts;; layout++) {
+        Markers markers = {.schemes = (*layout)->schemes()};
+        checkpoint->layout = *layout;
+        if ((*layout)->probe(&checkpoint->files, &markers))
+            return markers;
     }
-    release_json(seen);
-    sort_by_name(&names);
-    return names;
 }
 
-static void read_indexed(Checkpoint *checkpoint, const char *index_name) {
-    const char *path = join_path(checkpoint->path, index_name);
-    Json *index = load_object(path), *weight_map = value_at(index, "weight_map");
-    const List names = shard_names(path, weight_map);
-    FOR_EACH (const char *, name, names) {
-        const char *shard = join_path(checkpoint->path, *name);
-        if (!exists(shard))
-            fail("%s: missing, though the index lists it; download it", shard);
-        add_shard(checkpoint, shard);
+static void claim_described(Checkpoint *checkpoint, const Markers *markers,
+                            const Dtype *model_dtype) {
+    const Files *files = &checkpoint->files;
+    FOR_EACH_MEMBER (described, markers->weights) {
+        const char *name = text("%s", described.key),
+                   *format = string_at(described.value, "format");
+        const Scheme *scheme = find_scheme(&markers->schemes, format);
+        if (!scheme)
+            fail("%s: %s is in the format %s, which this version cannot read", files->path, name,
+                 format ? format : "(none)");
+        const Json *dims = value_at(described.value, "shape");
+        const Dtype *dtype = dtype_named(string_at(described.value, "dtype"));
+        const Weight *weight = claim_tensors(
+            &files->tensors, name, scheme, dims ? parse_shape(dims, files->path, name) : (Shape){0},
+            dtype && is_wide(dtype->type) ? dtype : model_dtype);
+        if (!weight)
+            fail("%s: the tensors of %s are missing or do not fit %s; the checkpoint is damaged",
+                 files->path, name, format);
+        append(&checkpoint->weights, weight);
     }
-    sort_tensors(checkpoint);
-
-    FOR_EACH_MEMBER (place, weight_map) {
-        if (!find_named(&checkpoint->tensors, place.key, ""))
-            fail("%s: lists %s, which %s lacks; download the model again", path, place.key,
-                 string_of(place.value));
-    }
-    checkpoint->index_name = index_name;
-    checkpoint->index_metadata = retain_json(value_at(index, "metadata"));
-    release_json(index);
+    release_json(markers->weights);
 }
 
-static List names_ending(const List *names, const char *suffix) {
-    List found = {0};
-    FOR_EACH (const char, name, *names) {
-        if (ends_with(name, suffix))
-            append(&found, name);
+static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers,
+                            const Dtype *model_dtype) {
+    const List *tensors = &checkpoint->files.tensors;
+    FOR_EACH (const Stored, tensor, *tensors) {
+        FOR_EACH (const Scheme, scheme, markers->schemes) {
+            if (tensor->claimed || !ends_with(tensor->name, scheme->scales))
+                continue;
+            const Weight *weight =
+                claim_tensors(tensors, without_suffix(tensor->name, scheme->scales), scheme,
+                              (Shape){0}, model_dtype);
+            if (weight)
+                append(&checkpoint->weights, weight);
+        }
     }
-    return found;
 }
 
-_Noreturn static void explain_no_weights(const char *folder, const List *names) {
-    static const char *const pickles[] = {"*.bin", "*.pt", "*.pth", "*.ckpt", NULL};
-    FOR_EACH (const char, name, *names) {
-        if (matches_any(name, pickles))
-            fail("%s: this is a pickle; save the model as safetensors first",
-                 join_path(folder, name));
-        if (ends_with(name, ".gguf"))
-            fail("%s: this is a GGUF file; use the model's safetensors release",
-                 join_path(folder, name));
+/* For want of a config: the wide type that most of what is not a scale has. */
+static const Dtype *commonest_dtype(const Files *files) {
+    size_t elements[MXCVT_BF16 + 1] = {0};
+    mxcvt_type most = MXCVT_BF16;
+    FOR_EACH (const Stored, tensor, files->tensors) {
+        const mxcvt_type type = tensor->dtype->type;
+        if (is_wide(type) && !strstr(tensor->name, "_scale") &&
+            (elements[type] += shape_elements(&tensor->shape)) > elements[most])
+            most = type;
     }
-    fail("%s: holds no safetensors file; name the folder that does", folder);
-}
-
-/* The name of the index or of the only shard, preferring what transformers would load. */
-static const char *find_entry(const char *folder) {
-    static const char *const usual[] = {DEFAULT_SHARD_NAME, DEFAULT_SHARD_NAME INDEX_SUFFIX};
-    const List names = list_folder(folder);
-    const List indexes = names_ending(&names, ".safetensors" INDEX_SUFFIX),
-               shards = names_ending(&names, ".safetensors");
-    if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
-        (shards.count == 0 && exists(join_path(folder, STAGING_NAME))))
-        fail("%s: unfinished; run the command that began it again, with --resume", folder);
-    for (size_t i = 0; i < COUNT_OF(usual); i++) {
-        if (exists(join_path(folder, usual[i])))
-            return usual[i];
-    }
-    if (indexes.count == 1)
-        return indexes.items[0];
-    if (shards.count == 0)
-        explain_no_weights(folder, &names);
-    const char *numbering = strstr(shards.items[0], "-of-");
-    if (shards.count > 1 || (numbering && strtoul(numbering + strlen("-of-"), NULL, 10) > 1))
-        fail("%s: no one index says which files make the model; download it, or name one file",
-             folder);
-    return shards.items[0];
+    return dtype_of(most);
 }
 
 Checkpoint *open_checkpoint(const char *path) {
-    Checkpoint *checkpoint = NEW(Checkpoint, .path = path, .is_folder = is_folder(path));
-    const char *entry = checkpoint->is_folder ? find_entry(path) : NULL;
-    if (entry && exists(join_path(path, CONFIG_NAME)))
-        checkpoint->config = load_object(join_path(path, CONFIG_NAME));
-    if (entry && ends_with(entry, INDEX_SUFFIX)) {
-        read_indexed(checkpoint, entry);
-    } else {
-        add_shard(checkpoint, entry ? join_path(path, entry) : path);
-        sort_tensors(checkpoint);
+    Checkpoint *checkpoint = NEW(Checkpoint, .files = open_files(path));
+    const Files *files = &checkpoint->files;
+    checkpoint->model = describe_model(files);
+    const Markers markers = find_layout(checkpoint);
+    const Dtype *dtype = checkpoint->model.dtype ? checkpoint->model.dtype : commonest_dtype(files);
+    (markers.weights ? claim_described : claim_by_scales)(checkpoint, &markers, dtype);
+
+    settle_unclaimed(files, checkpoint->layout, &markers);
+    FOR_EACH (Stored, tensor, files->tensors) {
+        if (!tensor->claimed)
+            append(&checkpoint->weights, stored_weight(tensor->name, tensor->dtype, tensor->shape,
+                                                       NEW(Encoded, .data = tensor)));
     }
-    find_weights(checkpoint);
+    const char *twice = sort_by_name(&checkpoint->weights);
+    if (twice)
+        fail("%s: holds %s both plain and quantized; the checkpoint is damaged", path, twice);
     return checkpoint;
 }
 
-uint64_t checkpoint_size(const Checkpoint *checkpoint) {
-    uint64_t size = 0;
-    FOR_EACH (const Shard, shard, checkpoint->shards)
-        size += shard->data_start + shard->data_size;
-    return size;
-}
-
-/* ---- The config ---- */
-
-Json *model_setting(const Checkpoint *checkpoint, const char *key) {
-    Json *nested = value_at(value_at(checkpoint->config, "text_config"), key);
-    return nested ? nested : value_at(checkpoint->config, key);
-}
-
-const char *model_type(const Checkpoint *checkpoint) {
-    return string_at(checkpoint->config, "model_type");
-}
-
-static const char *const dtype_keys[] = {"dtype", "torch_dtype"};
-static const char *const torch_names[] = {
-    [MXCVT_F32] = "float32", [MXCVT_F16] = "float16", [MXCVT_BF16] = "bfloat16"};
-
-const Dtype *config_dtype(const Checkpoint *checkpoint) {
-    for (size_t key = 0; key < COUNT_OF(dtype_keys); key++) {
-        const char *name = string_at(checkpoint->config, dtype_keys[key]);
-        if (!name)
-            name = string_of(model_setting(checkpoint, dtype_keys[key]));
-        for (mxcvt_type type = MXCVT_F32; is_wide(type); type++) {
-            if (equal(name, torch_names[type]))
-                return dtype_of(type);
-        }
-    }
-    return NULL;
-}
-
-void set_config_dtype(Json *config, mxcvt_type type) {
-    Json *const places[] = {config, value_at(config, "text_config")};
-    for (size_t place = 0; place < COUNT_OF(places); place++) {
-        for (size_t key = 0; key < COUNT_OF(dtype_keys); key++) {
-            if (string_at(places[place], dtype_keys[key]))
-                put(places[place], dtype_keys[key], new_string(torch_names[type]));
-        }
-    }
+List model_weights(const Checkpoint *checkpoint) {
+    return checkpoint->layout->splits
+               ? join_stacks(&checkpoint->model, &checkpoint->files, &checkpoint->weights)
+               : checkpoint->weights;
 }

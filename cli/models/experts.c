@@ -1,163 +1,206 @@
 #include "experts.h"
 
-typedef struct Family {
-    const char *model_type;
-    bool transposed;  /* each matrix is [in, out] */
-    bool interleaved; /* gate and up alternate, instead of being halves */
-} Family;
+#include "support/message.h"
 
-static const Family families[] = {
-    {"qwen3_5_moe", false, false},
-    {"llama4", true, false},
-    {"qwen3_vl_moe", true, false},
-    {"gpt_oss", true, true},
-};
+enum { RECORD_VERSION = 1 };
 
-typedef struct Stack {
-    const char *suffix;
-    const char *parts[2]; /* of one expert */
-    bool is_bias;
-} Stack;
+static bool is_bias(const StackForm *form) { return !form->partner; }
+static size_t parts_of(const StackForm *form) { return form->parts[1] ? 2 : 1; }
 
-static const Stack stacks[] = {
-    {".gate_up_proj", {"gate_proj.weight", "up_proj.weight"}, false},
-    {".down_proj", {"down_proj.weight"}, false},
-    {".gate_up_proj_bias", {"gate_proj.bias", "up_proj.bias"}, true},
-    {".down_proj_bias", {"down_proj.bias"}, true},
-};
-
-static const Family *find_family(const Checkpoint *checkpoint) {
-    const char *type =
-        model_type(checkpoint) ? without_suffix(model_type(checkpoint), "_text") : NULL;
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (equal(type, families[i].model_type))
-            return &families[i];
-    }
-    return NULL;
+static const StackForm *form_named(const char *name) {
+    const StackForm *form = stack_forms;
+    while (form->suffix && !ends_with(name, form->suffix))
+        form++;
+    return form->suffix ? form : NULL;
 }
 
-static const Stack *find_stack(const Weight *weight) {
-    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
-        if (ends_with(weight->name, stacks[i].suffix) &&
-            weight->shape.rank == (stacks[i].is_bias ? 2 : 3) && is_wide(weight->dtype->type))
-            return &stacks[i];
-    }
-    return NULL;
+const StackForm *stack_form(const Weight *weight) {
+    const StackForm *form = form_named(weight->name);
+    return form && weight->shape.rank == (is_bias(form) ? 2 : 3) && is_wide(weight->dtype->type)
+               ? form
+               : NULL;
 }
 
-char *experts_module(const Weight *weight) {
-    const Stack *stack = find_stack(weight);
-    return stack ? without_suffix(weight->name, stack->suffix) : NULL;
+/* The stack's name, with other text in place of its form's suffix. */
+static char *with_suffix(const char *name, const StackForm *form, const char *suffix) {
+    return text("%.*s%s", (int)(strlen(name) - strlen(form->suffix)), name, suffix);
 }
 
-static size_t parts_of(const Stack *stack) { return stack->parts[1] ? 2 : 1; }
-
-static char *part_name(const char *module, const Stack *stack, size_t index) {
-    return text("%s.%zu.%s", module, index / parts_of(stack),
-                stack->parts[index % parts_of(stack)]);
+char *experts_module(const Weight *stack) {
+    const StackForm *form = stack_form(stack);
+    return form ? with_suffix(stack->name, form, form->experts) : NULL;
 }
 
-static size_t size_setting(const Checkpoint *checkpoint, const char *key) {
-    const size_t size = count_of(model_setting(checkpoint, key));
-    return size <= INT32_MAX ? size : 0;
-}
-
-static Shape part_shape(const Checkpoint *checkpoint, const Stack *stack) {
-    const size_t hidden = size_setting(checkpoint, "hidden_size"),
-                 own = size_setting(checkpoint, "moe_intermediate_size");
-    const size_t inner = own ? own : size_setting(checkpoint, "intermediate_size");
-    const bool down = parts_of(stack) == 1;
-    return (Shape){stack->is_bias ? 1 : 2, {down ? hidden : inner, down ? inner : hidden}};
-}
-
-/* As [experts, out, in], or [experts, out]. */
-static Shape stack_shape(const Stack *stack, Shape part, size_t experts) {
-    return (Shape){part.rank + 1, {experts, parts_of(stack) * part.dims[0], part.dims[1]}};
+static char *part_name(const char *module, const StackForm *form, size_t index) {
+    return text("%s.%zu.%s", module, index / parts_of(form), form->parts[index % parts_of(form)]);
 }
 
 /* A stack of biases is walked as its parts are: as one column. */
 static Weight *as_column(const Weight *weight) {
-    Weight *column = memcpy(allocate(sizeof *column), weight, sizeof *column);
+    Weight *column = COPY_OF(weight);
     column->rows *= column->cols;
     column->cols = 1;
     return column;
 }
 
-bool split_stack(const Checkpoint *checkpoint, const Weight *weight, List *weights) {
-    const Family *family = find_family(checkpoint);
-    const Stack *stack = find_stack(weight);
-    if (!family || (stack->is_bias && weight->encoded->scheme))
-        return false;
-    const Weight *base = stack->is_bias       ? as_column(weight)
-                         : family->transposed ? transposed(weight)
-                                              : weight;
-    const Shape part = part_shape(checkpoint, stack),
-                whole = stack_shape(stack, part, weight->shape.dims[0]);
-    const size_t count = whole.dims[0] * parts_of(stack);
-    if (!same_shape(&base->shape, &whole) || shape_elements(&whole) == 0 ||
-        weights->count + count > MAX_TENSORS)
-        return false;
-
-    const char *module = experts_module(weight);
-    for (size_t i = 0; i < count; i++) {
-        Weight *slice = view_of(base, SLICE, part_name(module, stack, i), part);
-        slice->interleaved = family->interleaved && parts_of(stack) == 2;
-        slice->start = slice->interleaved ? i / 2 * whole.dims[1] + i % 2 : i * part.dims[0];
-        append(weights, slice);
-    }
-    return true;
+/* Either way between the stack as it is stored and as [experts, out, in]. */
+static const Weight *upright(const Stack *stack, const Weight *weight) {
+    return is_bias(stack->form) ? as_column(weight)
+           : stack->transposed  ? transposed(weight)
+                                : weight;
 }
 
-/* The stack whose first part is `first`, or NULL. */
-static Weight *join_stack(const Checkpoint *checkpoint, const Family *family, const Stack *stack,
-                          const Weight *first) {
-    char *suffix = part_name("", stack, 0);
-    const char *module = ends_with(first->name, suffix) ? without_suffix(first->name, suffix) : "";
-    release(suffix);
-    const Shape shape = part_shape(checkpoint, stack);
-    if (!ends_with(module, ".experts") || shape_elements(&shape) == 0)
-        return NULL;
+/* ---- Splitting ---- */
 
+/* Gate and up are [2 * inner, hidden] and down is [hidden, inner], or both are transposed. No pair
+ * of shapes fits both. */
+static bool find_orientation(Stack *stack, const Weight *partner) {
+    if (!partner || !stack_form(partner))
+        return false;
+    const bool is_down = parts_of(stack->form) == 1;
+    const size_t *both = (is_down ? partner : stack->weight)->shape.dims,
+                 *down = (is_down ? stack->weight : partner)->shape.dims;
+    stack->transposed = both[1] == down[2] && both[2] == 2 * down[1];
+    return both[0] == down[0] &&
+           (stack->transposed || (both[1] == 2 * down[2] && both[2] == down[1]));
+}
+
+Stack *describe_stack(const Model *model, const List *weights, const Weight *weight) {
+    Stack stack = {weight, stack_form(weight),
+                   .interleaved = model->family.traits & STACKS_INTERLEAVED};
+    if (!stack.form || shape_elements(&weight->shape) == 0 || weight->shape.dims[0] > MAX_TENSORS)
+        return NULL;
+    const bool understood =
+        is_bias(stack.form)
+            ? !weight->encoded->scheme && weight->cols % parts_of(stack.form) == 0
+            : find_orientation(
+                  &stack,
+                  find_named(weights, with_suffix(weight->name, stack.form, stack.form->partner),
+                             ""));
+    return understood ? COPY_OF(&stack) : NULL;
+}
+
+bool is_plain_stack(const List *weights, const Stack *stack) {
+    const StackForm *form = stack->form;
+    return !is_bias(form) && !find_named(weights, stack->weight->name, "_bias") &&
+           !find_named(weights, with_suffix(stack->weight->name, form, form->partner), "_bias");
+}
+
+List split_stack(const Stack *stack) {
+    const Weight *base = upright(stack, stack->weight);
+    if (base->view == STACK)
+        return base->parts;
+
+    const size_t *dims = base->shape.dims, ways = parts_of(stack->form);
+    const Shape part = {base->shape.rank - 1, {dims[1] / ways, dims[2]}};
+    const char *module = experts_module(stack->weight);
+    List parts = {0};
+    for (size_t i = 0; i < dims[0] * ways; i++) {
+        Weight *slice = view_of(base, SLICE, part_name(module, stack->form, i), part);
+        slice->interleaved = stack->interleaved && ways == 2;
+        slice->start = slice->interleaved ? i / 2 * dims[1] + i % 2 : i * part.dims[0];
+        append(&parts, slice);
+    }
+    return parts;
+}
+
+void record_stacks(const Model *model, const List *stacks, Shard *shard) {
+    /* An empty record keeps a reader from guessing. */
+    if (stacks->count == 0 && !(model->family.traits & STACKS))
+        return;
+    Json *record = new_object();
+    FOR_EACH (const Stack, stack, *stacks)
+        put(record, stack->weight->name,
+            OBJECT(MEMBER("transposed", new_boolean(stack->transposed))));
+    put_metadata_object(
+        shard, STACKS_METADATA_KEY,
+        OBJECT(MEMBER("version", new_count(RECORD_VERSION)), MEMBER("stacks", record)));
+}
+
+/* ---- Joining ---- */
+
+/* name -> {"transposed"}, or NULL if no shard has a record. */
+static Json *recorded_stacks(const Files *files) {
+    FOR_EACH (const Shard, shard, files->shards) {
+        const Json *record = metadata_object(shard, STACKS_METADATA_KEY);
+        if (count_at(record, "version") > RECORD_VERSION)
+            fail("%s: written by a newer mxcvt, with a record of stacks in version %zu; upgrade",
+                 shard->file.path, count_at(record, "version"));
+        if (record)
+            return value_at(record, "stacks");
+    }
+    return NULL;
+}
+
+/* Stacks are split only to quantize them, so wide experts never were one, unless transformers
+ * itself made Linears of them all. */
+static Json *guessed_stacks(const Model *model, const List *weights) {
+    Json *stacks = new_object();
+    const Json *usual =
+        OBJECT(MEMBER("transposed", new_boolean(model->family.traits & STACKS_TRANSPOSED)));
+    const char *first = ".0.down_proj.weight";
+    const unsigned traits = model->family.traits;
+    FOR_EACH (const Weight, weight, *weights) {
+        if (!(traits & STACKS) || !(weight->encoded->scheme || traits & EXPERTS_AS_LINEARS) ||
+            !ends_with(weight->name, first))
+            continue;
+        const char *module = without_suffix(weight->name, first);
+        for (const StackForm *form = stack_forms; form->suffix; form++) {
+            if (ends_with(module, form->experts) && starts_with(form->suffix, form->experts))
+                put(stacks, text("%s%s", without_suffix(module, form->experts), form->suffix),
+                    retain_json(usual));
+        }
+    }
+    return stacks;
+}
+
+/* As [experts, out, in] or [experts, out]; NULL unless its parts are there, and alike. */
+static Weight *join_parts(const List *weights, const char *name, const Stack *stack) {
+    const StackForm *form = stack->form;
+    const char *module = with_suffix(name, form, form->experts);
+    const Weight *first = find_named(weights, part_name(module, form, 0), "");
+    if (!first || first->shape.rank != (is_bias(form) ? 1 : 2) ||
+        shape_elements(&first->shape) == 0 || find_named(weights, name, ""))
+        return NULL;
     List parts = {0};
     for (const Weight *part;
-         (part = find_named(&checkpoint->weights, part_name(module, stack, parts.count), ""));) {
-        if (!same_shape(&part->shape, &shape) || !is_wide(part->dtype->type))
+         (part = find_named(weights, part_name(module, form, parts.count), ""));) {
+        if (!same_shape(&part->shape, &first->shape) || !is_wide(part->dtype->type))
             return NULL;
         append(&parts, part);
     }
-    if (parts.count % parts_of(stack) != 0)
+    const size_t *dims = first->shape.dims, ways = parts_of(form);
+    if (parts.count % ways != 0)
         return NULL;
-    Weight *joined = view_of(first, STACK, text("%s%s", module, stack->suffix),
-                             stack_shape(stack, shape, parts.count / parts_of(stack)));
+    Weight *joined =
+        view_of(first, STACK, name,
+                (Shape){first->shape.rank + 1, {parts.count / ways, ways * dims[0], dims[1]}});
     joined->parts = parts;
-    joined->interleaved = family->interleaved && parts_of(stack) == 2;
-    joined->period = (joined->interleaved ? 2 : 1) * shape.dims[0];
+    joined->interleaved = stack->interleaved && ways == 2;
+    joined->period = (joined->interleaved ? 2 : 1) * dims[0];
     return joined;
 }
 
-List stacked_weights(const Checkpoint *checkpoint) {
-    const Family *family = find_family(checkpoint);
-    if (!family || checkpoint->layout != LAYOUT_COMPRESSED_TENSORS)
-        return checkpoint->weights;
-
-    List weights = {0}, joined_parts = {0};
-    FOR_EACH (const Weight, first, checkpoint->weights) {
-        for (const Stack *stack = stacks; stack < stacks + COUNT_OF(stacks); stack++) {
-            const Weight *joined = join_stack(checkpoint, family, stack, first);
-            if (!joined)
-                continue;
-            FOR_EACH (const Weight, part, joined->parts)
-                append(&joined_parts, part);
-            append(&weights, stack->is_bias       ? as_column(joined)
-                             : family->transposed ? transposed(joined)
-                                                  : joined);
-        }
+List join_stacks(const Model *model, const Files *files, const List *weights) {
+    const Json *recorded = recorded_stacks(files),
+               *stacks = recorded ? recorded : guessed_stacks(model, weights);
+    List result = {0}, joined_parts = {0};
+    FOR_EACH_MEMBER (each, stacks) {
+        const Stack stack = {.form = form_named(each.key),
+                             .transposed = is_boolean(value_at(each.value, "transposed"), true),
+                             .interleaved = model->family.traits & STACKS_INTERLEAVED};
+        const Weight *joined = stack.form ? join_parts(weights, each.key, &stack) : NULL;
+        if (!joined)
+            continue;
+        FOR_EACH (const Weight, part, joined->parts)
+            append(&joined_parts, part);
+        append(&result, upright(&stack, joined));
     }
     sort_by_name(&joined_parts);
-    FOR_EACH (const Weight, weight, checkpoint->weights) {
+    FOR_EACH (const Weight, weight, *weights) {
         if (!find_named(&joined_parts, weight->name, ""))
-            append(&weights, weight);
+            append(&result, weight);
     }
-    sort_by_name(&weights);
-    return weights;
+    sort_by_name(&result);
+    return result;
 }

@@ -2,16 +2,35 @@
 #ifndef CLI_EXPERTS_H
 #define CLI_EXPERTS_H
 
-#include "layouts/checkpoint.h"
+#include "model.h"
+#include "weights/weight.h"
 
-/* The name of the experts' module, if the weight is one of its stacks; else NULL. */
-char *experts_module(const Weight *weight);
+/* The metadata in which a checkpoint records the stacks that were split to make it. */
+#define STACKS_METADATA_KEY "mxcvt_stacks"
 
-/* Appends the stack's matrices or biases, as experts.<i>.gate_proj.weight and so on. Returns false
- * if the config does not say how the stack is arranged. */
-bool split_stack(const Checkpoint *checkpoint, const Weight *stack, List *weights);
+typedef struct Stack {
+    const Weight *weight;
+    const StackForm *form;
+    bool transposed, interleaved;
+} Stack;
 
-/* The checkpoint's weights, with the experts stacked if its model class wants them so. */
-List stacked_weights(const Checkpoint *checkpoint);
+/* NULL unless the weight is a stack of a known form. */
+const StackForm *stack_form(const Weight *weight);
+/* The module under which its experts would be numbered. */
+char *experts_module(const Weight *stack);
+
+/* NULL unless it is a stack whose arrangement can be told. `weights` are sorted by name. */
+Stack *describe_stack(const Model *model, const List *weights, const Weight *weight);
+/* Whether it holds matrices, and its module has no stacked biases. */
+bool is_plain_stack(const List *weights, const Stack *stack);
+
+/* Its matrices or biases, as experts.<i>.gate_proj.weight and so on. */
+List split_stack(const Stack *stack);
+
+/* Records a list of Stack, which may be empty. */
+void record_stacks(const Model *model, const List *stacks, Shard *shard);
+
+/* The weights, with the stacks whole again that were split for a loader. */
+List join_stacks(const Model *model, const Files *files, const List *weights);
 
 #endif

@@ -1,12 +1,16 @@
-/* Which weights quantize leaves as they are, and why. */
+/* Which weights quantize encodes, and why the others stay as they are. */
 #ifndef CLI_SELECT_H
 #define CLI_SELECT_H
 
-#include "plan.h"
+#include "step.h"
+#include "target.h"
 
-/* Fills the plan's steps. Those not to be quantized get a reason. */
-void select_weights(Plan *plan, const List *weights);
+/* Makes the output's entries, which are Steps, and its list of stacks. The entries of quantized
+ * weights get their scheme, but no tensors yet. */
+void select_weights(Output *output, const List *weights, const Target *target,
+                    const Options *options);
 
-Step *add_step(Plan *plan, const Weight *weight, const char *reason);
+/* Tells where the user's globs did not do just what they say. */
+void note_surprises(const List *steps, const Options *options);
 
 #endif

@@ -1,5 +1,6 @@
 #include "target.h"
 
+#include "layouts/layouts.h"
 #include "support/message.h"
 
 /* The rules that did models least harm, in docs/choosing.md. The other formats have only one. */
@@ -12,34 +13,6 @@ static const struct {
     {"mxfp8", MXCVT_SCALE_RCEIL},  {"mxfp8_e5m2", MXCVT_SCALE_RCEIL},
     {"mxint8", MXCVT_SCALE_RCEIL},
 };
-
-/* These store [in, out], which no loader of compressed-tensors expects. */
-static const char *const conv1d_models[] = {
-    "gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", NULL};
-
-static const Scheme *choose_scheme(const Plan *plan) {
-    const Options *options = plan->options;
-    const bool has_config = plan->to_folder && plan->input->config;
-    const List schemes = schemes_of(options->layout ? options->layout : LAYOUT_COMPRESSED_TENSORS);
-    const Scheme *scheme = find_scheme(&schemes, options->format);
-    if (!options->layout && !(scheme && has_config)) {
-        const List own = schemes_of(LAYOUT_MXCVT);
-        note("using the mxcvt layout, which only mxcvt reads; compressed-tensors %s",
-             scheme ? "needs a folder with a config.json" : text("has no %s", options->format));
-        return find_scheme(&own, options->format);
-    }
-    if (!scheme) {
-        char *formats = text("%s", "");
-        FOR_EACH (const Scheme, other, schemes)
-            formats = text("%s%s%s", formats, other_index ? ", " : "", other->format);
-        fail_usage("the %s layout has no %s, only %s", layout_name(options->layout),
-                   options->format, formats);
-    }
-    if (scheme->layout == LAYOUT_COMPRESSED_TENSORS && !has_config)
-        fail_usage(
-            "the compressed-tensors layout needs folders for IN and OUT, and a config.json in IN");
-    return scheme;
-}
 
 static mxcvt_scale_rule choose_rule(const Options *options, const Scheme *scheme) {
     mxcvt_scale_rule rule = options->scale_rule;
@@ -61,21 +34,69 @@ static mxcvt_scale_rule choose_rule(const Options *options, const Scheme *scheme
     return rule ? rule : MXCVT_SCALE_AMAX;
 }
 
-void choose_target(Plan *plan) {
-    const Scheme *scheme = plan->scheme = choose_scheme(plan);
-    const bool for_engines = scheme->layout == LAYOUT_COMPRESSED_TENSORS;
-    plan->scale_rule = choose_rule(plan->options, scheme);
-    if (plan->options->dynamic_activations && !scheme->activations.name)
-        fail_usage("--activations dynamic %s",
-                   for_engines ? "is not for nvfp4, whose activation scales need calibration data"
-                               : "needs the compressed-tensors layout");
+static bool has_format(const Layout *layout, const char *format) {
+    const List schemes = layout->schemes();
+    return find_scheme(&schemes, format) != NULL;
+}
 
-    const char *types[] = {model_type(plan->input),
-                           string_of(model_setting(plan->input, "model_type"))};
-    for (size_t i = 0; for_engines && i < COUNT_OF(types); i++) {
-        if (types[i] && matches_any(types[i], conv1d_models))
-            fail("%s: a %s model has Conv1D layers, which compressed-tensors cannot load; use "
-                 "--layout mxcvt",
-                 join_path(plan->input->path, CONFIG_NAME), types[i]);
+static Target *make_target(const Options *options, const Layout *layout) {
+    Target *target = NEW(Target, layout, layout->schemes(), .activations = options->activations);
+    target->scheme = find_scheme(&target->schemes, options->format);
+    if (!target->scheme) {
+        List formats = {0};
+        FOR_EACH (const Scheme, other, target->schemes)
+            append(&formats, other->format);
+        fail_usage("the %s layout has no %s, only %s", layout->name, options->format,
+                   join_texts(&formats, ", "));
     }
+    target->scale_rule = choose_rule(options, target->scheme);
+    return target;
+}
+
+static List default_layouts(const Options *options, const Model *model, bool has_config) {
+    List found = {0};
+    const char *why_not = NULL;
+    for (const Layout *const *each = layouts; *each; each++) {
+        const Layout *layout = *each;
+        if (!layout->is_default_for || !layout->is_default_for(model))
+            continue;
+        if (!has_format(layout, options->format))
+            why_not = text("%s has no %s", layout->name, options->format);
+        else if (layout->declare && !has_config)
+            why_not = text("%s needs a folder with a config.json", layout->name);
+        else
+            append(&found, layout);
+    }
+    if (found.count == 0) {
+        note("using the mxcvt layout, which only mxcvt reads; %s", why_not);
+        append(&found, &own_layout);
+    }
+    return found;
+}
+
+List find_targets(const Options *options, const Model *model, bool has_config) {
+    List candidates = {0}, targets = {0};
+    if (options->layout)
+        append(&candidates, options->layout);
+    else
+        candidates = default_layouts(options, model, has_config);
+    FOR_EACH (const Layout, layout, candidates) {
+        Target *target = make_target(options, layout);
+        if (layout->declare && !has_config)
+            fail_usage("the %s layout needs folders for IN and OUT, and a config.json in IN",
+                       layout->name);
+        const char *lack = options->activations == ACTIVATIONS_DYNAMIC && layout->lacks_activations
+                               ? layout->lacks_activations(target->scheme)
+                               : NULL;
+        if (lack)
+            fail_usage("--activations dynamic %s", lack);
+        append(&targets, target);
+    }
+    /* Without activations, a layout may take shapes that it otherwise cannot. */
+    if (options->activations == ACTIVATIONS_AUTO) {
+        Target *last = COPY_OF((Target *)targets.items[targets.count - 1]);
+        last->activations = ACTIVATIONS_NONE;
+        append(&targets, last);
+    }
+    return targets;
 }

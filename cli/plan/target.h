@@ -2,9 +2,18 @@
 #ifndef CLI_TARGET_H
 #define CLI_TARGET_H
 
-#include "plan.h"
+#include "request.h"
 
-/* Sets the plan's scheme and scale rule, or fails if they cannot serve its input. */
-void choose_target(Plan *plan);
+typedef struct Target {
+    const Layout *layout;
+    List schemes; /* the layout's */
+    const Scheme *scheme;
+    mxcvt_scale_rule scale_rule;
+    Activations activations;
+} Target;
+
+/* A list of Target, best first: where the user left a choice, the best may find nothing to
+ * quantize. `has_config`: the output will have one. */
+List find_targets(const Options *options, const Model *model, bool has_config);
 
 #endif

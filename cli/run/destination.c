@@ -19,7 +19,7 @@ static bool is_within(const char *path, const char *folder) {
 }
 
 /* A list of struct stat, for every file that is read. Opening each also shows that it can be. */
-static List identify_inputs(const Checkpoint *input, const SideFiles *side) {
+static List identify_inputs(const Files *input, const SideFiles *side) {
     List inputs = {0}, names = {0};
     FOR_EACH (const Shard, shard, input->shards)
         append(&inputs, &shard->file.status);
@@ -51,7 +51,7 @@ static void check_replaceable(const char *path, const List *inputs) {
 
 /* Returns whether OUT holds anything. */
 static bool survey_folder(Destination *d, const Plan *plan, const List *inputs) {
-    if (is_within(exists(d->folder) ? d->folder : parent_of(d->folder), plan->input->path))
+    if (is_within(exists(d->folder) ? d->folder : parent_of(d->folder), plan->input->files.path))
         fail("%s: is the input folder, or inside it; choose another OUT", d->folder);
     if (!exists(d->folder))
         return false;
@@ -73,7 +73,7 @@ static bool survey_folder(Destination *d, const Plan *plan, const List *inputs) 
         check_replaceable(join_path(d->folder, name), inputs);
     FOR_EACH (const char, name, d->side.folders) {
         const char *path = join_path(d->folder, name);
-        if (exists(path) && (!is_folder(path) || is_within(path, plan->input->path)))
+        if (exists(path) && (!is_folder(path) || is_within(path, plan->input->files.path)))
             fail("%s: is in the way of a folder of that name; choose another OUT", path);
     }
     return occupied;
@@ -88,9 +88,9 @@ Destination check_destination(const Plan *plan) {
     if (plan->to_folder)
         d = (Destination){.folder = out,
                           .staging = join_path(out, STAGING_NAME),
-                          .side = find_side_files(plan->input)};
+                          .side = find_side_files(&plan->input->files)};
 
-    const List inputs = identify_inputs(plan->input, &d.side);
+    const List inputs = identify_inputs(&plan->input->files, &d.side);
     if (!plan->to_folder)
         check_replaceable(out, &inputs);
     const bool occupied = plan->to_folder ? survey_folder(&d, plan, &inputs) : exists(out);

@@ -22,7 +22,7 @@ static void check_space(const char *folder, uint64_t needed) {
 
 static void write_shard(const Plan *plan, OutputShard *out, size_t number) {
     out->shard.file = begin_staged(out->shard.name);
-    run_steps(plan, out);
+    run_steps(out, plan->options->threads);
     /* Last, so that no loader can open what a kill leaves. */
     write_at(&out->shard.file, out->header, out->shard.data_start, 0);
     end_staged(&out->shard.file, number);
@@ -62,7 +62,7 @@ double write_output(const Plan *plan, const Destination *destination) {
             kept++;
             continue;
         }
-        to_write += out->shard.data_start + out->shard.data_size;
+        to_write += shard_size(&out->shard);
         FOR_EACH (const Step, step, out->steps)
             to_read += step_bytes(step);
     }
@@ -77,9 +77,9 @@ double write_output(const Plan *plan, const Destination *destination) {
     }
     end_progress();
     FOR_EACH (const char, name, destination->side.files)
-        copy_side_file(&names, plan->input->path, name);
+        copy_side_file(&names, plan->input->files.path, name);
     if (plan->index_text)
-        write_text(&names, plan->index_name, plan->index_text);
+        write_text(&names, plan->input->files.index_name, plan->index_text);
     if (plan->config_text)
         write_text(&names, CONFIG_NAME, plan->config_text);
     publish(&names);

@@ -1,5 +1,7 @@
 #include "side_files.h"
 
+#include "layouts/layouts.h"
+
 static const char *const weight_files[] = {"*.safetensors",
                                            "*.index.json",
                                            "*.bin",
@@ -24,8 +26,8 @@ static const char *const layer_folders[] = {"[0-9]_*", NULL};
 
 bool is_checkpoint_file(const char *name) {
     static const char *const globs[] = {"*.safetensors", ("*.safetensors" INDEX_SUFFIX),
-                                        CONFIG_NAME, MODELOPT_CONFIG_NAME, NULL};
-    return matches_any(name, globs);
+                                        CONFIG_NAME, NULL};
+    return matches_any(name, globs) || is_layout_file(name);
 }
 
 static bool is_real_folder(const char *path) {
@@ -57,21 +59,21 @@ static void add_entry(SideFiles *side, const char *root, const char *entry) {
     }
 }
 
-SideFiles find_side_files(const Checkpoint *checkpoint) {
+SideFiles find_side_files(const Files *files) {
     SideFiles side = {0};
-    const List names = list_folder(checkpoint->path);
+    const List names = list_folder(files->path);
     FOR_EACH (const char, name, names) {
-        const char *path = join_path(checkpoint->path, name);
-        const bool rewritten = equal(name, CONFIG_NAME) || equal(name, MODELOPT_CONFIG_NAME) ||
-                               equal(name, checkpoint->index_name) ||
-                               find_named(&checkpoint->shards, name, "");
+        const char *path = join_path(files->path, name);
+        const bool rewritten = equal(name, CONFIG_NAME) || is_layout_file(name) ||
+                               equal(name, files->index_name) ||
+                               find_named(&files->shards, name, "");
         if (rewritten)
             continue;
         if (matches_any(name, weight_files) ||
             (is_real_folder(path) && !matches_any(name, layer_folders) && holds_weights(path)))
             append(&side.left_out, name);
         else
-            add_entry(&side, checkpoint->path, name);
+            add_entry(&side, files->path, name);
     }
     return side;
 }

@@ -2,7 +2,7 @@
 #ifndef CLI_SIDE_FILES_H
 #define CLI_SIDE_FILES_H
 
-#include "layouts/checkpoint.h"
+#include "containers/folder.h"
 
 /* Paths within the checkpoint's folder. */
 typedef struct SideFiles {
@@ -11,7 +11,7 @@ typedef struct SideFiles {
     List left_out; /* other copies of the weights, which would be stale */
 } SideFiles;
 
-SideFiles find_side_files(const Checkpoint *checkpoint);
+SideFiles find_side_files(const Files *files);
 
 /* Whether a loader would take the file in a folder's top level as part of its checkpoint. */
 bool is_checkpoint_file(const char *name);

@@ -78,7 +78,7 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
 /* The headers hold every choice that the options make, but for the scale rule. */
 static char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
-    FOR_EACH (const Shard, shard, plan->input->shards) {
+    FOR_EACH (const Shard, shard, plan->input->files.shards) {
         const struct stat *status = &shard->file.status;
         hash = mix(hash, &status->st_size, sizeof status->st_size);
         hash = mix(hash, &status->st_mtim, sizeof status->st_mtim);
@@ -88,8 +88,8 @@ static char *fingerprint(const Plan *plan) {
         hash = mix(hash, out->header, out->shard.data_start);
     if (plan->config_text)
         hash = mix(hash, plan->config_text, strlen(plan->config_text));
-    return text("mxcvt %s, from %s by %s, %016llx\n", mxcvt_version(),
-                layout_name(plan->input->layout), scale_rule_name(plan->scale_rule),
+    return text("mxcvt %s, from %s by %s, %016llx\n", mxcvt_version(), plan->input->layout->name,
+                plan->target ? scale_rule_name(plan->target->scale_rule) : "",
                 (unsigned long long)hash);
 }
 

@@ -8,20 +8,18 @@
 
 enum {
     COPY_PIECE = 1 << 18,
-    /* A tensor-level scale takes two passes. In batches, the second finds its input still cached.
-     */
+    /* A tensor-level scale takes two passes. In batches, the second finds its input cached. */
     BATCH_BYTES = 1 << 27,
 };
 
 typedef struct Job {
     Task task;
-    const Plan *plan;
     Step *step;
     Grid grid;
 } Job;
 
 double step_bytes(const Step *step) {
-    const Weight *weight = step->source;
+    const Weight *weight = step->entry.source;
     const Encoded *source = weight->encoded;
     if (weight->view == AS_STORED)
         return (double)encoded_size(source);
@@ -36,18 +34,18 @@ double step_bytes(const Step *step) {
 static void copy_piece(void *subject, size_t piece, Buffers *buffers) {
     const Step *step = ((const Job *)subject)->step;
     const uint64_t offset = piece * COPY_PIECE,
-                   size = MIN(step->out.data->size - offset, COPY_PIECE);
-    read_stored(step->source->encoded->data, buffers->values, size, offset);
-    write_stored(step->out.data, buffers->values, size, offset);
+                   size = MIN(step->entry.out.data->size - offset, COPY_PIECE);
+    read_stored(step->entry.source->encoded->data, buffers->values, size, offset);
+    write_stored(step->entry.out.data, buffers->values, size, offset);
 }
 
-static void widen_piece(void *subject, size_t piece, Buffers *buffers) {
+static void decode_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Step *step = job->step;
     const Window window = grid_piece(&job->grid, piece);
-    read_window(step->source, window, dense(buffers->values, step->out.data->dtype->type, window),
-                buffers);
-    move_plain(step->out.data, step->source->cols, window, buffers->values, WRITE);
+    read_window(step->entry.source, window,
+                dense(buffers->values, step->entry.out.data->dtype->type, window), buffers);
+    move_plain(step->entry.out.data, step->entry.source->cols, window, buffers->values, WRITE);
 }
 
 /* What is quantized again is decoded exactly. */
@@ -57,14 +55,14 @@ static mxcvt_type exact_type(const Weight *weight) {
 
 /* The window may reach into the output's padding, which reads as zero. */
 static void load_piece(const Weight *weight, Window window, Buffers *buffers) {
-    const Target target = dense(buffers->values, exact_type(weight), window);
+    const Canvas canvas = dense(buffers->values, exact_type(weight), window);
     if (window.rows.first + window.rows.count > weight->rows ||
         window.cols.first + window.cols.count > weight->cols) {
         memset(buffers->values, 0, window.rows.count * window.cols.count * sizeof(float));
         window.rows.count = MIN(window.rows.count, weight->rows - window.rows.first);
         window.cols.count = MIN(window.cols.count, weight->cols - window.cols.first);
     }
-    read_window(weight, window, target, buffers);
+    read_window(weight, window, canvas, buffers);
 }
 
 static float finite_amax(const Weight *weight, Window window, const void *values) {
@@ -81,8 +79,8 @@ static float finite_amax(const Weight *weight, Window window, const void *values
 static void measure_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Window window = grid_piece(&job->grid, piece);
-    load_piece(job->step->source, window, buffers);
-    const float amax = finite_amax(job->step->source, window, buffers->values);
+    load_piece(job->step->entry.source, window, buffers);
+    const float amax = finite_amax(job->step->entry.source, window, buffers->values);
     float seen = atomic_load(&job->step->amax);
     while (amax > seen && !atomic_compare_exchange_weak(&job->step->amax, &seen, amax))
         continue;
@@ -98,30 +96,51 @@ static float shared_amax(const Step *step) {
 static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Step *step = job->step;
-    const Encoded *out = &step->out;
+    const Encoded *out = &step->entry.out;
     const Window window = grid_piece(&job->grid, piece);
-    load_piece(step->source, window, buffers);
+    load_piece(step->entry.source, window, buffers);
     if (!step->measured)
-        finite_amax(step->source, window, buffers->values);
+        finite_amax(step->entry.source, window, buffers->values);
 
     mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
-    const mxcvt_options options = {.scale_rule = job->plan->scale_rule, .amax = shared_amax(step)};
-    check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->source), &options), step->name);
+    const mxcvt_options options = {.scale_rule = step->scale_rule, .amax = shared_amax(step)};
+    check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->entry.source), &options),
+          step->entry.name);
     move_quantized(out, window, &tensor, WRITE);
     if (piece == 0 && out->tensor_scale) {
         const float stored = out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale;
         write_stored(out->tensor_scale, &stored, sizeof stored, 0);
     }
-    if (piece == 0 && step->marker)
-        write_stored(step->marker, step->marker_text, step->marker->size, 0);
+}
+
+static void repack_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Entry *entry = &job->step->entry;
+    const Encoded *in = entry->source->encoded, *out = &entry->out;
+    const Window window = grid_piece(&job->grid, piece);
+    mxcvt_tensor tensor = window_tensor(in, window, buffers->data, buffers->scales);
+    move_quantized(in, window, &tensor, READ);
+    if (out->whole.format.scale != tensor.format.scale) {
+        check(mxcvt_convert(buffers->values, out->whole.format.scale, tensor.scales,
+                            tensor.format.scale, tensor.scale_rows * tensor.scale_cols, NULL),
+              entry->name);
+        tensor.scales = buffers->values;
+    }
+    move_quantized(out, window, &tensor, WRITE);
+    if (piece == 0 && out->tensor_scale) {
+        float stored;
+        read_stored(in->tensor_scale, &stored, sizeof stored, 0);
+        stored = in->scheme->divisor == out->scheme->divisor ? stored : 1 / stored;
+        write_stored(out->tensor_scale, &stored, sizeof stored, 0);
+    }
 }
 
 /* ---- Batches ---- */
 
-static void add_job(List *jobs, const Plan *plan, Step *step, Work *work) {
-    const Weight *weight = step->source;
-    const Encoded *out = &step->out;
-    Job *job = NEW(Job, .plan = plan, .step = step);
+static void add_job(List *jobs, Step *step, Work *work) {
+    const Weight *weight = step->entry.source;
+    const Encoded *out = &step->entry.out;
+    Job *job = NEW(Job, .step = step);
     job->grid = out->scheme ? weight_grid(weight, out->whole.rows, out->whole.cols, row_grain(out))
                             : weight_grid(weight, weight->rows, weight->cols, 1);
     job->task = (Task){
@@ -133,37 +152,42 @@ static void add_job(List *jobs, const Plan *plan, Step *step, Work *work) {
 static void run_jobs(List *jobs, size_t threads) {
     if (jobs->count > 0)
         run_tasks(jobs, threads);
-    FOR_EACH (Job, job, *jobs)
-        release(job);
-    release(jobs->items);
-    *jobs = (List){0};
+    release_list(jobs);
 }
 
 static bool needs_amax(const Step *step) {
-    return step->out.tensor_scale || step->out.whole.format.block_rows == MXCVT_WHOLE_AXIS;
+    const Encoded *out = &step->entry.out;
+    return step->action == ENCODE &&
+           (out->tensor_scale || out->whole.format.block_rows == MXCVT_WHOLE_AXIS);
 }
 
-void run_steps(const Plan *plan, const OutputShard *shard) {
-    static Work *const works[] = {
-        [COPY] = copy_piece, [WIDEN] = widen_piece, [ENCODE] = encode_piece};
+void run_steps(const OutputShard *shard, size_t threads) {
+    static Work *const works[] = {[COPY] = copy_piece,
+                                  [DECODE] = decode_piece,
+                                  [ENCODE] = encode_piece,
+                                  [REPACK] = repack_piece};
     List measuring = {0}, writing = {0};
     double bytes = 0;
     FOR_EACH (Step, step, shard->steps) {
         for (Step *member = step; needs_amax(step) && !member->measured;
              member = member->next_fused) {
             member->measured = true;
-            add_job(&measuring, plan, member, measure_piece);
+            add_job(&measuring, member, measure_piece);
         }
-        add_job(&writing, plan, step, works[step->action]);
+        add_job(&writing, step, works[step->action]);
         bytes += step_bytes(step);
         if (bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count) {
-            run_jobs(&measuring, plan->options->threads);
-            run_jobs(&writing, plan->options->threads);
+            run_jobs(&measuring, threads);
+            run_jobs(&writing, threads);
 #ifdef SYNC_FILE_RANGE_WRITE
             /* Sets the disk to work now, instead of at the end. */
             sync_file_range(shard->shard.file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
 #endif
             bytes = 0;
         }
+    }
+    FOR_EACH (const Stored, tensor, shard->shard.tensors) {
+        if (tensor->content)
+            write_stored(tensor, tensor->content, tensor->size, 0);
     }
 }

@@ -2,10 +2,10 @@
 #ifndef CLI_STEPS_H
 #define CLI_STEPS_H
 
-#include "plan/plan.h"
+#include "plan/shards.h"
 
 /* Writes all but the header. The shard's file is open. */
-void run_steps(const Plan *plan, const OutputShard *shard);
+void run_steps(const OutputShard *shard, size_t threads);
 
 /* How much input the step reads, by the progress bar's count. */
 double step_bytes(const Step *step);

@@ -1,5 +1,6 @@
 #include "basics.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,15 +34,27 @@ bool ends_with(const char *string, const char *suffix) {
     return length >= tail && equal(string + length - tail, suffix);
 }
 
-char *without_suffix(const char *string, const char *suffix) {
-    const size_t length = strlen(string) - (ends_with(string, suffix) ? strlen(suffix) : 0);
+char *start_of(const char *string, size_t length) {
     return memcpy(allocate(length + 1), string, length);
 }
 
+char *without_suffix(const char *string, const char *suffix) {
+    return start_of(string, strlen(string) - (ends_with(string, suffix) ? strlen(suffix) : 0));
+}
+
 bool matches_any(const char *string, const char *const *globs) {
-    while (*globs && fnmatch(*globs, string, 0) != 0)
+    while (globs && *globs && fnmatch(*globs, string, 0) != 0)
         globs++;
-    return *globs != NULL;
+    return globs && *globs;
+}
+
+char *as_regex(const char *string) {
+    char *pattern = allocate(2 * strlen(string) + 1), *end = pattern;
+    for (; *string; *end++ = *string++) {
+        if (*string != '_' && ispunct((unsigned char)*string))
+            *end++ = '\\';
+    }
+    return pattern;
 }
 
 /* The capacity is the count, rounded up to a power of two. */
@@ -59,6 +72,41 @@ void append(List *list, const void *item) {
 void sort(List *list, int (*compare)(const void *, const void *)) {
     if (list->count > 0)
         qsort(list->items, list->count, sizeof *list->items, compare);
+}
+
+List split_text(const char *string, const char *separators) {
+    List parts = {0};
+    while (string) {
+        const size_t length = strcspn(string, separators);
+        append(&parts, start_of(string, length));
+        string = string[length] ? string + length + 1 : NULL;
+    }
+    return parts;
+}
+
+char *join_texts(const List *texts, const char *separator) {
+    size_t size = 1;
+    FOR_EACH (const char, each, *texts)
+        size += strlen(separator) + strlen(each);
+    char *joined = allocate(size), *end = joined;
+    FOR_EACH (const char, each, *texts)
+        end += sprintf(end, "%s%s", each_index ? separator : "", each);
+    return joined;
+}
+
+bool has_text(const List *texts, const char *string) {
+    FOR_EACH (const char, each, *texts) {
+        if (equal(each, string))
+            return true;
+    }
+    return false;
+}
+
+void release_list(List *list) {
+    FOR_EACH (void, item, *list)
+        release(item);
+    release(list->items);
+    *list = (List){0};
 }
 
 static const char *name_at(const void *slot) { return *(const char *const *)*(void *const *)slot; }

@@ -28,8 +28,13 @@ bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 /* A new string, without the suffix if it has it. */
 char *without_suffix(const char *string, const char *suffix);
-/* Whether it matches one of some globs, which end with NULL. */
+/* Whether it matches one of some globs, which end with NULL or are NULL. */
 bool matches_any(const char *string, const char *const *globs);
+/* A new string: the regular expression that matches just this text. */
+char *as_regex(const char *string);
+
+/* A new string: the first `length` bytes. */
+char *start_of(const char *string, size_t length);
 
 typedef struct List {
     void **items;
@@ -39,6 +44,15 @@ typedef struct List {
 void append(List *list, const void *item);
 /* `compare` gets pointers to two of the list's pointers, as from qsort. */
 void sort(List *list, int (*compare)(const void *, const void *));
+
+/* New strings: the parts of the text between any of the separators. NULL has none. */
+List split_text(const char *string, const char *separators);
+/* A new string, from a list of them. */
+char *join_texts(const List *texts, const char *separator);
+/* For lists of strings. */
+bool has_text(const List *texts, const char *string);
+/* Releases the items too. */
+void release_list(List *list);
 
 /* For lists of structs that begin with a name. Returns a name that occurs twice, or NULL. */
 const char *sort_by_name(List *list);

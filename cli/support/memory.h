@@ -9,5 +9,6 @@ void *allocate(size_t size) __attribute__((returns_nonnull));
 void release(void *memory);
 
 #define NEW(Type, ...) ((Type *)memcpy(allocate(sizeof(Type)), &(Type){__VA_ARGS__}, sizeof(Type)))
+#define COPY_OF(pointer) memcpy(allocate(sizeof *(pointer)), pointer, sizeof *(pointer))
 
 #endif

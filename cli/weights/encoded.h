@@ -2,8 +2,8 @@
 #ifndef CLI_ENCODED_H
 #define CLI_ENCODED_H
 
-#include "containers/safetensors.h"
-#include "layouts/layouts.h"
+#include "containers/shard.h"
+#include "scheme.h"
 
 typedef struct Range {
     size_t first, count, step;

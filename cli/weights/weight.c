@@ -19,7 +19,9 @@ Weight *view_of(const Weight *base, View view, const char *name, Shape shape) {
     return weight;
 }
 
-Weight *transposed(const Weight *base) {
+const Weight *transposed(const Weight *base) {
+    if (base->view == TRANSPOSED)
+        return base->base;
     Shape shape = base->shape;
     shape.dims[shape.rank - 1] = base->shape.dims[shape.rank - 2];
     shape.dims[shape.rank - 2] = base->cols;
@@ -41,10 +43,10 @@ Grid weight_grid(const Weight *weight, size_t rows, size_t cols, size_t other_gr
 
 static size_t size_of(mxcvt_type type) { return type == MXCVT_F32 ? 4 : 2; }
 
-static Target moved(Target target, size_t rows, size_t cols) {
-    target.values = (char *)target.values +
-                    (rows * target.row_step + cols * target.col_step) * size_of(target.type);
-    return target;
+static Canvas moved(Canvas canvas, size_t rows, size_t cols) {
+    canvas.values = (char *)canvas.values +
+                    (rows * canvas.row_step + cols * canvas.col_step) * size_of(canvas.type);
+    return canvas;
 }
 
 static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_type type,
@@ -68,7 +70,7 @@ static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_typ
 }
 
 /* In bands of columns, so that a transposition stays in the cache. */
-static inline void scatter(Target to, Target from, size_t rows, size_t cols, size_t size) {
+static inline void scatter(Canvas to, Canvas from, size_t rows, size_t cols, size_t size) {
     const bool runs = to.col_step == 1 && from.col_step == 1;
     const size_t band = runs ? cols : SCATTER_BLOCK;
     for (size_t first = 0; first < cols; first += band) {
@@ -97,25 +99,25 @@ static size_t members_before(Range range, size_t position) {
                : MIN(divide_up(position - range.first, range.step), range.count);
 }
 
-static void copy_overlap(Window window, Target target, Window tile, void *tile_values) {
+static void copy_overlap(Window window, Canvas canvas, Window tile, void *tile_values) {
     const size_t row = members_before(window.rows, tile.rows.first),
                  col = members_before(window.cols, tile.cols.first);
     const size_t rows = members_before(window.rows, tile.rows.first + tile.rows.count) - row;
     const size_t cols = members_before(window.cols, tile.cols.first + tile.cols.count) - col;
     if (rows == 0 || cols == 0)
         return;
-    Target from = moved(dense(tile_values, target.type, tile),
+    Canvas from = moved(dense(tile_values, canvas.type, tile),
                         window.rows.first + row * window.rows.step - tile.rows.first,
                         window.cols.first + col * window.cols.step - tile.cols.first);
     from.row_step *= window.rows.step;
     from.col_step *= window.cols.step;
-    if (target.type == MXCVT_F32)
-        scatter(moved(target, row, col), from, rows, cols, 4);
+    if (canvas.type == MXCVT_F32)
+        scatter(moved(canvas, row, col), from, rows, cols, 4);
     else
-        scatter(moved(target, row, col), from, rows, cols, 2);
+        scatter(moved(canvas, row, col), from, rows, cols, 2);
 }
 
-static void read_as_stored(const Weight *weight, Window window, Target target, Buffers *buffers) {
+static void read_as_stored(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
     const Encoded *encoded = weight->encoded;
     const size_t grain = row_grain(encoded);
     /* A quantized matrix may be stored with padding. */
@@ -124,8 +126,8 @@ static void read_as_stored(const Weight *weight, Window window, Target target, B
         widened(window.rows, grain, plain ? weight->rows : encoded->whole.rows),
         widened(window.cols, plain ? 1 : COL_GRAIN, plain ? weight->cols : encoded->whole.cols)};
     if (stored.rows.count == window.rows.count && stored.cols.count == window.cols.count &&
-        target.row_step == window.cols.count && target.col_step == 1) {
-        read_tile(weight, stored, target.values, target.type, buffers);
+        canvas.row_step == window.cols.count && canvas.col_step == 1) {
+        read_tile(weight, stored, canvas.values, canvas.type, buffers);
         return;
     }
 
@@ -134,50 +136,50 @@ static void read_as_stored(const Weight *weight, Window window, Target target, B
         Window tile = grid_piece(&grid, i);
         tile.rows.first += stored.rows.first;
         tile.cols.first += stored.cols.first;
-        read_tile(weight, tile, buffers->tile, target.type, buffers);
-        copy_overlap(window, target, tile, buffers->tile);
+        read_tile(weight, tile, buffers->tile, canvas.type, buffers);
+        copy_overlap(window, canvas, tile, buffers->tile);
     }
 }
 
 /* ---- Views ---- */
 
 /* A window on rows that lie in one matrix. */
-static void read_transposed(const Weight *weight, Window window, Target target, Buffers *buffers) {
+static void read_transposed(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
     Window swapped = {window.cols, window.rows};
     swapped.rows.first += window.rows.first / weight->period * weight->cols;
     swapped.cols.first %= weight->period;
     read_window(weight->base, swapped,
-                (Target){target.values, target.type, target.col_step, target.row_step}, buffers);
+                (Canvas){canvas.values, canvas.type, canvas.col_step, canvas.row_step}, buffers);
 }
 
 /* A window on consecutive rows that lie in one part, or in one interleaved pair. */
-static void read_stacked(const Weight *weight, Window window, Target target, Buffers *buffers) {
+static void read_stacked(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
     const size_t ways = weight->interleaved ? 2 : 1;
     for (size_t i = 0; i < MIN(ways, window.rows.count); i++) {
         const size_t row = window.rows.first + i;
         const Range rows = {row % weight->period / ways, divide_up(window.rows.count - i, ways), 1};
-        Target part = moved(target, i, 0);
+        Canvas part = moved(canvas, i, 0);
         part.row_step *= ways;
         read_window(weight->parts.items[row / weight->period * ways + row % ways],
                     (Window){rows, window.cols}, part, buffers);
     }
 }
 
-void read_window(const Weight *weight, Window window, Target target, Buffers *buffers) {
+void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
     if (weight->view == AS_STORED) {
-        read_as_stored(weight, window, target, buffers);
+        read_as_stored(weight, window, canvas, buffers);
     } else if (weight->view == SLICE) {
         const size_t step = weight->interleaved ? 2 : 1;
         window.rows = (Range){weight->start + window.rows.first * step, window.rows.count,
                               window.rows.step * step};
-        read_window(weight->base, window, target, buffers);
+        read_window(weight->base, window, canvas, buffers);
     } else {
         for (size_t done = 0; done < window.rows.count;) {
             const size_t first = window.rows.first + done * window.rows.step;
             const size_t end = members_before(window.rows, round_up(first + 1, weight->period));
             const Window band = {{first, end - done, window.rows.step}, window.cols};
             (weight->view == STACK ? read_stacked : read_transposed)(
-                weight, band, moved(target, done, 0), buffers);
+                weight, band, moved(canvas, done, 0), buffers);
             done = end;
         }
     }

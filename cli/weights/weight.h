@@ -29,23 +29,23 @@ typedef struct Weight {
 Weight *stored_weight(const char *name, const Dtype *dtype, Shape shape, const Encoded *encoded);
 Weight *view_of(const Weight *base, View view, const char *name, Shape shape);
 /* With the last two axes swapped. */
-Weight *transposed(const Weight *base);
+const Weight *transposed(const Weight *base);
 
 /* The pieces to take it in, if it is read and stored as a matrix of this size and grain. */
 Grid weight_grid(const Weight *weight, size_t rows, size_t cols, size_t other_grain);
 
 /* Where values go: element (r, c) of a window is at r * row_step + c * col_step. */
-typedef struct Target {
+typedef struct Canvas {
     void *values;
     mxcvt_type type;
     size_t row_step, col_step;
-} Target;
+} Canvas;
 
-static inline Target dense(void *values, mxcvt_type type, Window window) {
-    return (Target){values, type, window.cols.count, 1};
+static inline Canvas dense(void *values, mxcvt_type type, Window window) {
+    return (Canvas){values, type, window.cols.count, 1};
 }
 
 /* Decoding saturates, because the largest f16 may have been rounded up. */
-void read_window(const Weight *weight, Window window, Target target, Buffers *buffers);
+void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *buffers);
 
 #endif

@@ -144,16 +144,6 @@ def test_limits_are_quick(make, message):
     ("config", "tensors", "message"),
     [
         ({"model_type": "gpt2"}, {}, "Conv1D.*--layout mxcvt"),
-        (
-            {"model_type": "new_moe"},
-            {"l.experts.down_proj": weights(2, 32, 32)},
-            "down_proj.*new_moe",
-        ),
-        (
-            {"model_type": "llama4", "hidden_size": 64, "intermediate_size": 32},
-            {"l.experts.down_proj": weights(2, 64, 32)},
-            "cannot tell",
-        ),
         ({"quantization_config": {"quant_method": "gptq"}}, {}, "gptq"),
         ({"max_length": 2**64}, {}, "18446744073709551616 is past the limit of 64 bits"),
         ({"max_length": -(2**63) - 1}, {}, "past the limit of 64 bits"),

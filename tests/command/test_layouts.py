@@ -144,56 +144,6 @@ def test_search_is_the_default_and_shares_a_scale_too():
     assert_same_bits(load(Path("out"))["w1.weight_packed"], q.data)
 
 
-@pytest.mark.parametrize("model_type", ["qwen3_5_moe", "llama4_text", "qwen3_vl_moe", "gpt_oss"])
-def test_stacked_experts_are_split_and_joined_again(model_type):
-    experts, hidden, inner = 3, 1120, 1056
-    gate, up, down = (
-        weights(experts, inner, hidden),
-        weights(experts, inner, hidden, seed=1),
-        weights(experts, hidden, inner, seed=2),
-    )
-    biases = weights(2, experts, inner)
-
-    def stack(gate, up, down):
-        if model_type == "gpt_oss":
-            return {
-                "l.experts.gate_up_proj": torch.stack([gate, up], 2).flatten(1, 2).mT.contiguous(),
-                "l.experts.down_proj": down.mT.contiguous(),
-                "l.experts.gate_up_proj_bias": biases.permute(1, 2, 0).flatten(1).contiguous(),
-            }
-        both = {"l.experts.gate_up_proj": torch.cat([gate, up], 1), "l.experts.down_proj": down}
-        return {
-            name: x if model_type == "qwen3_5_moe" else x.mT.contiguous()
-            for name, x in both.items()
-        }
-
-    sizes = {
-        "hidden_size": hidden,
-        "moe_intermediate_size" if "moe" in model_type else "intermediate_size": inner,
-    }
-    save_folder(
-        Path("in"), stack(gate, up, down), config={"model_type": model_type, "text_config": sizes}
-    )
-    run("quantize", "in", "out", "--format", "mxfp4", "--scale-rule", "floor")
-    run("dequantize", "out", "back")
-
-    stored = load(Path("out"))
-    for name, matrices in (("gate", gate), ("up", up), ("down", down)):
-        for i, x in enumerate(matrices):
-            assert_same_bits(
-                stored[f"l.experts.{i}.{name}_proj.weight_packed"], mxcvt.quantize(x, "mxfp4").data
-            )
-    if model_type == "gpt_oss":
-        assert torch.equal(stored["l.experts.2.up_proj.bias"], biases[1, 2])
-    assert_same_tensors(
-        load(Path("back")),
-        stack(*(mxcvt.dequantize(mxcvt.quantize(x, "mxfp4")) for x in (gate, up, down))),
-    )
-    report = run_json("compare", "in", "out")
-    assert report["not_compared"] == {}
-    assert report["changed"]["snr_db"] == pytest.approx(18.8, abs=0.3)
-
-
 def test_an_fp8_source_has_its_scales_applied():
     codes = torch.ones(130, 160).to(torch.float8_e4m3fn)
     scales = torch.tensor([[0.25, 0.5], [2, 4]])

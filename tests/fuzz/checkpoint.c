@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "layouts/layouts.h"
 #include "plan/plan.h"
 #include "support/message.h"
 
@@ -88,13 +89,17 @@ static void write_folder(const uint8_t *input, size_t size) {
 }
 
 static void convert(uint8_t choice) {
-    const Options options = {.command = choice / 40 % 2 ? DEQUANTIZE : QUANTIZE,
-                             .paths = {folder, "out"},
-                             .format = mxcvt_format_name(choice % 10),
-                             .layout = (Layout)(choice / 10 % 4)};
+    Options options = {.command = choice / 50 % 2 ? DEQUANTIZE : QUANTIZE,
+                       .paths = {folder, "out"},
+                       .format = mxcvt_format_name(choice % 10),
+                       .layout = choice / 10 % 5 ? writable_layout(choice / 10 % 5 - 1) : NULL};
+    if (choice >= 100)
+        append(&options.skip, "a*");
     const Plan *plan = make_plan(&options);
-    FOR_EACH (const Step, step, plan->steps) {
-        const Weight *weight = step->source;
+    if (plan->target)
+        plan->target->layout->loaders(&plan->output);
+    FOR_EACH (const Step, step, plan->output.entries) {
+        const Weight *weight = step->entry.source;
         const Grid grid = weight_grid(weight, weight->rows, weight->cols, 1);
         for (size_t i = 0; step->action != COPY && i < grid.pieces; i++) {
             const Window window = grid_piece(&grid, i);

@@ -95,5 +95,5 @@ for number, (config, tensors, metadata) in enumerate(MODELS):
         "".join(json.dumps(part, separators=(",", ":")) + "\0" for part in parts)
         + '{"format":"nvfp4"}'
     )
-    for choice in (4, 26, 39, 40):
+    for choice in (4, 16, 26, 39, 50, 106):
         Path(sys.argv[1], f"seed-{number}-{choice}").write_bytes(bytes([choice]) + content.encode())

@@ -56,7 +56,7 @@ def test_transformers_loads_it(kind, format, request):
         reason = "transformers drops the global scale of NVFP4 experts, and fails on MXFP8 ones"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     save_model(MODELS[kind](), max_shard_size="1GB" if kind == "tied" else "100kB")
-    run("quantize", "in", "out", "--format", format)
+    run("quantize", "in", "out", "--format", format, "--activations", "none")
     run("dequantize", "out", "back")
     loaded = logits("out")
     assert distance(loaded, logits("back")) < 0.02
@@ -67,7 +67,7 @@ def test_transformers_loads_it(kind, format, request):
 def test_dynamic_activations(format):
     save_model(MODELS["sharded"]())
     run("quantize", "in", "out", "--format", format, "--activations", "dynamic")
-    run("quantize", "in", "weights_only", "--format", format)
+    run("quantize", "in", "weights_only", "--format", format, "--activations", "none")
     assert 0 < distance(logits("out"), logits("weights_only")) < 0.4
 
 

@@ -1,0 +1,157 @@
+#include "folder.h"
+
+#include <stdlib.h>
+
+#include "safetensors.h"
+#include "support/message.h"
+
+static Json *load_object(const char *path) {
+    size_t size;
+    char *json = read_whole(path, MAX_JSON_BYTES, &size);
+    Json *object = parse_edited_object(json, size, path);
+    release(json);
+    return object;
+}
+
+static void add_shard(Files *files, const char *path) {
+    Shard *shard = read_safetensors(path);
+    shard->number = files->shards.count;
+    append(&files->shards, shard);
+    FOR_EACH (Stored, tensor, shard->tensors)
+        append(&files->tensors, tensor);
+    if (files->tensors.count > MAX_TENSORS)
+        fail("%s: more than the limit of %d tensors", files->path, MAX_TENSORS);
+}
+
+static void sort_tensors(Files *files) {
+    const char *twice = sort_by_name(&files->tensors);
+    if (twice)
+        fail("%s: two shards hold %s; download the model again", files->path, twice);
+}
+
+static List shard_names(const char *path, Json *weight_map) {
+    if (length_of(weight_map) == 0)
+        fail("%s: has no weight_map; download it again", path);
+    if (length_of(weight_map) > MAX_TENSORS)
+        fail("%s: more than the limit of %d tensors", path, MAX_TENSORS);
+    Json *seen = new_object();
+    List names = {0};
+    FOR_EACH_MEMBER (place, weight_map) {
+        const char *name = string_of(place.value);
+        if (!name || strchr(name, '/') || !ends_with(name, ".safetensors"))
+            fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
+                 place.key, name ? name : "a non-string");
+        if (!has_key(seen, name))
+            append(&names, NEW(const char *, name));
+        put(seen, name, NULL);
+    }
+    release_json(seen);
+    sort_by_name(&names);
+    return names;
+}
+
+static void read_indexed(Files *files, const char *index_name) {
+    const char *path = join_path(files->path, index_name);
+    Json *index = load_object(path), *weight_map = value_at(index, "weight_map");
+    const List names = shard_names(path, weight_map);
+    FOR_EACH (const char *, name, names) {
+        const char *shard = join_path(files->path, *name);
+        if (!exists(shard))
+            fail("%s: missing, though the index lists it; download it", shard);
+        add_shard(files, shard);
+    }
+    sort_tensors(files);
+
+    FOR_EACH_MEMBER (place, weight_map) {
+        if (!find_named(&files->tensors, place.key, ""))
+            fail("%s: lists %s, which %s lacks; download the model again", path, place.key,
+                 string_of(place.value));
+    }
+    files->index_name = index_name;
+    files->index_metadata = retain_json(value_at(index, "metadata"));
+    release_json(index);
+}
+
+static List names_ending(const List *names, const char *suffix) {
+    List found = {0};
+    FOR_EACH (const char, name, *names) {
+        if (ends_with(name, suffix))
+            append(&found, name);
+    }
+    return found;
+}
+
+_Noreturn static void explain_no_weights(const char *folder, const List *names) {
+    static const char *const pickles[] = {"*.bin", "*.pt", "*.pth", "*.ckpt", NULL};
+    FOR_EACH (const char, name, *names) {
+        if (matches_any(name, pickles))
+            fail("%s: this is a pickle; save the model as safetensors first",
+                 join_path(folder, name));
+        if (ends_with(name, ".gguf"))
+            fail("%s: this is a GGUF file; use the model's safetensors release",
+                 join_path(folder, name));
+    }
+    fail("%s: holds no safetensors file; name the folder that does", folder);
+}
+
+/* The name of the index or of the only shard, preferring what transformers would load. */
+static const char *find_entry(const char *folder) {
+    static const char *const usual[] = {DEFAULT_SHARD_NAME, DEFAULT_SHARD_NAME INDEX_SUFFIX};
+    const List names = list_folder(folder);
+    const List indexes = names_ending(&names, ".safetensors" INDEX_SUFFIX),
+               shards = names_ending(&names, ".safetensors");
+    if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
+        (shards.count == 0 && exists(join_path(folder, STAGING_NAME))))
+        fail("%s: unfinished; run the command that began it again, with --resume", folder);
+    for (size_t i = 0; i < COUNT_OF(usual); i++) {
+        if (exists(join_path(folder, usual[i])))
+            return usual[i];
+    }
+    if (indexes.count == 1)
+        return indexes.items[0];
+    if (shards.count == 0)
+        explain_no_weights(folder, &names);
+    const char *numbering = strstr(shards.items[0], "-of-");
+    if (shards.count > 1 || (numbering && strtoul(numbering + strlen("-of-"), NULL, 10) > 1))
+        fail("%s: no one index says which files make the model; download it, or name one file",
+             folder);
+    return shards.items[0];
+}
+
+Files open_files(const char *path) {
+    Files *files = &(Files){.path = path, .is_folder = is_folder(path)};
+    const char *entry = files->is_folder ? find_entry(path) : NULL;
+    if (entry && exists(join_path(path, CONFIG_NAME)))
+        files->config = load_object(join_path(path, CONFIG_NAME));
+    if (entry && ends_with(entry, INDEX_SUFFIX)) {
+        read_indexed(files, entry);
+    } else {
+        add_shard(files, entry ? join_path(path, entry) : path);
+        sort_tensors(files);
+    }
+    return *files;
+}
+
+uint64_t files_size(const Files *files) {
+    uint64_t size = 0;
+    FOR_EACH (const Shard, shard, files->shards)
+        size += shard_size(shard);
+    return size;
+}
+
+char *make_index(const Files *source, const List *tensors) {
+    Json *metadata = new_object(), *weight_map = new_object();
+    uint64_t total = 0;
+    FOR_EACH (const Stored, tensor, *tensors) {
+        put(weight_map, tensor->name, new_string(tensor->shard->name));
+        total += tensor->size;
+    }
+    FOR_EACH_MEMBER (each, source->index_metadata)
+        put(metadata, each.key, retain_json(each.value));
+    put(metadata, "total_size", new_count(total));
+    Json *index = OBJECT(MEMBER("metadata", metadata), MEMBER("weight_map", weight_map));
+    char *json = pretty_json(index);
+    release_json(index);
+    check_json_limits(json, strlen(json), source->index_name);
+    return json;
+}

@@ -1,0 +1,30 @@
+/* A checkpoint's files: one shard, or a Hugging Face folder. Opening them reads only headers. */
+#ifndef CLI_FOLDER_H
+#define CLI_FOLDER_H
+
+#include "shard.h"
+
+#define CONFIG_NAME "config.json"
+#define INDEX_SUFFIX ".index.json"
+#define DEFAULT_SHARD_NAME "model.safetensors"
+/* The folder that holds an unfinished output, and the mark in it while files are moved out. */
+#define STAGING_NAME "mxcvt-partial"
+#define PUBLISHING_NAME "publishing"
+
+typedef struct Files {
+    const char *path;
+    bool is_folder;
+    const char *index_name; /* or NULL */
+    Json *index_metadata;
+    Json *config;         /* or NULL */
+    List shards, tensors; /* of Shard, and of Stored by name */
+} Files;
+
+Files open_files(const char *path);
+
+uint64_t files_size(const Files *files); /* of the shards */
+
+/* The text of an index of these tensors, to take the place of theirs. */
+char *make_index(const Files *source, const List *tensors);
+
+#endif

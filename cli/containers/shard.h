@@ -1,0 +1,43 @@
+/* One file's named tensors and metadata, whatever its container. */
+#ifndef CLI_SHARD_H
+#define CLI_SHARD_H
+
+#include "shape.h"
+#include "support/file.h"
+
+enum { MAX_TENSORS = 1000000 };
+
+typedef struct Shard {
+    const char *name; /* within its folder */
+    size_t number;
+    File file;
+    Json *metadata;
+    List tensors; /* of Stored */
+    uint64_t data_start, data_size;
+} Shard;
+
+/* A tensor as a file holds it. */
+typedef struct Stored {
+    const char *name;
+    const Dtype *dtype;
+    Shape shape;
+    const Shard *shard;
+    uint64_t offset, size; /* within the shard's data */
+    const void *content;   /* of one to be written, if the plan already knows it */
+    bool claimed;          /* as a part of a quantized weight */
+} Stored;
+
+Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape shape);
+
+static inline uint64_t shard_size(const Shard *shard) {
+    return shard->data_start + shard->data_size;
+}
+
+void read_stored(const Stored *tensor, void *buffer, size_t size, uint64_t offset);
+void write_stored(const Stored *tensor, const void *buffer, size_t size, uint64_t offset);
+
+/* Metadata holds only strings, so an object goes in as its text. Reading gives NULL for none. */
+Json *metadata_object(const Shard *shard, const char *key);
+void put_metadata_object(Shard *shard, const char *key, Json *object);
+
+#endif

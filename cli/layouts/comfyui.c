@@ -1,0 +1,148 @@
+/* ComfyUI: one file, with a tensor of JSON beside each quantized weight. */
+#include "layout.h"
+#include "models/names.h"
+#include "support/message.h"
+
+#define METADATA_KEY "_quantization_metadata"
+#define MARKER_SUFFIX ".comfy_quant"
+
+enum { MAX_MARKER_BYTES = 1 << 16 };
+
+static List schemes(void) {
+    static const Scheme all[] = {
+        {"fp8_tensor", "float8_e4m3fn", "", "_scale", .padding = 1},
+        {"nvfp4", "nvfp4", "", "_scale", "_scale_2", .padding = 16,
+         .scale_layout = MXCVT_SCALES_CUBLAS, .packing = MXCVT_PACK_HIGH_FIRST},
+        {"mxfp8", "mxfp8", "", "_scale", .padding = 32, .scale_layout = MXCVT_SCALES_CUBLAS},
+    };
+    return scheme_list(all, COUNT_OF(all));
+}
+
+/* ---- Reading ---- */
+
+static Json *read_marker(const Stored *tensor) {
+    const char *subject = text("%s: %s", tensor->shard->file.path, tensor->name);
+    if (tensor->size > MAX_MARKER_BYTES)
+        fail("%s: larger than the limit of %d bytes", subject, MAX_MARKER_BYTES);
+    char *json = allocate(tensor->size + 1);
+    read_stored(tensor, json, tensor->size, 0);
+    Json *marker = parse_object(json, tensor->size, subject);
+    release(json);
+    return marker;
+}
+
+static bool probe(const Files *files, Markers *markers) {
+    static const char *const input_scale[] = {"*.input_scale", NULL};
+    markers->activation_scales = input_scale;
+    markers->weights = new_object();
+    FOR_EACH (const Shard, shard, files->shards) {
+        const Json *layers = value_at(metadata_object(shard, METADATA_KEY), "layers");
+        FOR_EACH_MEMBER (layer, layers)
+            put(markers->weights, text("%s.weight", layer.key), retain_json(layer.value));
+    }
+    FOR_EACH (Stored, tensor, files->tensors) {
+        if (!ends_with(tensor->name, MARKER_SUFFIX))
+            continue;
+        put(markers->weights, text("%s.weight", without_suffix(tensor->name, MARKER_SUFFIX)),
+            read_marker(tensor));
+        tensor->claimed = true;
+    }
+    return length_of(markers->weights) > 0;
+}
+
+/* ---- Writing ---- */
+
+/* Of the T5 encoders, it gives quantized layers to the XXL ones alone. */
+static bool is_small_t5(const Files *files) {
+    const Stored *key =
+        find_named(&files->tensors, "encoder.block.0.layer.0.SelfAttention.k", ".weight");
+    const size_t rows = key ? key->shape.dims[0] : 0;
+    return rows == 384 || rows == 768 || rows == 2048;
+}
+
+static const char *refusal(const Output *output) {
+    FOR_EACH (const Stored, tensor, output->source->tensors) {
+        char *module = module_of(tensor->name);
+        if (has_fragment(in_comfyui.foreign, module))
+            return text("%s is one of diffusers' names, which ComfyUI changes while it loads, "
+                        "losing the scales; quantize the model's single-file release, or the file "
+                        "that ComfyUI's ModelSave node writes",
+                        tensor->name);
+        release(module);
+    }
+    return is_small_t5(output->source)
+               ? "ComfyUI loads this size of T5 without its scales; use the file as it is"
+               : NULL;
+}
+
+static const char *name_reason(const Output *output, const char *module, bool reshaped,
+                               bool included) {
+    const Role *role = find_role(module);
+    const bool outside = output->model->has_blocks && !first_number(module);
+    if (role && (!included || role->kind == NO_LINEAR))
+        return role->reason;
+    if (has_fragment(in_comfyui.wide, module))
+        return "ComfyUI needs it wide";
+    if (outside && !included)
+        return "outside the repeated blocks";
+    if (reshaped && (outside || has_fragment(in_comfyui.unpacked, module)))
+        return "ComfyUI detects the model by its shape";
+    /* The model's own parameter would be taken for the scale of the activations. */
+    const Stored *input_scale = find_named(&output->source->tensors, module, ".input_scale");
+    return input_scale && !input_scale->claimed ? "has an input_scale of its own" : NULL;
+}
+
+static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
+                              bool included) {
+    const char *reason = unquantizable(weight, scheme, false);
+    if (reason || !ends_with(weight->name, ".weight"))
+        return reason ? reason : "not a Linear's weight";
+    const bool reshaped =
+        is_four_bit(scheme) || weight->rows % scheme->padding || weight->cols % scheme->padding;
+    char *module = module_of(weight->name);
+    reason = name_reason(output, module, reshaped, included);
+    release(module);
+    return reason;
+}
+
+static char *marker_text(const Output *output, const Entry *entry) {
+    const Weight *weight = entry->source;
+    /* ComfyUI knows the shape from the model; dequantize does not. */
+    const bool padded =
+        entry->out.whole.rows != weight->rows || entry->out.whole.cols != weight->cols;
+    return text("{\"format\": \"%s\"%s%s}", entry->out.scheme->label,
+                padded ? text(", \"shape\": %s", shape_text(&weight->shape)) : "",
+                output->activations == ACTIVATIONS_NONE ? ", \"full_precision_matrix_mult\": true"
+                                                        : "");
+}
+
+static void mark(const Output *output, const List *entries, Shard *shard) {
+    FOR_EACH (const Entry, entry, *entries) {
+        if (!entry->out.scheme)
+            continue;
+        const char *name = text("%s%s", module_of(entry->name), MARKER_SUFFIX),
+                   *marker = marker_text(output, entry);
+        add_stored(shard, name, dtype_of(MXCVT_NONE), (Shape){1, {strlen(marker)}})->content =
+            marker;
+    }
+}
+
+static List loaders(const Output *output) {
+    (void)output;
+    List list = {0};
+    append(&list, NEW(Loader, "ComfyUI", "cp ", " ComfyUI/models/diffusion_models/",
+                      .remark = "or text_encoders or checkpoints: where the original goes"));
+    return list;
+}
+
+const Layout comfyui_layout = {
+    "comfyui",
+    schemes,
+    probe,
+    .metadata_key = METADATA_KEY,
+    .is_one_file = true,
+    .refusal = refusal,
+    .keeps_wide = keeps_wide,
+    .mark = mark,
+    .loaders = loaders,
+};

@@ -1,0 +1,172 @@
+/* compressed-tensors, for vLLM, SGLang and transformers. The config has a group for each scheme. */
+#include "engines.h"
+#include "models/experts.h"
+#include "targets.h"
+
+#define METHOD "compressed-tensors"
+
+/* What the config says of weights, or of activations. */
+typedef struct Strategy {
+    const char *name;
+    unsigned group_size;
+} Strategy;
+
+typedef struct Form {
+    Scheme scheme;
+    Strategy weights, activations;
+} Form;
+
+#define BOXED .boxes_scalars = true, .scales_like_model = true
+/* clang-format off */
+static const Form forms[] = {
+    {{"nvfp4", "nvfp4-pack-quantized", "_packed", "_scale", "_global_scale", .divisor = true, BOXED},
+     .weights = {"tensor_group", 16}},
+    {{"mxfp4", "mxfp4-pack-quantized", "_packed", "_scale", BOXED}, {"group", 32},  {"group", 32}},
+    {{"mxfp8",       "mxfp8-quantized", "", "_scale", BOXED},       {"group", 32},  {"group", 32}},
+    {{"fp8_tensor",  "float-quantized", "", "_scale", BOXED},       {"tensor", 0},  {"tensor", 0}},
+    {{"fp8_channel", "float-quantized", "", "_scale", BOXED},       {"channel", 0}, {"token", 0}},
+    {{"fp8_block",   "float-quantized", "", "_scale", BOXED},       {"block", 0},   {"group", 128}},
+};
+/* clang-format on */
+
+static const Form *form_of(const Scheme *scheme) { return (const Form *)scheme; }
+static size_t bits_of(const Scheme *scheme) { return is_four_bit(scheme) ? 4 : 8; }
+
+static List schemes(void) {
+    List list = {0};
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        append(&list, &forms[i].scheme);
+    return list;
+}
+
+/* ---- Reading ---- */
+
+static bool describes(const Json *weights, const Form *form) {
+    const Json *block = value_at(weights, "block_structure");
+    return equal(string_at(weights, "type"), "float") &&
+           !is_boolean(value_at(weights, "symmetric"), false) &&
+           count_at(weights, "num_bits") == bits_of(&form->scheme) &&
+           equal(string_at(weights, "strategy"), form->weights.name) &&
+           count_at(weights, "group_size") == form->weights.group_size &&
+           (!is_array(block) || is_128_square(block));
+}
+
+static const Scheme *described_scheme(const Files *files, const Json *weights) {
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        if (describes(weights, &forms[i]))
+            return &forms[i].scheme;
+    }
+    refuse_to_read(files, text("the compressed-tensors scheme %s", compact_json(weights)));
+}
+
+static bool has_stored_scales(const Json *activations) {
+    return is_object(activations) && !is_boolean(value_at(activations, "dynamic"), true);
+}
+
+static bool probe(const Files *files, Markers *markers) {
+    static const char *const leftovers[] = {"*.weight_shape", "*.weight_zero_point", NULL};
+    const Json *settings = settings_of_method(files, METHOD);
+    if (!settings)
+        return false;
+    const char *sparsity = string_at(value_at(settings, "sparsity_config"), "format");
+    if (sparsity && !equal(sparsity, "dense"))
+        refuse_to_read(files, sparsity);
+    if (length_of(value_at(settings, "transform_config")) > 0)
+        refuse_to_read(files, "compressed-tensors transforms");
+
+    *markers = (Markers){.leftovers = leftovers,
+                         .has_cache_scales = is_object(value_at(settings, "kv_cache_scheme")),
+                         .scales_all_codes = true,
+                         .unscaled = value_at(settings, "ignore")};
+    FOR_EACH_MEMBER (group, value_at(settings, "config_groups")) {
+        const Json *weights = value_at(group.value, "weights");
+        const Scheme *scheme = is_object(weights) ? described_scheme(files, weights) : NULL;
+        if (scheme && !find_scheme(&markers->schemes, scheme->format))
+            append(&markers->schemes, scheme);
+        if (has_stored_scales(value_at(group.value, "input_activations")) ||
+            has_stored_scales(value_at(group.value, "output_activations"))) {
+            markers->activation_scales = static_activation_scales;
+            markers->has_cache_scales |= !scheme; /* a group for attention */
+        }
+    }
+    return true;
+}
+
+/* ---- Writing ---- */
+
+static bool is_default_for(const Model *model) {
+    (void)model;
+    return true;
+}
+
+static const char *lacks_activations(const Scheme *scheme) {
+    return form_of(scheme)->activations.name
+               ? NULL
+               : "is not for nvfp4, whose activation scales need calibration data";
+}
+
+static void mark(const Output *output, const List *entries, Shard *shard) {
+    (void)entries;
+    if (shard->number == 0)
+        record_stacks(output->model, &output->stacks, shard);
+}
+
+static Json *arguments(const Scheme *scheme, Strategy strategy, bool dynamic) {
+    const mxcvt_format format = scheme_format(scheme);
+    Json *object =
+        OBJECT(MEMBER("num_bits", new_count(bits_of(scheme))), MEMBER("type", new_string("float")),
+               MEMBER("symmetric", new_boolean(true)), MEMBER("dynamic", new_boolean(dynamic)),
+               MEMBER("strategy", new_string(strategy.name)));
+    if (strategy.group_size)
+        put(object, "group_size", new_count(strategy.group_size));
+    if (equal(strategy.name, "block"))
+        put(object, "block_structure",
+            push(push(new_array(), new_count(format.block_rows)), new_count(format.block_cols)));
+    if (format.scale == MXCVT_E8M0)
+        put(object, "scale_dtype", new_string("torch.uint8"));
+    return object;
+}
+
+static Json *config_group(const Output *output, const Modules *modules, const Scheme *scheme) {
+    const Form *form = form_of(scheme);
+    const bool dynamic = quantizes_activations(output, scheme);
+    return OBJECT(
+        MEMBER("targets", target_list(modules, scheme)),
+        MEMBER("format", new_string(scheme->label)),
+        MEMBER("weights", arguments(scheme, form->weights, false)),
+        MEMBER("input_activations", dynamic ? arguments(scheme, form->activations, true) : NULL));
+}
+
+static Json *declare(const Output *output) {
+    const List used = schemes_used(output);
+    const Modules modules = find_modules(output);
+    const char *format = NULL;
+    Json *groups = new_object();
+    FOR_EACH (const Scheme, scheme, used) {
+        put(groups, text("group_%zu", scheme_index), config_group(output, &modules, scheme));
+        format = !format || equal(format, scheme->label) ? scheme->label : "mixed-precision";
+    }
+    Json *settings =
+        OBJECT(MEMBER("quant_method", new_string(METHOD)), MEMBER("format", new_string(format)),
+               MEMBER("quantization_status", new_string("compressed")),
+               MEMBER("config_groups", groups), MEMBER("ignore", ignore_list(&modules)));
+    if (output->model->family.traits & DECODE_FIRST)
+        put(settings, "dequantize", new_boolean(true));
+    return settings;
+}
+
+const Layout compressed_tensors_layout = {
+    METHOD,
+    schemes,
+    probe,
+    .metadata_key = STACKS_METADATA_KEY,
+    .fuses = true,
+    .is_default_for = is_default_for,
+    .refusal = engines_refusal,
+    .lacks_activations = lacks_activations,
+    .splits = engines_split,
+    .keeps_wide = engines_keep_wide,
+    .mark = mark,
+    .declare = declare,
+    .loaders = engines_loaders,
+};

@@ -1,0 +1,238 @@
+#include "engines.h"
+
+#include "models/experts.h"
+#include "models/kin.h"
+#include "models/names.h"
+#include "serving.h"
+
+enum { TILE = 128 };
+
+static bool is(const Scheme *scheme, const char *format) { return equal(scheme->format, format); }
+
+List schemes_used(const Output *output) {
+    List used = {0};
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->out.scheme && !find_scheme(&used, entry->out.scheme->format))
+            append(&used, entry->out.scheme);
+    }
+    return used;
+}
+
+static bool is_expert(const Entry *entry) {
+    char *module = module_of(entry->name);
+    const bool numbered = expert_number(module);
+    release(module);
+    return numbered;
+}
+
+/* ---- Schemes ---- */
+
+static bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts) {
+    if (is(scheme, "mxfp8"))
+        return engine == SGLANG;
+    return engine != TRANSFORMERS && !is_four_bit(scheme) &&
+           (for_experts || is(scheme, "fp8_block"));
+}
+
+static bool is_dynamic(const Output *output, const Scheme *scheme, bool has_experts) {
+    if (output->activations == ACTIVATIONS_AUTO)
+        return needs_activations(VLLM, scheme, has_experts) ||
+               needs_activations(SGLANG, scheme, has_experts);
+    return output->activations == ACTIVATIONS_DYNAMIC && !is(scheme, "nvfp4");
+}
+
+bool quantizes_activations(const Output *output, const Scheme *scheme) {
+    bool has_experts = false;
+    FOR_EACH (const Entry, entry, output->entries)
+        has_experts = has_experts || (entry->out.scheme == scheme && is_expert(entry));
+    return is_dynamic(output, scheme, has_experts);
+}
+
+static const char *experts_obstacle(Engines engine, const Family *family, const Scheme *scheme) {
+    if (engine == SGLANG && is(scheme, "mxfp8"))
+        return "it has no mxfp8 experts";
+    if (engine != TRANSFORMERS || family->traits & EXPERTS_AS_LINEARS)
+        return NULL;
+    if (is(scheme, "nvfp4"))
+        return "it drops the tensor scales of nvfp4 experts, and gives wrong results";
+    return is(scheme, "mxfp8") || is(scheme, "fp8_block")
+               ? text("it cannot decode %s experts", scheme->format)
+               : NULL;
+}
+
+bool engines_split(const Output *output, const Scheme *scheme) {
+    const Family *family = &output->model->family;
+    for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
+        if (family->splits & engine && !experts_obstacle(engine, family, scheme) &&
+            (is_dynamic(output, scheme, true) || !needs_activations(engine, scheme, true)))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Weights ---- */
+
+const char *engines_refusal(const Output *output) {
+    if (output->model->family.traits & CONV1D)
+        return "this model has Conv1D layers, which compressed-tensors cannot load; use --layout "
+               "mxcvt";
+    return NULL;
+}
+
+/* What --include cannot overrule. */
+static const char *firm_reason(const Model *model, const char *module, const Scheme *scheme) {
+    const Role *role = find_role(module);
+    if (role && role->kind == NO_LINEAR)
+        return role->reason;
+    if (role && role->kind == HEAD && model->ties_head)
+        return "a tied output head";
+    if (has_fragment(model->family.wide, module))
+        return "an engine builds it wide";
+    return is_four_bit(scheme) && has_fragment(model->family.unpacked, module)
+               ? "an engine reads it unpacked"
+               : NULL;
+}
+
+static const char *default_reason(const Model *model, const char *module) {
+    const Role *role = find_role(module);
+    if (role)
+        return role->reason;
+    if (has_fragment(model->family.towers, module))
+        return "a vision or audio tower";
+    if (has_fragment(model->family.cut, module))
+        return "transformers cuts it up while loading";
+    if (!model->has_blocks)
+        return NULL;
+    if (!first_number(module))
+        return "outside the repeated blocks";
+    return has_word(model->family.projections, leaf_of(module)) ? NULL
+                                                                : "not known to be a projection";
+}
+
+static const char *shape_reason(const Output *output, const Weight *weight, const char *module,
+                                const Scheme *scheme) {
+    const mxcvt_format format = scheme_format(scheme);
+    if (format.block_rows == 1 && format.block_cols != MXCVT_WHOLE_AXIS &&
+        weight->cols % format.block_cols != 0)
+        return "the block size does not divide its rows";
+    if (!is(scheme, "fp8_block") || !is_dynamic(output, scheme, false))
+        return NULL;
+    /* Activations come in whole groups, and joined matrices would share a tile. */
+    const bool fits = weight->cols % TILE == 0 &&
+                      (weight->rows % TILE == 0 ||
+                       !is_joined_before_another(&output->model->family, leaf_of(module)));
+    return fits ? NULL : "engines need whole tiles of 128 x 128";
+}
+
+static const char *stack_reason(const Output *output, const Scheme *scheme) {
+    if (output->model->family.traits & OWN_MXFP4)
+        return "experts that engines load only in mxfp4, in the gpt-oss layout";
+    if (output->model->family.splits && !engines_split(output, scheme))
+        return "experts that no engine loads in this format without activations";
+    return "experts that no engine is known to load quantized";
+}
+
+const char *engines_keep_wide(const Output *output, const Weight *weight, const Scheme *scheme,
+                              bool included) {
+    if (weight->shape.rank == 3 &&
+        (strstr(weight->name, "experts") || strstr(weight->name, "moe.")))
+        return stack_reason(output, scheme);
+    const char *reason = unquantizable(weight, scheme, false);
+    if (reason || !ends_with(weight->name, ".weight"))
+        return reason ? reason : "not a Linear's weight";
+    char *module = module_of(weight->name);
+    reason = firm_reason(output->model, module, scheme);
+    if (!reason && !included)
+        reason = default_reason(output->model, module);
+    if (!reason)
+        reason = shape_reason(output, weight, module, scheme);
+    release(module);
+    return reason;
+}
+
+/* ---- The whole output ---- */
+
+static bool is_language_head(const char *module) {
+    const Role *role = find_role(module);
+    return role && role->kind == HEAD && !has_fragment(".score$ .classifier", module);
+}
+
+/* What a scheme's entries include. */
+typedef struct Group {
+    const Scheme *scheme;
+    bool is_dynamic, has_experts, has_head;
+    const char *cut, *guessed; /* a module that --include took against the table */
+} Group;
+
+static Group *survey(const Output *output, const Scheme *scheme) {
+    const Model *model = output->model;
+    Group *group = NEW(Group, scheme, .is_dynamic = quantizes_activations(output, scheme));
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->out.scheme != scheme)
+            continue;
+        char *module = module_of(entry->name);
+        group->has_experts |= expert_number(module) != NULL;
+        if (is_language_head(module))
+            group->has_head = true;
+        else if (has_fragment(model->family.cut, module))
+            group->cut = entry->name;
+        else if (default_reason(model, module))
+            group->guessed = entry->name;
+        release(module);
+    }
+    return group;
+}
+
+static const char *obstacle(Engines engine, const Output *output, const Group *group, bool mixed) {
+    const Family *family = &output->model->family;
+    if (output->stacks.count > 0 && !(family->splits & engine))
+        return "it needs this model's experts stacked, and leaves these unloaded";
+    if (group->has_experts && experts_obstacle(engine, family, group->scheme))
+        return experts_obstacle(engine, family, group->scheme);
+    if (group->has_head && output->model->is_known && !(family->heads & engine))
+        return "it builds this model's head wide";
+    if (group->has_head && engine == SGLANG && is(group->scheme, "fp8_block"))
+        return "it has no fp8_block head";
+    if (engine == TRANSFORMERS && group->cut)
+        return text("it cuts up %s, and its scales with it", group->cut);
+    if (engine == TRANSFORMERS && mixed && (group->has_experts || family->traits & DECODE_FIRST))
+        return "it would decode this model's several formats as one";
+    return NULL;
+}
+
+static void judge(Loader *loader, Engines engine, const Output *output, const Group *group,
+                  bool mixed) {
+    const Scheme *scheme = group->scheme;
+    const bool is_mx = scheme_format(scheme).scale == MXCVT_E8M0;
+    if (!group->is_dynamic && needs_activations(engine, scheme, group->has_experts)) {
+        loader->needs_activations = true;
+        loader->obstacle = text("it has no %s%s without dynamic activations", scheme->format,
+                                group->has_experts ? " experts" : "");
+    } else if (!loader->obstacle) {
+        loader->obstacle = obstacle(engine, output, group, mixed);
+    }
+    if (engine == VLLM && is_mx && !group->is_dynamic)
+        loader->remark = "it may round activations to this format too, at a cost in quality";
+    if (engine != TRANSFORMERS && group->guessed)
+        loader->remark = text("unless it builds %s wide, which is not known", group->guessed);
+    if (engine == TRANSFORMERS && is_mx)
+        loader->after = ", dtype=\"bfloat16\")";
+    if (!output->model->is_known)
+        loader->remark = "if it has this model, whose family is not known";
+}
+
+List engines_loaders(const Output *output) {
+    const List schemes = schemes_used(output);
+    List groups = {0}, loaders = {0};
+    FOR_EACH (const Scheme, scheme, schemes)
+        append(&groups, survey(output, scheme));
+    for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
+        if (output->model->is_known && !(output->model->family.engines & engine))
+            continue;
+        Loader *loader = engine_loader(engine);
+        FOR_EACH (const Group, group, groups)
+            judge(loader, engine, output, group, groups.count > 1);
+        append(&loaders, loader);
+    }
+    return loaders;
+}

@@ -1,0 +1,92 @@
+/* A layout is how one kind of checkpoint stores quantized weights, and what its loaders accept.
+ * Each has a file, and a row in layouts.c. docs/checkpoints.md describes them. */
+#ifndef CLI_LAYOUT_H
+#define CLI_LAYOUT_H
+
+#include "models/model.h"
+#include "weights/weight.h"
+
+/* What a checkpoint says of its quantization. Only that can tell layouts apart: ModelOpt and
+ * ComfyUI use the same names and shapes, with opposite nibble order. */
+typedef struct Markers {
+    List schemes;  /* those that its weights may be in */
+    Json *weights; /* if it describes each: name -> {"format", and perhaps "shape", "dtype"} */
+
+    /* What means nothing once weights are decoded. Globs are for tensors beside such a weight. */
+    const char *const *activation_scales, *const *leftovers;
+    bool has_cache_scales;
+
+    bool scales_all_codes; /* a narrow weight without scales is damage, */
+    const Json *unscaled;  /* unless its module is in this array */
+} Markers;
+
+typedef enum Activations { ACTIVATIONS_AUTO, ACTIVATIONS_NONE, ACTIVATIONS_DYNAMIC } Activations;
+
+/* A weight in an output. */
+typedef struct Entry {
+    const char *name;
+    const Weight *source;
+    Encoded out; /* without a scheme if it is wide */
+} Entry;
+
+typedef struct Output {
+    const Model *model;
+    const Files *source;
+    Activations activations;
+    List entries; /* by name */
+    List stacks;  /* of Stack: those that were split */
+} Output;
+
+/* A program that may load an output. */
+typedef struct Loader {
+    const char *name;
+    const char *before, *after; /* around the output's path, they make its command */
+    bool is_python;             /* and not a shell's */
+    const char *remark;         /* or NULL */
+    const char *obstacle;       /* why it cannot, or NULL */
+    bool needs_activations;     /* if that is why */
+} Loader;
+
+/* Any function but the first two may be NULL. A layout that is only read has no keeps_wide. */
+typedef struct Layout {
+    const char *name;
+    List (*schemes)(void);
+    /* Whether the files are in this layout. `markers` starts with all its schemes. */
+    bool (*probe)(const Files *files, Markers *markers);
+    const char *metadata_key, *side_file; /* where it describes itself, outside the config */
+
+    bool is_one_file;
+    bool fuses; /* its loaders join siblings, and a layer's experts */
+    /* Whether a model folder gets it unasked. */
+    bool (*is_default_for)(const Model *model);
+    /* Why no loader could take any such output, or NULL. */
+    const char *(*refusal)(const Output *output);
+    /* Why it has no --activations dynamic for the scheme, or NULL. */
+    const char *(*lacks_activations)(const Scheme *scheme);
+    /* Whether stacks of experts are stored as a matrix for each. */
+    bool (*splits)(const Output *output, const Scheme *scheme);
+    /* Why the weight is not to be quantized, or NULL. `included`: the user asks that it be. */
+    const char *(*keeps_wide)(const Output *output, const Weight *weight, const Scheme *scheme,
+                              bool included);
+    /* Adds its markers for a shard's entries. */
+    void (*mark)(const Output *output, const List *entries, Shard *shard);
+    /* The config's quantization_config. A layout that has one needs a folder. */
+    Json *(*declare)(const Output *output);
+    /* A list of Loader. */
+    List (*loaders)(const Output *output);
+} Layout;
+
+/* ---- For the layouts' own files ---- */
+
+/* The config's quantization_config, if it names this method. */
+const Json *settings_of_method(const Files *files, const char *method);
+_Noreturn void refuse_to_read(const Files *files, const char *what);
+bool is_128_square(const Json *block);
+
+/* What no layout can quantize: why, or NULL. */
+const char *unquantizable(const Weight *weight, const Scheme *scheme, bool takes_stacks);
+
+/* The usual names of scales of activations. */
+extern const char *const static_activation_scales[];
+
+#endif

@@ -1,0 +1,89 @@
+/* The mxcvt layout: the library's own bytes, in any format, for mxcvt alone. */
+#include "layout.h"
+#include "models/names.h"
+#include "support/message.h"
+
+#define METADATA_KEY "mxcvt"
+
+/* A reader takes every version up to its own. */
+enum { VERSION = 1 };
+
+/* The data keeps the weight's name, as flat bytes. A loader that expects plain weights then stops
+ * at the wrong shape, where a missing name would only make it warn. */
+static List schemes(void) {
+    List list = {0};
+    for (const char *format; (format = mxcvt_format_name(list.count));)
+        append(&list, NEW(Scheme, format, .data = "", .scales = ".mxcvt_scales",
+                          .tensor_scale = equal(format, "nvfp4") ? ".mxcvt_tensor_scale" : NULL,
+                          .data_shape = AS_BYTES));
+    return list;
+}
+
+static bool probe(const Files *files, Markers *markers) {
+    markers->weights = new_object();
+    FOR_EACH (const Shard, shard, files->shards) {
+        Json *own = metadata_object(shard, METADATA_KEY);
+        const size_t version = count_at(own, "version");
+        if (version > VERSION)
+            fail("%s: written by a newer mxcvt, in layout version %zu; upgrade", shard->file.path,
+                 version);
+        if (own && (version == 0 || !is_object(value_at(own, "tensors"))))
+            fail("%s: its mxcvt metadata is damaged", shard->file.path);
+        FOR_EACH_MEMBER (weight, value_at(own, "tensors"))
+            put(markers->weights, weight.key, retain_json(weight.value));
+        release_json(own);
+    }
+    return length_of(markers->weights) > 0;
+}
+
+static const char *lacks_activations(const Scheme *scheme) {
+    (void)scheme;
+    return "needs a layout that an engine loads, such as compressed-tensors";
+}
+
+/* Since only mxcvt reads it, no name can make it wrong: roles only spare what is delicate. */
+static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
+                              bool included) {
+    (void)output;
+    const char *reason = unquantizable(weight, scheme, included || strstr(weight->name, "experts"));
+    if (reason || included)
+        return reason;
+    char *module = module_of(weight->name);
+    const Role *role = find_role(module);
+    release(module);
+    return role ? role->reason : NULL;
+}
+
+static void mark(const Output *output, const List *entries, Shard *shard) {
+    (void)output;
+    Json *tensors = new_object();
+    FOR_EACH (const Entry, entry, *entries) {
+        if (entry->out.scheme)
+            put(tensors, entry->name,
+                OBJECT(MEMBER("format", new_string(entry->out.scheme->format)),
+                       MEMBER("dtype", new_string(entry->source->dtype->name)),
+                       MEMBER("shape", shape_json(&entry->source->shape))));
+    }
+    if (length_of(tensors) > 0)
+        put_metadata_object(
+            shard, METADATA_KEY,
+            OBJECT(MEMBER("version", new_count(VERSION)), MEMBER("tensors", tensors)));
+}
+
+static List loaders(const Output *output) {
+    (void)output;
+    List list = {0};
+    append(&list, NEW(Loader, "mxcvt alone", "mxcvt dequantize ", .after = " OUT"));
+    return list;
+}
+
+const Layout own_layout = {
+    "mxcvt",
+    schemes,
+    probe,
+    .metadata_key = METADATA_KEY,
+    .lacks_activations = lacks_activations,
+    .keeps_wide = keeps_wide,
+    .mark = mark,
+    .loaders = loaders,
+};

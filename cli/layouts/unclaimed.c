@@ -1,0 +1,97 @@
+#include "unclaimed.h"
+
+#include "models/names.h"
+#include "support/message.h"
+
+static const char *const cache_scales[] = {"*.[qkv]_scale", "*.kv_scale", "*.prob_scale", NULL};
+/* What changes a weight's values in a way that is not decoded here. */
+static const char *const undecoded[] = {"*.pre_quant_scale", "*.weight_g_idx", NULL};
+
+/* How quantizers name their tensors: GPTQ, AWQ, MLX, torchao, bitsandbytes, HQQ, AQLM, EXL3 and
+ * those of the layouts here. The last two lists are fragments of a name's last part. */
+static const char *const surely_codes[] = {"*.weight_packed", "*.qweight", "*_proj_blocks", NULL};
+static const char scale_words[] = "scale absmax qzeros .scb$ codebook .suh$";
+static const char code_words[] = "weight blocks _proj$ .w_q$ .codes$ .trellis$";
+
+static const char *last_part(const char *name) {
+    return strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
+}
+
+/* With its dot. */
+static char *owner_of(const char *name) { return start_of(name, (size_t)(last_part(name) - name)); }
+
+static bool is_beside_scales(const Files *files, const Stored *tensor) {
+    const char *owner = owner_of(tensor->name);
+    return find_named(&files->tensors, owner, "weight_scale") ||
+           find_named(&files->tensors, owner, "weight_scale_inv");
+}
+
+/* The name is not enough, since a model may have a parameter of its own called output_scale. */
+static bool is_obsolete(const Files *files, const Markers *markers, const Stored *tensor) {
+    const char *name = tensor->name;
+    const bool single = shape_elements(&tensor->shape) == 1;
+    if (single && markers->has_cache_scales && matches_any(name, cache_scales))
+        return true;
+    return ((single && matches_any(name, markers->activation_scales)) ||
+            matches_any(name, markers->leftovers)) &&
+           is_beside_scales(files, tensor);
+}
+
+static bool can_hold_codes(const Dtype *dtype) {
+    return !is_wide(dtype->type) && dtype->bits <= 32 && !equal(dtype->name, "BOOL");
+}
+
+/* `scaled` has the owners of the scales that are left over. */
+static bool has_scales(const Files *files, const Json *scaled, const Stored *tensor) {
+    const char *name = tensor->name;
+    if (has_key(scaled, text("%s.", name)) || find_named(&files->tensors, name, "_scale") ||
+        find_named(&files->tensors, name, "_scale_inv"))
+        return true;
+    return tensor->shape.rank >= 2 && has_key(scaled, owner_of(name)) &&
+           has_fragment(code_words, last_part(name)) && !has_fragment(scale_words, last_part(name));
+}
+
+static bool lacks_scales(const Markers *markers, const Json *unscaled, const Stored *tensor) {
+    const bool is_weight = ends_with(tensor->name, ".weight") ||
+                           (tensor->shape.rank > 2 && strstr(tensor->name, "experts"));
+    return markers->scales_all_codes && tensor->dtype->bits <= 8 && is_weight &&
+           !has_key(unscaled, module_of(tensor->name));
+}
+
+_Noreturn static void refuse_codes(const Files *files, const Layout *layout, const Markers *markers,
+                                   const Stored *tensor) {
+    const char *path = tensor->shard->file.path;
+    if (markers->schemes.count > 0)
+        fail("%s: %s has no scales that fit the %s layout; use the original model", path,
+             tensor->name, layout->name);
+    fail("%s: %s is quantized, but nothing says how; %suse the original model", path, tensor->name,
+         files->config ? "" : "name the folder that has its config.json, or ");
+}
+
+void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers) {
+    Json *scaled = new_object(), *unscaled = new_object();
+    for (size_t i = 0; i < length_of(markers->unscaled); i++) {
+        if (string_of(item_at(markers->unscaled, i)))
+            put(unscaled, string_of(item_at(markers->unscaled, i)), NULL);
+    }
+    FOR_EACH (Stored, tensor, files->tensors) {
+        tensor->claimed = tensor->claimed || is_obsolete(files, markers, tensor);
+        if (!tensor->claimed && has_fragment(scale_words, last_part(tensor->name)))
+            put(scaled, owner_of(tensor->name), NULL);
+    }
+    FOR_EACH (const Stored, tensor, files->tensors) {
+        if (tensor->claimed)
+            continue;
+        if ((markers->activation_scales || markers->leftovers) &&
+            matches_any(tensor->name, undecoded))
+            fail("%s: %s changes the weights in a way that mxcvt cannot undo; use the original "
+                 "model",
+                 tensor->shard->file.path, tensor->name);
+        if (matches_any(tensor->name, surely_codes) ||
+            (can_hold_codes(tensor->dtype) && tensor->shape.rank > 0 &&
+             (has_scales(files, scaled, tensor) || lacks_scales(markers, unscaled, tensor))))
+            refuse_codes(files, layout, markers, tensor);
+    }
+    release_json(scaled);
+    release_json(unscaled);
+}

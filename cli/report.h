@@ -1,0 +1,17 @@
+/* What quantize and dequantize say about a plan. */
+#ifndef CLI_REPORT_H
+#define CLI_REPORT_H
+
+#include "plan/plan.h"
+
+/* A line for each weight. */
+void list_steps(const Plan *plan);
+
+/* How much is quantized, and why the rest is not. Fails if nothing is. */
+void describe_selection(const Plan *plan);
+
+/* Each takes the list of Loader that the plan's layout gives. */
+void warn_of_loaders(const List *loaders);
+void describe_loaders(const Plan *plan, const List *loaders);
+
+#endif

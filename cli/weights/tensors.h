@@ -1,0 +1,16 @@
+/* The tensors that a scheme makes of a weight: finding them in a file, and adding them to one. */
+#ifndef CLI_TENSORS_H
+#define CLI_TENSORS_H
+
+#include "weight.h"
+
+/* Claims them among `tensors`, which are sorted by name, or returns NULL if they do not fit.
+ * `shape` is the one that the layout records, or has rank 0. */
+const Weight *claim_tensors(const List *tensors, const char *name, const Scheme *scheme,
+                            Shape shape, const Dtype *dtype);
+
+/* `weight` lies as the scheme stores it. `model_dtype` may be NULL. */
+Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
+                    const Dtype *model_dtype);
+
+#endif

@@ -1,0 +1,199 @@
+"""What one loader's model says about a family's checkpoints."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .engines import Alias, aliases_in, leaf_of
+from .layers import BLOCK, Kind, Layer, Model, is_about_models, members, read_model
+from .source import Definition
+from .table import COMMON
+
+# Linears that make a few gates or coefficients, and that no engine is known to quantize.
+TOO_DELICATE = re.compile("gate$|gate_pre|rout|coef")
+
+
+@dataclass
+class Facts:
+    """A row of the table. Each field is described in cli/models/families.h."""
+
+    engines: set[str] = field(default_factory=set)
+    splits: set[str] = field(default_factory=set)
+    heads: set[str] = field(default_factory=set)
+    traits: set[str] = field(default_factory=set)
+    projections: set[str] = field(default_factory=set)
+    joined: set[str] = field(default_factory=set)
+    wide: set[str] = field(default_factory=set)
+    towers: set[str] = field(default_factory=set)
+    cut: set[str] = field(default_factory=set)
+    unnamed: set[str] = field(default_factory=set)
+
+
+def merged(many: Iterable[Facts]) -> Facts:
+    total = Facts()
+    for facts in many:
+        for each in fields(Facts):
+            getattr(total, each.name).update(getattr(facts, each.name))
+    return total
+
+
+def in_text_blocks(model: Model, *kinds: Kind) -> set[Layer]:
+    return {
+        layer
+        for layer in model.layers
+        if layer.kind in kinds
+        and BLOCK in layer.path[:-1]
+        and layer.path[-1] != BLOCK
+        and not (layer.tower or COMMON.has_role(layer.path))
+    }
+
+
+def useful_aliases(aliases: set[Alias], layers: set[Layer]) -> set[Alias]:
+    """Those that lead to one of the layers, directly or through another."""
+    leaves = {layer.path[-1] for layer in layers} - {"experts"}
+    aliases = {
+        (name, parts)
+        for name, parts in aliases
+        if all(parts)
+        and not any(part in COMMON.containers or COMMON.has_role(("", part)) for part in parts)
+    }
+    direct = {alias for alias in aliases if alias[0] in leaves}
+    parts = {part for _, parts in direct for part in parts}
+    return direct | {alias for alias in aliases if alias[0] in parts}
+
+
+def stored_as(layers: Iterable[Layer], aliases: set[Alias]) -> set[tuple[str, ...]]:
+    """The layers' paths, under each name that a checkpoint may have for them."""
+    paths = {layer.path for layer in layers}
+    for _ in range(2):
+        paths |= {
+            (*path[:-1], part)
+            for path in paths
+            for name, parts in aliases
+            for part in parts
+            if path[-1] == name
+        }
+    return paths
+
+
+def fragment(path: tuple[str, ...], others: set[tuple[str, ...]]) -> str:
+    """A piece of the name of a module that those of the others lack."""
+    taken = {word for other in others for word in other} | COMMON.containers | {BLOCK}
+    if word := next((word for word in path[:-1] if word not in taken), None):
+        return f".{word}.".lower()
+    tail = path[-2:] if path[-1] in taken and path[-2] != BLOCK else path[-1:]
+    return f".{'.'.join(tail)}$".lower()
+
+
+def towers_of(model: Model) -> set[str]:
+    text = {word for layer in model.layers if not layer.tower for word in layer.path}
+    return {
+        f".{layer.tower}.".lower()
+        for layer in model.layers
+        if layer.tower and BLOCK in layer.path and not COMMON.has_role((layer.tower, ""))
+        if layer.tower not in text | COMMON.containers
+    }
+
+
+def joined(aliases: Iterable[Alias]) -> set[str]:
+    return {f"{name}={'+'.join(parts)}" for name, parts in aliases}
+
+
+def own_classes(model: Model) -> list[Definition]:
+    return [cls for cls in model.classes if is_about_models(cls.module)]
+
+
+def takes_split_experts(engine: str, model: Model) -> bool:
+    """Whether it loads experts.N.gate_proj.weight and its kin."""
+    text = "\n".join(cls.text for cls in own_classes(model))
+    if engine == "VLLM":
+        return bool(in_text_blocks(model, Kind.EXPERTS)) and "ckpt_names=" not in text
+    return bool(re.search("ckpt_gate_proj_name ?= ?'gate_proj'", text))
+
+
+def engine_facts(engine: str, top: Definition) -> Facts:
+    model = read_model(top)
+    # Mappings are in the classes, or beside them.
+    nodes = {cls.node for cls in own_classes(model)} | {
+        node
+        for cls in own_classes(model)
+        for node in cls.module.tree.body
+        if not isinstance(node, ast.ClassDef)
+    }
+    layers = in_text_blocks(model, Kind.ENGINE_LINEAR, Kind.TORCH_LINEAR, Kind.EXPERTS)
+    aliases = useful_aliases({alias for node in nodes for alias in aliases_in(node)}, layers)
+    takers = {layer for layer in layers if layer.configured and layer.kind is not Kind.TORCH_LINEAR}
+    linears = {layer for layer in takers if layer.kind is Kind.ENGINE_LINEAR}
+    quantized = stored_as(takers, aliases)
+    projections = {path[-1] for path in stored_as(linears, aliases)}
+    # A layer that is built in both ways is wide only where the checkpoint is.
+    ends = {path[-2:] for path in quantized}
+    wide = {
+        (*path, BLOCK) if path[-1] == "experts" else path
+        for path in stored_as(layers - takers, aliases)
+        if path[-2:] not in ends and "conv" not in path[-1]
+    }
+    heads = [layer.configured and layer.named for layer in model.layers if layer.kind is Kind.HEAD]
+    return Facts(
+        engines={engine},
+        splits={engine} if takes_split_experts(engine, model) else set(),
+        heads={engine} if heads and all(heads) else set(),
+        projections=projections,
+        joined=joined(alias for alias in aliases if alias[0] in projections),
+        wide={fragment(path, quantized) for path in wide},
+        towers=towers_of(model),
+        unnamed={layer.path[-1] for layer in linears if not layer.named},
+    )
+
+
+def add_conversion(facts: Facts, aliases: set[Alias], conversion: Any, leaves: set[str]) -> None:
+    """What one of transformers' rules for loading a checkpoint does to the layers."""
+    sources, targets = conversion.source_patterns, conversion.target_patterns
+    if not hasattr(conversion, "operations"):
+        aliases |= {(leaf_of(t), (leaf_of(s),)) for s, t in zip(sources, targets, strict=False)}
+    elif any("*" in source for source in sources):
+        if any("experts.*.gate_proj" in source for source in sources):
+            facts.splits.add("TRANSFORMERS")
+    elif leaves & set(map(leaf_of, targets)) and not sources[0].endswith("bias"):
+        if all(source.endswith(".weight") for source in sources):
+            facts.traits.add("DECODE_FIRST")
+            aliases |= {(leaf_of(target), tuple(map(leaf_of, sources))) for target in targets}
+        else:  # the rule would take the scales for weights
+            names = (".".join(re.findall(r"\w+", source)) for source in sources)
+            facts.cut |= {f".{name.lower()}$" for name in names}
+
+
+def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind: str) -> Facts:
+    model = read_model(top)
+    linears = in_text_blocks(model, Kind.TORCH_LINEAR)
+    leaves = {layer.path[-1] for layer in linears}
+    facts = Facts(engines={"TRANSFORMERS"}, heads={"TRANSFORMERS"})
+    aliases: set[Alias] = set()
+    for key in [kind, *(cls.name for cls in model.classes)]:
+        for conversion in conversions.get(key, []):
+            add_conversion(facts, aliases, conversion, leaves)
+    aliases = useful_aliases({(name, parts) for name, parts in aliases if (name,) != parts}, linears)
+    paths = stored_as(linears, aliases)
+    tables = [layer.path for layer in in_text_blocks(model, Kind.TABLE)]
+    facts.projections = {path[-1] for path in paths if not TOO_DELICATE.search(path[-1])}
+    facts.joined = joined(aliases)
+    facts.wide = {fragment(path, paths) for path in tables if path not in paths}
+
+    # These run while the weights are still packed.
+    initializers = "\n".join(
+        method.text
+        for cls in own_classes(model)
+        for method in members(cls).get("_init_weights", [])
+        if is_about_models(method.module)
+    )
+    read = {*re.findall(r"\.(\w+)\.weight\b", initializers)}
+    if read & leaves or re.search(r"isinstance\(module, [^)]*Linear\b", initializers):
+        facts.traits.add("DECODE_FIRST")
+    text = "\n".join(cls.text for cls in own_classes(model))
+    if re.search(r"is_concatenated=False|gate_up\[\.\.\., ::2\]", text):
+        facts.traits.add("INTERLEAVED")
+    if "_supports_attention_backend = True" in text and "ForCausalLM" in top.name:
+        facts.traits.add("BORROWED")
+    return facts
