@@ -116,15 +116,10 @@ static char *marker_text(const Output *output, const Entry *entry) {
                                                         : "");
 }
 
-static void mark(const Output *output, const List *entries, Shard *shard) {
-    FOR_EACH (const Entry, entry, *entries) {
-        if (!entry->out.scheme)
-            continue;
-        const char *name = text("%s%s", module_of(entry->name), MARKER_SUFFIX),
-                   *marker = marker_text(output, entry);
-        add_stored(shard, name, dtype_of(MXCVT_NONE), (Shape){1, {strlen(marker)}})->content =
-            marker;
-    }
+static void mark_weight(const Output *output, const Entry *entry, Shard *shard) {
+    const char *name = text("%s%s", module_of(entry->name), MARKER_SUFFIX),
+               *marker = marker_text(output, entry);
+    add_stored(shard, name, dtype_of(MXCVT_NONE), (Shape){1, {strlen(marker)}})->content = marker;
 }
 
 static List loaders(const Output *output) {
@@ -143,6 +138,6 @@ const Layout comfyui_layout = {
     .is_one_file = true,
     .refusal = refusal,
     .keeps_wide = keeps_wide,
-    .mark = mark,
+    .mark_weight = mark_weight,
     .loaders = loaders,
 };

@@ -105,7 +105,7 @@ static const char *lacks_activations(const Scheme *scheme) {
                : "is not for nvfp4, whose activation scales need calibration data";
 }
 
-static void mark(const Output *output, const List *entries, Shard *shard) {
+static void mark_shard(const Output *output, const List *entries, Shard *shard) {
     (void)entries;
     if (shard->number == 0)
         record_stacks(output->model, &output->stacks, shard);
@@ -166,7 +166,7 @@ const Layout compressed_tensors_layout = {
     .lacks_activations = lacks_activations,
     .splits = engines_split,
     .keeps_wide = engines_keep_wide,
-    .mark = mark,
+    .mark_shard = mark_shard,
     .declare = declare,
     .loaders = engines_loaders,
 };

@@ -193,6 +193,8 @@ static const char *obstacle(Engines engine, const Output *output, const Group *g
         return "it builds this model's head wide";
     if (group->has_head && engine == SGLANG && is(group->scheme, "fp8_block"))
         return "it has no fp8_block head";
+    if (engine == TRANSFORMERS && family->traits & CUTS_WEIGHTS)
+        return "it cuts up this model's weights while loading, which may fail with scales";
     if (engine == TRANSFORMERS && group->cut)
         return text("it cuts up %s, and its scales with it", group->cut);
     if (engine == TRANSFORMERS && mixed && (group->has_experts || family->traits & DECODE_FIRST))

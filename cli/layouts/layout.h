@@ -68,8 +68,9 @@ typedef struct Layout {
     /* Why the weight is not to be quantized, or NULL. `included`: the user asks that it be. */
     const char *(*keeps_wide)(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included);
-    /* Adds its markers for a shard's entries. */
-    void (*mark)(const Output *output, const List *entries, Shard *shard);
+    /* These add its markers: beside a quantized weight, and for all of a shard's entries. */
+    void (*mark_weight)(const Output *output, const Entry *entry, Shard *shard);
+    void (*mark_shard)(const Output *output, const List *entries, Shard *shard);
     /* The config's quantization_config. A layout that has one needs a folder. */
     Json *(*declare)(const Output *output);
     /* A list of Loader. */

@@ -54,7 +54,7 @@ static const char *keeps_wide(const Output *output, const Weight *weight, const 
     return role ? role->reason : NULL;
 }
 
-static void mark(const Output *output, const List *entries, Shard *shard) {
+static void mark_shard(const Output *output, const List *entries, Shard *shard) {
     (void)output;
     Json *tensors = new_object();
     FOR_EACH (const Entry, entry, *entries) {
@@ -84,6 +84,6 @@ const Layout own_layout = {
     .metadata_key = METADATA_KEY,
     .lacks_activations = lacks_activations,
     .keeps_wide = keeps_wide,
-    .mark = mark,
+    .mark_shard = mark_shard,
     .loaders = loaders,
 };

@@ -5,6 +5,7 @@
 
 #define ANY_PARTS "(.*\\.)?"
 #define PARTS_WITHOUT_NUMBERS "(\\D[^.]*\\.)*"
+#define NOT_AN_EXPERT "(?!.*experts\\.\\d)"
 #define NO_NAME "re:$"
 
 /* How many parts before a block's number may tell it from another block with that number. */
@@ -37,8 +38,14 @@ static void add_experts(Modules *modules, Json *seen, const char *block, const S
         add_module(modules, seen, text("%s.mlp.experts.0.%s", block, leaves[i]), scheme, IMAGINED);
 }
 
-static char *block_of(const char *module) {
+/* Of a block, and not of an expert. */
+static const char *block_number(const char *module) {
     const char *number = first_number(module);
+    return number == expert_number(module) ? NULL : number;
+}
+
+static char *block_of(const char *module) {
+    const char *number = block_number(module);
     return number ? start_of(module, (size_t)(number - module) + strcspn(number, "."))
                   : text("%s", "model");
 }
@@ -67,7 +74,8 @@ static bool may_hold_experts(const Weight *weight) {
     const char *leaf = leaf_of(weight->name);
     return weight->shape.rank >= 2 && !equal(leaf, "bias") &&
            (strstr(weight->name, "experts.") ||
-            (weight->shape.rank == 3 && !strstr(weight->name, "conv")));
+            (weight->shape.rank == 3 && first_number(weight->name) &&
+             !strstr(weight->name, "conv")));
 }
 
 /* A pattern for a leaf would match a container of that name too. */
@@ -106,57 +114,77 @@ Modules find_modules(const Output *output) {
 
 /* ---- Telling modules apart ---- */
 
-/* Patterns for what is above the leaf, each of which starts with `scope`. */
-static void add_places(List *places, const Family *family, const char *scope, const List *parts,
-                       size_t first, size_t end) {
-    append(places, text("%s" ANY_PARTS, scope));
-    for (size_t i = first; i < end; i++) {
-        const char *part = parts->items[i];
-        if (!is_number(part) && !has_word(family->containers, part))
-            append(places, text("%s" ANY_PARTS "%s\\." ANY_PARTS, scope, part));
-    }
-    if (first < end && !is_number(parts->items[end - 1]))
-        append(places, text("%s" ANY_PARTS "%s\\.", scope, (char *)parts->items[end - 1]));
-}
+/* The parts of a name above its leaf, as patterns. */
+typedef struct Path {
+    const Family *family;
+    List parts;
+    size_t end, block; /* the index of the block's number, or else `end` */
+    bool is_expert;
+} Path;
 
-/* A pattern for some of the parts. An expert's number is any number. */
-static char *joined_parts(const List *parts, size_t first, size_t end) {
-    List pieces = {0};
-    for (size_t i = first; i < end; i++) {
-        const bool is_expert =
-            i > 0 && ends_with(parts->items[i - 1], "experts") && is_number(parts->items[i]);
-        append(&pieces, text("%s\\.", is_expert ? "\\d+" : (char *)parts->items[i]));
-    }
-    char *joined = join_texts(&pieces, "");
-    release_list(&pieces);
-    return joined;
-}
-
-/* Where a module is, from the vaguest description to its whole name. Two modules are in a place
- * if both lists have its text. */
-static List places_of(const Family *family, const char *name) {
+static Path path_of(const Family *family, const char *name) {
     char *above = start_of(name, (size_t)(leaf_of(name) - name));
-    List parts = split_text(above, "."), places = {0};
-    const size_t end = parts.count - 1;
-    size_t number = end;
-    for (size_t i = end; i-- > 0;) {
-        char *part = parts.items[i];
-        number = is_number(part) ? i : number;
-        parts.items[i] = as_regex(part);
+    Path path = {family, split_text(above, "."), .is_expert = expert_number(name)};
+    release(above);
+    path.end = path.block = path.parts.count - 1;
+    for (size_t i = path.end; i-- > 0;) {
+        char *part = path.parts.items[i];
+        const bool counts_experts =
+            is_number(part) && i > 0 && ends_with(path.parts.items[i - 1], "experts");
+        path.block = is_number(part) && !counts_experts ? i : path.block;
+        path.parts.items[i] = counts_experts ? text("%s", "\\d+") : as_regex(part);
         release(part);
     }
-    add_places(&places, family, "", &parts, 0, end);
-    for (size_t before = 0; number < end && before <= MIN(number, MAX_SCOPE); before++) {
-        char *block = joined_parts(&parts, number - before, number + 1),
-             *rest = joined_parts(&parts, number + 1, end),
-             *scope = text("%s%s", before ? ANY_PARTS : PARTS_WITHOUT_NUMBERS, block);
-        add_places(&places, family, scope, &parts, number + 1, end);
-        append(&places, text("%s%s", scope, rest));
-        release(block), release(rest), release(scope);
+    return path;
+}
+
+static bool is_word(const char *part) { return !is_number(part) && !equal(part, "\\d+"); }
+
+/* The prefix, and then the parts from `first` up to `end`. */
+static char *spell_out(const char *prefix, const Path *path, size_t first, size_t end) {
+    char *joined = join_texts(&(List){path->parts.items + first, end - first}, "\\."),
+         *pattern = text("%s%s%s", prefix, joined, first < end ? "\\." : "");
+    release(joined);
+    return pattern;
+}
+
+/* Places within `scope`, which covers the parts before `first`. Those that name containers, which
+ * loaders rename, are `frail`. */
+static void add_places(List *places, List *frail, const Path *path, const char *scope,
+                       size_t first) {
+    append(places, text("%s" ANY_PARTS, scope));
+    if (!path->is_expert)
+        append(places, text("%s" NOT_AN_EXPERT ANY_PARTS, scope));
+    for (size_t i = first; i < path->end; i++) {
+        const char *part = path->parts.items[i];
+        if (is_word(part) && !has_word(path->family->containers, part))
+            append(places, text("%s" ANY_PARTS "%s\\." ANY_PARTS, scope, part));
     }
-    append(&places, joined_parts(&parts, 0, end));
-    release_list(&parts);
-    release(above);
+    const char *parent = first < path->end ? path->parts.items[path->end - 1] : NULL;
+    if (parent && is_word(parent))
+        append(frail, text("%s" ANY_PARTS "%s\\.", scope, parent));
+    if (first > 0)
+        append(frail, spell_out(scope, path, first, path->end));
+}
+
+/* Patterns for where a module is, from the best to its whole name. Another module is in
+ * one of these places if its own list has the same text. */
+static List places_of(const Family *family, const char *name) {
+    Path path = path_of(family, name);
+    List places = {0}, frail = {0};
+    add_places(&places, &frail, &path, "", 0);
+    for (size_t before = 0; path.block < path.end && before <= MIN(path.block, MAX_SCOPE);
+         before++) {
+        char *scope = spell_out(before ? ANY_PARTS : PARTS_WITHOUT_NUMBERS, &path,
+                                path.block - before, path.block + 1);
+        add_places(&places, &frail, &path, scope, path.block + 1);
+        release(scope);
+    }
+    FOR_EACH (const char, place, frail)
+        append(&places, place);
+    append(&places, spell_out("", &path, 0, path.end));
+    release(frail.items);
+    release_list(&path.parts);
     return places;
 }
 

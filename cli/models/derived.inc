@@ -8,30 +8,31 @@
      "chineseclip clipseg cliptext cliptextmodel cohereasrv2encoder cosmos3edgetext "
      "cosmos3edgevision cosmos3omni csm data2vecvision depthpro dia dinat donutswin "
      "dpr dprquestionencoder dpt edgetamvision edgetamvisionmodel efficientloftr "
-     "encodec encoderdecoder esmc eurobert fastvlm fsmt funasrnanoencoder git glm46v "
-     "glm4vmoetext glm4vtext glmasrencoder glmimagetext glmimagevqmodel glmimagevqvae "
-     "glmocrtext hgnetv2 hgnetv2backbone higgsaudiov2 hunyuanvlvision "
-     "hunyuanvlvisiontransformer hyv4vlvision idefics idefics2 idefics3vision "
-     "idefics3visiontransformer informer inkling2vision instructblip instructblipvideo "
-     "lasr lasrctc layoutlmv3 lfm3vlvision liquidcodec llavaonevision15 markuplm "
-     "maskformerswin metaclip2 minicpmocrvision minicpmv47vision mobilenetv1 "
-     "mobilenetv2 mobilevit mobilevitv2 moonshinestreaming mosstranscribediarizeaudio "
-     "museglimmertext musesparkaudio musicflamingo musicgen musicgenmelody "
-     "nemotron35asr nemotron35transcribeasraudio nemotron35transcribeaudio "
-     "nemotron35transcribewordtimestamp nemotron3diarization nemotron3diarizationaudio "
-     "nemotronasrstreaming neucodec omniasrctc ovis25vision parakeet parakeetctc "
-     "parakeetrnnt parakeettdt peaudio peaudioencoder peaudiovideoencoder perceptionlm "
-     "pevideo pevideoencoder pi0 pockettts pocketttsaudiotokenizer "
-     "pocketttsaudiotokenizerdecoder pocketttsaudiotokenizerencoder poolformer "
-     "ppformulanet ppocrv5mobilerec ppocrv5serverrec ppocrv6mediumdet ppocrv6smalldet "
-     "ppocrv6smallrec ppocrv6tinyrec qwen25omni qwen25vltext qwen2audioencoder "
-     "qwen2vltext qwen3asrencoder qwen3vltext rembert sam2vision sam2visionmodel sam3 "
-     "sam3litetext sam3litetexttext sam3litetexttextmodel sam3video sam3vision "
-     "sam3visionmodel sam3vit sam3vitmodel samhqvision samhqvisionmodel samvision "
-     "samvisionmodel smolvlmvision smolvlmvisiontransformer speechencoderdecoder "
-     "splinter tabletransformer textnet timeseriestransformer timesfm timmbackbone "
-     "timmwrapper tipsv2 tvp ultrabert univnet uvdoc vibevoiceacoustictokenizer "
-     "videollama3 videollama3vision videollava videomae vipllava visionencoderdecoder "
+     "encodec encoderdecoder esmc eurobert fastvlm fsmt funasrnanoencoder "
+     "gemma3nvision git glm46v glm4vmoetext glm4vtext glmasrencoder glmga glmimagetext "
+     "glmimagevqmodel glmimagevqvae glmocrtext hgnetv2 hgnetv2backbone higgsaudiov2 "
+     "hunyuanvlvision hunyuanvlvisiontransformer hyv4vlvision idefics idefics2 "
+     "idefics3vision idefics3visiontransformer informer inkling2vision instructblip "
+     "instructblipvideo lasr lasrctc layoutlmv3 lfm3vlvision liquidcodec "
+     "llavaonevision15 markuplm maskformerswin metaclip2 minicpmocrvision "
+     "minicpmv47vision mobilenetv1 mobilenetv2 mobilevit mobilevitv2 "
+     "moonshinestreaming mosstranscribediarizeaudio museglimmertext musesparkaudio "
+     "musicflamingo musicgen musicgenmelody nemotron35asr nemotron35transcribeasraudio "
+     "nemotron35transcribeaudio nemotron35transcribewordtimestamp nemotron3diarization "
+     "nemotron3diarizationaudio nemotronasrstreaming neucodec omniasrctc ovis25vision "
+     "parakeet parakeetctc parakeetrnnt parakeettdt peaudio peaudioencoder "
+     "peaudiovideoencoder perceptionlm pevideo pevideoencoder pi0 pockettts "
+     "pocketttsaudiotokenizer pocketttsaudiotokenizerdecoder "
+     "pocketttsaudiotokenizerencoder poolformer ppformulanet ppocrv5mobilerec "
+     "ppocrv5serverrec ppocrv6mediumdet ppocrv6smalldet ppocrv6smallrec ppocrv6tinyrec "
+     "qwen25omni qwen25vltext qwen2audioencoder qwen2vltext qwen3asrencoder "
+     "qwen3vltext rembert sam2vision sam2visionmodel sam3 sam3litetext "
+     "sam3litetexttext sam3litetexttextmodel sam3video sam3vision sam3visionmodel "
+     "sam3vit sam3vitmodel samhqvision samhqvisionmodel samvision samvisionmodel "
+     "smolvlmvision smolvlmvisiontransformer speechencoderdecoder splinter "
+     "tabletransformer textnet timeseriestransformer timesfm timmbackbone timmwrapper "
+     "tipsv2 tvp ultrabert univnet uvdoc vibevoiceacoustictokenizer videollama3 "
+     "videollama3vision videollava videomae vipllava visionencoderdecoder "
      "visiontextdualencoder vits voxtralencoder voxtralrealtimeencoder "
      "wavtokenizerencoder xcodec2 yolos",
  .engines = TRANSFORMERS,
@@ -63,7 +64,7 @@
  .engines = TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = TRANSFORMERS | VLLM},
-{.names = "arcee llama mllama olmo2 phi3",
+{.names = "arcee internlm3 iquestcoder llama mllama olmo2 phi3",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM},
@@ -76,8 +77,8 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .joined = "fc1=dense fc2=dense k_proj=key o_proj=dense q_proj=query v_proj=value"},
-{.names = "audioflamingo3 blip2 exaone45 hyperclovax hyv4vl idefics3 llavanext "
-     "llavanextvideo llavaonevision qianfanocr qwen25omnithinker smolvlm",
+{.names = "audioflamingo3 blip2 exaone45 hyperclovax idefics3 llavanext llavanextvideo "
+     "llavaonevision qianfanocr qwen25omnithinker smolvlm",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM},
 {.names = "axk1 dots1 flexolmo kolibri1 kolibri11 solaropen",
@@ -96,9 +97,10 @@
      "granitespeech5 granitespeech5ctc hunyuanvltext hyperclovaxvisionv2 janus "
      "kosmos25 layoutlm lxmert m2m100 marian marianmt mbart megatronbert mimi "
      "mimidecoder mimiencoder mobilebert moonshine mpt mra mvp nllbmoe nystromformer "
-     "openaigpt ovis2 peaudiovideo pegasus pegasusx plbart qwen3vlmoetext roformer "
-     "seamlessm4t seamlessm4tv2 speech2text speechtotext squeezebert t5gemma t5gemma2 "
-     "t5gemma2encoder tapas trocr vilt visualbert xglm yoso",
+     "openaigpt ovis2 peaudiovideo pegasus pegasusx plbart ppchart2table "
+     "qwen3vlmoetext roformer seamlessm4t seamlessm4tv2 speech2text speechtotext "
+     "squeezebert t5gemma t5gemma2 t5gemma2encoder tapas trocr vilt visualbert xglm "
+     "yoso",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .traits = TIED},
@@ -121,7 +123,7 @@
  .engines = SGLANG,
  .splits = SGLANG,
  .heads = SGLANG},
-{.names = "bailingmoe bailingmoev2 sarvammla sarvammoe",
+{.names = "bailingmoe bailingmoev2",
  .engines = SGLANG | VLLM,
  .splits = SGLANG | VLLM,
  .heads = SGLANG | VLLM},
@@ -174,7 +176,7 @@
  .heads = TRANSFORMERS,
  .traits = TIED},
 {.names = "bertspladesparseembedding colbertmodernbert colultravbert d3 extracthiddenstates "
-     "hfcolbert jina llamabidirectional qwen3xpress shieldgemma2 terratorch "
+     "hfcolbert jina llamabidirectional qwen3xpress terratorch "
      "voyageqwen3bidirectionalembed",
  .engines = VLLM},
 {.names = "bgem3embedding colbertjinaroberta",
@@ -375,7 +377,7 @@
  .heads = SGLANG | VLLM,
  .projections = "fused_qkv_a_proj wq_b",
  .wide = ".wk$",
- .unnamed = "o_proj qkv_proj"},
+ .unnamed = "qkv_proj"},
 {.names = "deepseekocr",
  .engines = SGLANG | VLLM,
  .splits = SGLANG,
@@ -397,14 +399,14 @@
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
  .wide = ".wk$",
- .unnamed = "o_proj qkv_proj"},
+ .unnamed = "qkv_proj"},
 {.names = "deepseekv3bidirectional",
  .engines = VLLM,
  .splits = VLLM,
  .heads = VLLM,
  .projections = "fused_qkv_a_proj wq_b",
  .wide = ".wk$",
- .unnamed = "o_proj qkv_proj"},
+ .unnamed = "qkv_proj"},
 {.names = "deepseekv4",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG,
@@ -451,9 +453,9 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
- .projections = "weights_in weights_out",
- .joined = "down_proj=weights_out gate_proj=weights_in k_proj=key o_proj=dense q_proj=query "
-     "up_proj=weights_in v_proj=value"},
+ .projections = "weights_out",
+ .joined = "down_proj=weights_out k_proj=key o_proj=dense q_proj=query v_proj=value",
+ .cut = ".mlp.weights_in$"},
 {.names = "dinov3convnext",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -560,11 +562,12 @@
  .projections = "key_msa key_protein key_structure to_kv to_out value_msa value_protein "
      "value_structure"},
 {.names = "exaone",
- .engines = SGLANG | VLLM,
+ .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
- .heads = VLLM,
+ .heads = TRANSFORMERS | VLLM,
  .projections = "c_fc_0 c_fc_1 c_proj",
- .joined = "gate_up_proj=c_fc_0+c_fc_1"},
+ .joined = "down_proj=c_proj gate_proj=c_fc_0 gate_up_proj=c_fc_0+c_fc_1 o_proj=out_proj "
+     "up_proj=c_fc_1"},
 {.names = "exaone45vision glm4vmoevision glm4vvision glm5nextvision glmimagevision "
      "glmocrvision llavaonevision15vision qwen25visiontransformerpretrained "
      "qwen25vlvision",
@@ -594,7 +597,7 @@
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
  .projections = "concat_linear linear_k linear_out linear_pos linear_q linear_v"},
-{.names = "flint glm4moe hyv3 mellum olmoe qwen2moe qwen3moe",
+{.names = "flint glm4moe hyv3 mellum olmoe qwen2moe qwen3moe sarvammla",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM},
@@ -737,16 +740,20 @@
  .heads = TRANSFORMERS,
  .traits = TIED,
  .projections = "c_fc c_proj"},
-{.names = "gptoss",
+{.names = "gptoss shieldgemma2",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS},
+{.names = "gptsw3",
+ .engines = TRANSFORMERS,
+ .heads = TRANSFORMERS,
+ .traits = TIED,
+ .wide = ".crossattention."},
 {.names = "gradiumphonontts",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
  .projections = "linear1 linear2",
- .joined = "fc1=linear1 fc2=linear2 k_proj=in_proj o_proj=out_proj q_proj=in_proj "
-     "v_proj=in_proj"},
+ .joined = "fc1=linear1 fc2=linear2 o_proj=out_proj",
+ .cut = ".self_attn.in_proj$"},
 {.names = "granite4vision",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
@@ -804,10 +811,8 @@
 {.names = "hrmtext",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST,
  .projections = "gqkv_proj",
- .joined = "gate_proj=gate_up_proj gate_proj=gqkv_proj k_proj=gqkv_proj q_proj=gqkv_proj "
-     "up_proj=gate_up_proj v_proj=gqkv_proj"},
+ .cut = ".attn.gqkv_proj$ .mlp.gate_up_proj$"},
 {.names = "hubert unispeech unispeechsat wav2vec2",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -828,6 +833,7 @@
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
+ .traits = DECODE_FIRST,
  .projections = "fused_qkv_a_proj fused_qkv_a_proj_with_mqa linear_gate wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "gate_proj=linear_gate kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
@@ -846,9 +852,14 @@
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
  .wide = ".down_proj$ .gate_proj$ .gate_up_proj$ .hc_attn_layer. .hc_mlp_layer. .indexer. "
      ".shared_experts. .up_proj$"},
+{.names = "hyv4vl",
+ .engines = TRANSFORMERS | VLLM,
+ .heads = TRANSFORMERS | VLLM,
+ .traits = DECODE_FIRST},
 {.names = "hyv4vltext",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
+ .traits = DECODE_FIRST,
  .projections = "weights_proj wq_b",
  .joined = "gate_proj=linear_gate"},
 {.names = "ibert",
@@ -865,14 +876,12 @@
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST,
  .projections = "qkvr w13_dn w2_md wk_dv wo_ud wq_du wr_du wv_dv",
  .joined = "down_proj=shared_w2_weight down_proj=w2+down_proj down_proj=w2_md "
-     "gate_proj=w13_dn gate_up_proj=w1+w3+gate_proj+up_proj gate_up_proj=w13_dn "
-     "k_proj=wk_dv o_proj=wo_ud q_proj=wq_du qkvr=wq_du+wk_dv+wv_dv+wr_du r_proj=wr_du "
-     "up_proj=w13_dn v_proj=wv_dv",
+     "gate_up_proj=w1+w3+gate_proj+up_proj gate_up_proj=w13_dn k_proj=wk_dv "
+     "o_proj=wo_ud q_proj=wq_du qkvr=wq_du+wk_dv+wv_dv+wr_du r_proj=wr_du v_proj=wv_dv",
  .wide = ".sink_experts.",
- .cut = ".shared_w13_weight$"},
+ .cut = ".mlp.w13_dn$ .shared_w13_weight$"},
 {.names = "inkling2 inkling2text",
  .engines = SGLANG | TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -884,6 +893,7 @@
 {.names = "inkling2loop inkling2looptext",
  .engines = SGLANG | TRANSFORMERS,
  .heads = TRANSFORMERS,
+ .traits = DECODE_FIRST,
  .projections = "attn_sink_proj down_weight forget_gate_proj forget_weight gain_weight gate_attn "
      "linear message_gate_proj sink_proj weight_proj wk_dv wo_ud wq_du wr_du wv_dv",
  .joined = "down_proj=down_weight forget_gate_proj=forget_weight gate_proj=gate_attn "
@@ -900,10 +910,6 @@
  .joined = "down_proj=w2+down_proj down_proj=w2_md gate_up_proj=w1+w3+gate_proj+up_proj "
      "gate_up_proj=w13_dn qkvr=wq_du+wk_dv+wv_dv+wr_du",
  .wide = ".sink_experts."},
-{.names = "internlm3 iquestcoder",
- .engines = SGLANG | VLLM,
- .splits = VLLM,
- .heads = SGLANG | VLLM},
 {.names = "interns1 step3vl",
  .engines = SGLANG | VLLM,
  .splits = SGLANG,
@@ -1026,8 +1032,7 @@
  .heads = TRANSFORMERS,
  .traits = TIED,
  .cut = ".linear_attn.in_proj$"},
-{.names = "lasrencoder vibevoiceacoustictokenizerdecoder vibevoiceacoustictokenizerencoder "
-     "voxtralrealtimetext",
+{.names = "lasrencoder vibevoiceacoustictokenizerdecoder vibevoiceacoustictokenizerencoder",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .projections = "linear1 linear2"},
@@ -1176,11 +1181,11 @@
 {.names = "minimaxm3sparse minimaxm3vl",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST,
  .projections = "index_k_proj index_o_proj index_q_proj index_qkv_proj index_v_proj",
  .joined = "index_qkv_proj=index_q_proj+index_k_proj "
      "index_qkv_proj=index_q_proj+index_k_proj+index_v_proj k_proj=index_k_proj "
-     "q_proj=index_q_proj qkv_proj=q_proj+k_proj+v_proj+index_q_proj+index_k_proj"},
+     "q_proj=index_q_proj qkv_proj=q_proj+k_proj+v_proj+index_q_proj+index_k_proj",
+ .cut = ".gate_proj$ .up_proj$"},
 {.names = "ministral3 mistral",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
@@ -1199,7 +1204,7 @@
      "kv_a_proj_with_mqa=wkv_a_with_mqa kv_b_proj=wkv_b o_proj=wo "
      "q_a_proj=kv_a_proj_with_mqa q_a_proj=wq_a q_b_proj=wq_b q_proj=wq up_proj=w3",
  .wide = ".wk$",
- .unnamed = "o_proj qkv_proj"},
+ .unnamed = "qkv_proj"},
 {.names = "mistrallarge4",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | VLLM,
@@ -1236,35 +1241,31 @@
 {.names = "molmo2",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
  .projections = "att_proj attn_out ff_out ff_proj up_gate_proj",
- .joined = "down_proj=ff_out down_proj=w2 down_proj=w2+ff_out gate_proj=ff_proj gate_proj=w1 "
-     "k_proj=wk o_proj=attn_out o_proj=wo o_proj=wo+attn_out q_proj=wq "
-     "qkv_proj=att_proj up_gate_proj=ff_proj up_proj=ff_proj up_proj=w3 v_proj=wv",
- .cut = ".self_attn.att_proj$",
+ .joined = "down_proj=ff_out down_proj=w2 down_proj=w2+ff_out gate_proj=w1 k_proj=wk "
+     "o_proj=attn_out o_proj=wo o_proj=wo+attn_out q_proj=wq qkv_proj=att_proj "
+     "up_gate_proj=ff_proj up_proj=w3 v_proj=wv",
+ .cut = ".mlp.ff_proj$ .self_attn.att_proj$",
  .unnamed = "down_proj o_proj qkv_proj up_gate_proj"},
 {.names = "molmo2text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "attn_out ff_out ff_proj",
- .joined = "down_proj=ff_out gate_proj=ff_proj o_proj=attn_out up_proj=ff_proj",
- .cut = ".self_attn.att_proj$"},
+ .projections = "attn_out ff_out",
+ .joined = "down_proj=ff_out o_proj=attn_out",
+ .cut = ".mlp.ff_proj$ .self_attn.att_proj$"},
 {.names = "molmo3",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "att_proj attn_out ff_out ff_proj w_out",
- .joined = "down_proj=ff_out down_proj=w2 down_proj=w_out gate_proj=ff_proj gate_proj=w1 "
-     "k_proj=att_proj o_proj=attn_out q_proj=att_proj up_proj=ff_proj up_proj=w3 "
-     "v_proj=att_proj"},
+ .projections = "attn_out ff_out w_out",
+ .joined = "down_proj=ff_out down_proj=w2 down_proj=w_out gate_proj=w1 o_proj=attn_out "
+     "up_proj=w3",
+ .cut = ".att_proj$ .ff_proj$"},
 {.names = "molmo3text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "att_proj attn_out ff_out ff_proj",
- .joined = "down_proj=ff_out gate_proj=ff_proj k_proj=att_proj o_proj=attn_out "
-     "q_proj=att_proj up_proj=ff_proj v_proj=att_proj"},
+ .projections = "attn_out ff_out",
+ .joined = "down_proj=ff_out o_proj=attn_out",
+ .cut = ".att_proj$ .ff_proj$"},
 {.names = "moshi",
  .engines = TRANSFORMERS | VLLM,
  .splits = VLLM,
@@ -1308,9 +1309,8 @@
 {.names = "nemospeechlm nemotron35transcribe",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST,
- .joined = "fc1=net fc2=net k_proj=w_qkv o_proj=out_proj out_proj=single_hidden_to_spks "
-     "q_proj=w_qkv v_proj=w_qkv"},
+ .joined = "fc1=net fc2=net o_proj=out_proj out_proj=single_hidden_to_spks",
+ .cut = ".attn.w_qkv$"},
 {.names = "nemotron4",
  .engines = SGLANG | VLLM,
  .heads = SGLANG | VLLM,
@@ -1381,10 +1381,12 @@
  .heads = VLLM,
  .projections = "fused_qkv_a_proj"},
 {.names = "param2moe",
- .engines = VLLM,
- .splits = VLLM,
- .heads = VLLM,
- .joined = "o_proj=dense qkv_proj=query_key_value"},
+ .engines = TRANSFORMERS | VLLM,
+ .splits = TRANSFORMERS | VLLM,
+ .heads = TRANSFORMERS | VLLM,
+ .traits = TIED,
+ .joined = "o_proj=dense qkv_proj=query_key_value",
+ .cut = ".query_key_value$"},
 {.names = "patchtsmixer",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1494,8 +1496,7 @@
  .projections = "index_qk_proj k key_proj kv_proj q qkv v value_proj",
  .joined = "gate_up_proj=up_proj+gate_proj kv_proj=key_proj+value_proj qkv=q+k+v "
      "qkv_proj=index_qk_proj qkv_proj=qkv",
- .wide = ".attn_hyper_connection. .mlp_hyper_connection.",
- .unnamed = "qkv_proj"},
+ .wide = ".attn_hyper_connection. .mlp_hyper_connection."},
 {.names = "qwen4moe qwen4moetext",
  .engines = TRANSFORMERS,
  .splits = TRANSFORMERS,
@@ -1571,8 +1572,15 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
- .projections = "proj w12",
- .joined = "down_proj=w3 gate_proj=w12 k_proj=wk o_proj=proj q_proj=wq up_proj=w12 v_proj=wv"},
+ .projections = "proj",
+ .joined = "down_proj=w3 k_proj=wk o_proj=proj q_proj=wq v_proj=wv",
+ .cut = ".ffn.w12$"},
+{.names = "sarvammoe",
+ .engines = SGLANG | TRANSFORMERS | VLLM,
+ .splits = SGLANG | TRANSFORMERS | VLLM,
+ .heads = SGLANG | TRANSFORMERS | VLLM,
+ .joined = "o_proj=dense",
+ .cut = ".query_key_value$"},
 {.names = "segformer",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1676,16 +1684,15 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
- .projections = "c_fc c_proj proj qkv w12",
- .joined = "down_proj=w3 fc1=c_fc fc2=c_proj gate_proj=w12 k_proj=qkv o_proj=proj q_proj=qkv "
-     "up_proj=w12 v_proj=qkv"},
+ .projections = "c_fc c_proj proj",
+ .joined = "down_proj=w3 fc1=c_fc fc2=c_proj o_proj=proj",
+ .cut = ".attn.qkv$ .mlp.w12$"},
 {.names = "unlimitedocr",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = TRANSFORMERS,
  .heads = SGLANG | TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST,
- .joined = "k_proj=qkv_proj q_proj=qkv_proj v_proj=qkv_proj",
- .wide = ".sam_model."},
+ .wide = ".sam_model.",
+ .cut = ".qkv_proj$"},
 {.names = "unlimitedocr2text",
  .engines = VLLM,
  .splits = VLLM,

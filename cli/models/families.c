@@ -46,7 +46,7 @@ const Family every_family = {
     .wide = ".indexer.wk$ .weights_proj$ .eh_proj$ .shared_head.",
     .unpacked = ".kv_b_proj$ .wkv_b$", /* SGLang folds it into the attention */
     .towers =
-        ".speech .sound_ .image_ _vision _visual _audio .talker. .token2wav. .code2wav. "
+        ".speech_ .sound_ .image_ _vision_ _visual _audio_ .talker. .token2wav. .code2wav. "
         ".qformer. .resampler.",
 };
 
@@ -79,6 +79,8 @@ const Family families[] = {
      .traits = EXPERTS_AS_LINEARS | STACKS | STACKS_TRANSPOSED},
     {"qwen3vlmoe qwen3vlmoetext", .traits = STACKS | STACKS_TRANSPOSED},
     {"qwen35moe qwen35moetext", .traits = STACKS},
+    {"ergo", .wide = ".feed_forward."}, /* transformers gives its wide shared experts those names */
+    {"ctrl shieldgemma2", .traits = DECODE_FIRST},
 #include "derived.inc"
     {0},
 };

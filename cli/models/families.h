@@ -10,15 +10,17 @@ enum Engine { VLLM = 1, SGLANG = 2, TRANSFORMERS = 4 };
 typedef unsigned Engines;
 
 enum Trait {
-    TIED = 1,                /* the head shares the embeddings, unless the config says not */
-    DECODE_FIRST = 2,        /* transformers touches weights while loading, so must decode then */
-    CONV1D = 4,              /* projections are stored [in, out], and are no Linears */
-    OWN_MXFP4 = 8,           /* engines load its quantized experts only in gpt-oss's layout */
-    EXPERTS_AS_LINEARS = 16, /* transformers builds them so, instead of stacking them */
+    TIED = 1 << 0,      /* the head shares the embeddings, unless the config says not */
+    CONV1D = 1 << 1,    /* projections are stored [in, out], and are no Linears */
+    OWN_MXFP4 = 1 << 2, /* engines load its quantized experts only in gpt-oss's layout */
+    /* What transformers does while it loads. */
+    DECODE_FIRST = 1 << 3,       /* touches weights, so it must be told to decode them then */
+    CUTS_WEIGHTS = 1 << 4,       /* cuts some into several Linears */
+    EXPERTS_AS_LINEARS = 1 << 5, /* builds them so, instead of stacking them */
     /* How the family stacks experts, for checkpoints that split them without a record. */
-    STACKS = 32,
-    STACKS_TRANSPOSED = 64,   /* each matrix is [in, out] */
-    STACKS_INTERLEAVED = 128, /* gate and up alternate, instead of being halves */
+    STACKS = 1 << 6,
+    STACKS_TRANSPOSED = 1 << 7,  /* each matrix is [in, out] */
+    STACKS_INTERLEAVED = 1 << 8, /* gate and up alternate, instead of being halves */
 };
 
 typedef struct Family {

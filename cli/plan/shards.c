@@ -4,10 +4,10 @@
 #include "layouts/layouts.h"
 #include "weights/tensors.h"
 
-static void add_quantized(const Model *model, Shard *shard, Step *step) {
+static void add_quantized(const Output *output, const Layout *layout, Shard *shard, Step *step) {
     Entry *entry = &step->entry;
     const Scheme *scheme = entry->out.scheme;
-    const Dtype *scales = model->dtype;
+    const Dtype *scales = output->model->dtype;
     if (scheme->transposed)
         entry->source = transposed(entry->source);
     step->action = step->is_spared ? REPACK : ENCODE;
@@ -16,6 +16,8 @@ static void add_quantized(const Model *model, Shard *shard, Step *step) {
         scales = dtype_of(is_wide(kept) ? kept : MXCVT_F32);
     }
     entry->out = add_tensors(shard, entry->source, scheme, scales);
+    if (layout->mark_weight)
+        layout->mark_weight(output, entry, shard);
 }
 
 static void add_wide(Shard *shard, Step *step, mxcvt_type decoded_type) {
@@ -76,12 +78,12 @@ List make_shards(const Output *output, const Layout *layout, const char *only_na
     FOR_EACH (OutputShard, out, shards) {
         FOR_EACH (Step, step, out->steps) {
             if (step->entry.out.scheme)
-                add_quantized(output->model, &out->shard, step);
+                add_quantized(output, layout, &out->shard, step);
             else
                 add_wide(&out->shard, step, dtype);
         }
-        if (layout && layout->mark)
-            layout->mark(output, &out->steps, &out->shard);
+        if (layout && layout->mark_shard)
+            layout->mark_shard(output, &out->steps, &out->shard);
         out->header = lay_out_safetensors(&out->shard);
     }
     return shards;

@@ -18,6 +18,7 @@ from transformers.models.auto import configuration_auto, modeling_auto
 
 from .engines import classes_named, sglang_models, vllm_models
 from .facts import Facts, engine_facts, merged, transformers_facts
+from .source import Definition
 from .table import COMMON, MODELS
 
 DRAFTS = re.compile("Eagle|MTP|NextN|Draft|DSpark|DFlash|Medusa|Speculator|^Transformers|^TorchNative")
@@ -41,6 +42,11 @@ def served_families(root: Path) -> dict[str, list[Facts]]:
     return families
 
 
+def library_classes(root: Path, name: str) -> Iterator[Definition]:
+    module = transformers._class_to_module.get(name)
+    return classes_named(root, f"transformers.{module}", name)
+
+
 def transformers_families() -> Iterator[tuple[set[str], Facts]]:
     """For each model type, all the names that it goes by."""
     root = Path(transformers.__file__).parents[1]
@@ -49,17 +55,14 @@ def transformers_families() -> Iterator[tuple[set[str], Facts]]:
         package = f"transformers.models.{configuration_auto.model_type_to_module_name(kind)}"
         listed = [getattr(modeling_auto, f"MODEL_{head}MAPPING_NAMES").get(kind, ()) for head in HEADS]
         names = {name for each in listed for name in ([each] if isinstance(each, str) else each)}
-        classes = [
-            cls
-            for path in root.joinpath(*package.split(".")).glob("modeling_*.py")
-            for name in names
-            for cls in classes_named(root, f"{package}.{path.stem}", name)
-        ]
+        classes = [cls for name in names for cls in library_classes(root, name)]
         if classes:
             facts = merged(transformers_facts(cls, conversions, kind) for cls in classes)
             if getattr(configuration_auto.CONFIG_MAPPING[kind], "tie_word_embeddings", False):
                 facts.traits.add("TIED")
-            yield {family_name(name) for name in [kind, *names]}, facts
+            # A type may borrow another's class, which then does not stand for it.
+            own = [cls.name for cls in classes if cls.module.package == package]
+            yield {family_name(name) for name in [kind, *own]}, facts
 
 
 def is_worth_serving(facts: Facts) -> bool:

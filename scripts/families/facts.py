@@ -50,9 +50,8 @@ def in_text_blocks(model: Model, *kinds: Kind) -> set[Layer]:
     }
 
 
-def useful_aliases(aliases: set[Alias], layers: set[Layer]) -> set[Alias]:
-    """Those that lead to one of the layers, directly or through another."""
-    leaves = {layer.path[-1] for layer in layers} - {"experts"}
+def useful_aliases(aliases: set[Alias], leaves: set[str]) -> set[Alias]:
+    """Those that lead to one of the leaves, directly or through another."""
     aliases = {
         (name, parts)
         for name, parts in aliases
@@ -123,7 +122,8 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         if not isinstance(node, ast.ClassDef)
     }
     layers = in_text_blocks(model, Kind.ENGINE_LINEAR, Kind.TORCH_LINEAR, Kind.EXPERTS)
-    aliases = useful_aliases({alias for node in nodes for alias in aliases_in(node)}, layers)
+    leaves = {layer.path[-1] for layer in layers if layer.kind is not Kind.EXPERTS}
+    aliases = useful_aliases({alias for node in nodes for alias in aliases_in(node)}, leaves)
     takers = {layer for layer in layers if layer.configured and layer.kind is not Kind.TORCH_LINEAR}
     linears = {layer for layer in takers if layer.kind is Kind.ENGINE_LINEAR}
     quantized = stored_as(takers, aliases)
@@ -135,6 +135,7 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         for path in stored_as(layers - takers, aliases)
         if path[-2:] not in ends and "conv" not in path[-1]
     }
+    named = {layer.path[-2:] for layer in linears if layer.named}
     heads = [layer.configured and layer.named for layer in model.layers if layer.kind is Kind.HEAD]
     return Facts(
         engines={engine},
@@ -144,7 +145,7 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         joined=joined(alias for alias in aliases if alias[0] in projections),
         wide={fragment(path, quantized) for path in wide},
         towers=towers_of(model),
-        unnamed={layer.path[-1] for layer in linears if not layer.named},
+        unnamed={layer.path[-1] for layer in linears if layer.path[-2:] not in named},
     )
 
 
@@ -157,24 +158,26 @@ def add_conversion(facts: Facts, aliases: set[Alias], conversion: Any, leaves: s
         if any("experts.*.gate_proj" in source for source in sources):
             facts.splits.add("TRANSFORMERS")
     elif leaves & set(map(leaf_of, targets)) and not sources[0].endswith("bias"):
-        if all(source.endswith(".weight") for source in sources):
-            facts.traits.add("DECODE_FIRST")
-            aliases |= {(leaf_of(target), tuple(map(leaf_of, sources))) for target in targets}
-        else:  # the rule would take the scales for weights
-            names = (".".join(re.findall(r"\w+", source)) for source in sources)
-            facts.cut |= {f".{name.lower()}$" for name in names}
+        if len(targets) > 1 and sources[0].endswith(".weight"):
+            # It cuts the scales too, which suits some formats, and fails if the layer is wide.
+            facts.traits.add("CUTS_WEIGHTS")
+            aliases |= {(leaf_of(target), (leaf_of(sources[0]),)) for target in targets}
+        else:
+            names = (".".join(re.findall(r"\w+", name.removesuffix(".weight"))) for name in sources)
+            facts.cut |= {f".{name.lower()}$" for name in names if not name.endswith("_")}
 
 
 def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind: str) -> Facts:
     model = read_model(top)
     linears = in_text_blocks(model, Kind.TORCH_LINEAR)
     leaves = {layer.path[-1] for layer in linears}
+    possible = leaves | COMMON.projections  # the config may choose its language model
     facts = Facts(engines={"TRANSFORMERS"}, heads={"TRANSFORMERS"})
     aliases: set[Alias] = set()
     for key in [kind, *(cls.name for cls in model.classes)]:
         for conversion in conversions.get(key, []):
-            add_conversion(facts, aliases, conversion, leaves)
-    aliases = useful_aliases({(name, parts) for name, parts in aliases if (name,) != parts}, linears)
+            add_conversion(facts, aliases, conversion, possible)
+    aliases = useful_aliases({(name, parts) for name, parts in aliases if (name,) != parts}, possible)
     paths = stored_as(linears, aliases)
     tables = [layer.path for layer in in_text_blocks(model, Kind.TABLE)]
     facts.projections = {path[-1] for path in paths if not TOO_DELICATE.search(path[-1])}
@@ -192,6 +195,10 @@ def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind:
     if read & leaves or re.search(r"isinstance\(module, [^)]*Linear\b", initializers):
         facts.traits.add("DECODE_FIRST")
     text = "\n".join(cls.text for cls in own_classes(model))
+    # And a layer that it keeps in f32 would be decoded to another type later.
+    in_f32 = " ".join(re.findall(r"_keep_in_fp32_modules_strict = \[.*", text))
+    if (leaves | {"lm_head"}) & set(re.findall(r"(\w+)'", in_f32)):
+        facts.traits.add("DECODE_FIRST")
     if re.search(r"is_concatenated=False|gate_up\[\.\.\., ::2\]", text):
         facts.traits.add("INTERLEAVED")
     if "_supports_attention_backend = True" in text and "ForCausalLM" in top.name:
