@@ -12,7 +12,8 @@ void run_convert(const Options *options) {
     const Plan *plan = make_plan(options);
     if (options->dry_run)
         list_steps(plan);
-    const Destination destination = check_destination(plan);
+    const Destination destination = find_destination(plan);
+    check_destination(&destination);
     const List loaders = plan->target ? plan->target->layout->loaders(&plan->output) : (List){0};
     if (plan->target) {
         describe_selection(plan);
@@ -30,7 +31,7 @@ void run_convert(const Options *options) {
         return;
     }
     fflush(stdout);
-    const double bytes = write_output(plan, &destination), seconds = seconds_now() - started;
+    const double bytes = write_output(&destination), seconds = seconds_now() - started;
     describe_loaders(plan, &loaders);
     say("%s in %.2f s, %s/s on %s", sizes, seconds, in_bytes(bytes / seconds).text,
         mxcvt_isa_name(mxcvt_default_isa()));

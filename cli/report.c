@@ -8,9 +8,9 @@ void list_steps(const Plan *plan) {
     say("%-12s %9s  %s", "fate", "size", "tensor");
     FOR_EACH (const Step, step, plan->output.entries) {
         const Encoded *out = &step->entry.out;
-        const char *fate = step->action == ENCODE   ? out->scheme->format
-                           : step->action == DECODE ? mxcvt_type_name(out->data->dtype->type)
-                                                    : "copied";
+        const char *fate = step->method.action == ENCODE   ? out->scheme->format
+                           : step->method.action == DECODE ? mxcvt_type_name(out->data->dtype->type)
+                                                           : "copied";
         say("%-12s %9s  %s %s%s%s", fate, in_bytes((double)encoded_size(out)).text,
             step->entry.name, shape_text(&step->entry.source->shape), step->reason ? ": " : "",
             step->reason ? step->reason : "");
@@ -54,7 +54,8 @@ void describe_selection(const Plan *plan) {
     Tally all = {0}, encoded = {0}, wide = {0};
     List skipped = {0};
     FOR_EACH (const Step, step, plan->output.entries) {
-        const char *reason = step->action == REPACK ? "kept quantized as it is" : step->reason;
+        const char *reason =
+            step->method.action == REPACK ? "kept quantized as it is" : step->reason;
         count(&all, step);
         count(reason ? tally_for(&skipped, reason) : &encoded, step);
         if (!step->entry.out.scheme)

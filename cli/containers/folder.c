@@ -5,10 +5,11 @@
 #include "safetensors.h"
 #include "support/message.h"
 
-static Json *load_object(const char *path) {
-    size_t size;
-    char *json = read_whole(path, MAX_JSON_BYTES, &size);
-    Json *object = parse_edited_object(json, size, path);
+static Json *load_object(Files *files, const char *name) {
+    const File file = open_file(join_path(files->path, name));
+    append(&files->opened, COPY_OF(&file));
+    char *json = read_whole(&file, MAX_JSON_BYTES);
+    Json *object = parse_edited_object(json, (size_t)file.status.st_size, file.path);
     release(json);
     return object;
 }
@@ -17,6 +18,7 @@ static void add_shard(Files *files, const char *path) {
     Shard *shard = read_safetensors(path);
     shard->number = files->shards.count;
     append(&files->shards, shard);
+    append(&files->opened, &shard->file);
     FOR_EACH (Stored, tensor, shard->tensors)
         append(&files->tensors, tensor);
     if (files->tensors.count > MAX_TENSORS)
@@ -52,7 +54,7 @@ static List shard_names(const char *path, Json *weight_map) {
 
 static void read_indexed(Files *files, const char *index_name) {
     const char *path = join_path(files->path, index_name);
-    Json *index = load_object(path), *weight_map = value_at(index, "weight_map");
+    Json *index = load_object(files, index_name), *weight_map = value_at(index, "weight_map");
     const List names = shard_names(path, weight_map);
     FOR_EACH (const char *, name, names) {
         const char *shard = join_path(files->path, *name);
@@ -94,19 +96,31 @@ _Noreturn static void explain_no_weights(const char *folder, const List *names) 
     fail("%s: holds no safetensors file; name the folder that does", folder);
 }
 
+/* An index beside the usual file is a leftover, unless it lists that file with others. */
+static bool is_one_of_several(const char *folder) {
+    const char *name = DEFAULT_SHARD_NAME INDEX_SUFFIX;
+    if (!exists(join_path(folder, name)))
+        return false;
+    Json *index = load_object(&(Files){.path = folder}, name);
+    bool usual = false, other = false;
+    FOR_EACH_MEMBER (place, value_at(index, "weight_map"))
+        *(equal(string_of(place.value), DEFAULT_SHARD_NAME) ? &usual : &other) = true;
+    release_json(index);
+    return usual && other;
+}
+
 /* The name of the index or of the only shard, preferring what transformers would load. */
 static const char *find_entry(const char *folder) {
-    static const char *const usual[] = {DEFAULT_SHARD_NAME, DEFAULT_SHARD_NAME INDEX_SUFFIX};
     const List names = list_folder(folder);
     const List indexes = names_ending(&names, ".safetensors" INDEX_SUFFIX),
                shards = names_ending(&names, ".safetensors");
     if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
         (shards.count == 0 && exists(join_path(folder, STAGING_NAME))))
         fail("%s: unfinished; run the command that began it again, with --resume", folder);
-    for (size_t i = 0; i < COUNT_OF(usual); i++) {
-        if (exists(join_path(folder, usual[i])))
-            return usual[i];
-    }
+    if (has_text(&shards, DEFAULT_SHARD_NAME) && !is_one_of_several(folder))
+        return DEFAULT_SHARD_NAME;
+    if (has_text(&indexes, DEFAULT_SHARD_NAME INDEX_SUFFIX))
+        return DEFAULT_SHARD_NAME INDEX_SUFFIX;
     if (indexes.count == 1)
         return indexes.items[0];
     if (shards.count == 0)
@@ -122,7 +136,7 @@ Files open_files(const char *path) {
     Files *files = &(Files){.path = path, .is_folder = is_folder(path)};
     const char *entry = files->is_folder ? find_entry(path) : NULL;
     if (entry && exists(join_path(path, CONFIG_NAME)))
-        files->config = load_object(join_path(path, CONFIG_NAME));
+        files->config = load_object(files, CONFIG_NAME);
     if (entry && ends_with(entry, INDEX_SUFFIX)) {
         read_indexed(files, entry);
     } else {

@@ -18,6 +18,7 @@ typedef struct Files {
     Json *index_metadata;
     Json *config;         /* or NULL */
     List shards, tensors; /* of Shard, and of Stored by name */
+    List opened;          /* of File: the shards, the index and the config */
 } Files;
 
 Files open_files(const char *path);

@@ -1,6 +1,7 @@
 #include "safetensors.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "support/message.h"
 
@@ -102,6 +103,24 @@ Shard *read_safetensors(const char *path) {
     release_json(header);
     check_coverage(shard);
     return shard;
+}
+
+bool names_a_tensor_of(const char *path, const List *tensors) {
+    const File file = open_file(path);
+    const uint64_t file_size = (uint64_t)file.status.st_size;
+    uint64_t size = 0;
+    read_at(&file, &size, MIN(file_size, LENGTH_BYTES), 0);
+    size = size <= MAX_JSON_BYTES && LENGTH_BYTES + size <= file_size ? size : 0;
+    char *json = allocate(size + 1);
+    read_at(&file, json, size, LENGTH_BYTES);
+    close(file.descriptor);
+
+    bool found = false;
+    for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && !found;
+         piece = strtok_r(NULL, "\"", &rest))
+        found = strchr(piece, '.') && find_named(tensors, piece, "");
+    release(json);
+    return found;
 }
 
 /* ---- Writing ---- */

@@ -6,33 +6,32 @@
 {.names = "aimv2 aimv2vision aimv2visionmodel align altclip apertus1p5 "
      "audioflamingo3encoder autoformer bamba blip2qformer bros canine chameleon "
      "chineseclip clipseg cliptext cliptextmodel cohereasrv2encoder cosmos3edgetext "
-     "cosmos3edgevision cosmos3omni csm data2vecvision depthpro dia dinat donutswin "
-     "dpr dprquestionencoder dpt edgetamvision edgetamvisionmodel efficientloftr "
-     "encodec encoderdecoder esmc eurobert fastvlm fsmt funasrnanoencoder "
-     "gemma3nvision git glm46v glm4vmoetext glm4vtext glmasrencoder glmga glmimagetext "
-     "glmimagevqmodel glmimagevqvae glmocrtext hgnetv2 hgnetv2backbone higgsaudiov2 "
-     "hunyuanvlvision hunyuanvlvisiontransformer hyv4vlvision idefics idefics2 "
-     "idefics3vision idefics3visiontransformer informer inkling2vision instructblip "
-     "instructblipvideo lasr lasrctc layoutlmv3 lfm3vlvision liquidcodec "
-     "llavaonevision15 markuplm maskformerswin metaclip2 minicpmocrvision "
-     "minicpmv47vision mobilenetv1 mobilenetv2 mobilevit mobilevitv2 "
-     "moonshinestreaming mosstranscribediarizeaudio museglimmertext musesparkaudio "
-     "musicflamingo musicgen musicgenmelody nemotron35asr nemotron35transcribeasraudio "
-     "nemotron35transcribeaudio nemotron35transcribewordtimestamp nemotron3diarization "
-     "nemotron3diarizationaudio nemotronasrstreaming neucodec omniasrctc ovis25vision "
-     "parakeet parakeetctc parakeetrnnt parakeettdt peaudio peaudioencoder "
-     "peaudiovideoencoder perceptionlm pevideo pevideoencoder pi0 pockettts "
-     "pocketttsaudiotokenizer pocketttsaudiotokenizerdecoder "
-     "pocketttsaudiotokenizerencoder poolformer ppformulanet ppocrv5mobilerec "
-     "ppocrv5serverrec ppocrv6mediumdet ppocrv6smalldet ppocrv6smallrec ppocrv6tinyrec "
-     "qwen25omni qwen25vltext qwen2audioencoder qwen2vltext qwen3asrencoder "
-     "qwen3vltext rembert sam2vision sam2visionmodel sam3 sam3litetext "
-     "sam3litetexttext sam3litetexttextmodel sam3video sam3vision sam3visionmodel "
-     "sam3vit sam3vitmodel samhqvision samhqvisionmodel samvision samvisionmodel "
-     "smolvlmvision smolvlmvisiontransformer speechencoderdecoder splinter "
-     "tabletransformer textnet timeseriestransformer timesfm timmbackbone timmwrapper "
-     "tipsv2 tvp ultrabert univnet uvdoc vibevoiceacoustictokenizer videollama3 "
-     "videollama3vision videollava videomae vipllava visionencoderdecoder "
+     "cosmos3edgevision csm data2vecvision depthpro dia dinat donutswin dpr "
+     "dprquestionencoder dpt edgetamvision edgetamvisionmodel efficientloftr encodec "
+     "encoderdecoder esmc eurobert fastvlm fsmt funasrnanoencoder gemma3nvision git "
+     "glm46v glm4vmoetext glm4vtext glmasrencoder glmga glmimagetext glmimagevqmodel "
+     "glmimagevqvae glmocrtext hgnetv2 hgnetv2backbone higgsaudiov2 hunyuanvlvision "
+     "hunyuanvlvisiontransformer hyv4vlvision idefics idefics2 idefics3vision "
+     "idefics3visiontransformer informer inkling2vision instructblip instructblipvideo "
+     "lasr lasrctc layoutlmv3 lfm3vlvision llavaonevision15 markuplm maskformerswin "
+     "metaclip2 minicpmocrvision minicpmv47vision mobilenetv1 mobilenetv2 mobilevit "
+     "mobilevitv2 moonshinestreaming mosstranscribediarizeaudio museglimmertext "
+     "musesparkaudio musicflamingo musicgen musicgenmelody nemotron35asr "
+     "nemotron35transcribeasraudio nemotron35transcribeaudio "
+     "nemotron35transcribewordtimestamp nemotron3diarization nemotron3diarizationaudio "
+     "nemotronasrstreaming neucodec omniasrctc ovis25vision parakeet parakeetctc "
+     "parakeetrnnt parakeettdt peaudio peaudioencoder peaudiovideoencoder perceptionlm "
+     "pevideo pevideoencoder pi0 pockettts pocketttsaudiotokenizer "
+     "pocketttsaudiotokenizerdecoder pocketttsaudiotokenizerencoder poolformer "
+     "ppformulanet ppocrv5mobilerec ppocrv5serverrec ppocrv6mediumdet ppocrv6smalldet "
+     "ppocrv6smallrec ppocrv6tinyrec qwen25omni qwen25vltext qwen2audioencoder "
+     "qwen2vltext qwen3asrencoder qwen3vltext rembert sam2vision sam2visionmodel sam3 "
+     "sam3litetext sam3litetexttext sam3litetexttextmodel sam3video sam3vision "
+     "sam3visionmodel sam3vit sam3vitmodel samhqvision samhqvisionmodel samvision "
+     "samvisionmodel smolvlmvision smolvlmvisiontransformer speechencoderdecoder "
+     "splinter tabletransformer textnet timeseriestransformer timesfm timmbackbone "
+     "timmwrapper tipsv2 tvp ultrabert univnet uvdoc vibevoiceacoustictokenizer "
+     "videollama3 videollama3vision videollava videomae vipllava visionencoderdecoder "
      "visiontextdualencoder vits voxtralencoder voxtralrealtimeencoder "
      "wavtokenizerencoder xcodec2 yolos",
  .engines = TRANSFORMERS,
@@ -72,13 +71,13 @@
  .engines = TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = TRANSFORMERS | VLLM,
- .joined = "down_proj=fc2"},
+ .joined = "down_proj=fc2 gate_up_proj=fc1"},
 {.names = "ast audiospectrogramtransformer beit deit pixio swin vit vitmae vitmsn vivit",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .joined = "fc1=dense fc2=dense k_proj=key o_proj=dense q_proj=query v_proj=value"},
 {.names = "audioflamingo3 blip2 exaone45 hyperclovax idefics3 llavanext llavanextvideo "
-     "llavaonevision qianfanocr qwen25omnithinker smolvlm",
+     "llavaonevision qwen25omnithinker smolvlm",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM},
 {.names = "axk1 dots1 flexolmo kolibri1 kolibri11 solaropen",
@@ -200,8 +199,8 @@
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS,
  .traits = TIED},
-{.names = "camembert data2vectext electra ernie granitedocling hunyuanvl "
-     "robertaprelayernorm rocbert smollm3 vaultgemma xlmrobertaxl youtu zamba",
+{.names = "camembert data2vectext electra ernie granitedocling robertaprelayernorm rocbert "
+     "smollm3 vaultgemma xlmrobertaxl youtu zamba",
  .engines = TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = TRANSFORMERS | VLLM,
@@ -316,6 +315,10 @@
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
  .projections = "fc1_latent_proj fc2_latent_proj to_out",
+ .joined = "fc1=up_proj fc2=down_proj k_proj=to_k o_proj=to_out q_proj=to_q v_proj=to_v"},
+{.names = "cosmos3omni",
+ .engines = TRANSFORMERS,
+ .heads = TRANSFORMERS,
  .joined = "k_proj=to_k o_proj=to_out q_proj=to_q v_proj=to_v"},
 {.names = "cpmant",
  .engines = TRANSFORMERS,
@@ -452,10 +455,10 @@
 {.names = "dinov2 dinov2withregisters",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "weights_out",
- .joined = "down_proj=weights_out k_proj=key o_proj=dense q_proj=query v_proj=value",
- .cut = ".mlp.weights_in$"},
+ .traits = CUTS_WEIGHTS | DECODE_FIRST,
+ .projections = "weights_in weights_out",
+ .joined = "down_proj=weights_out gate_proj=weights_in k_proj=key o_proj=dense q_proj=query "
+     "up_proj=weights_in v_proj=value"},
 {.names = "dinov3convnext",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -548,7 +551,8 @@
  .heads = SGLANG | TRANSFORMERS | VLLM,
  .traits = TIED,
  .projections = "qkv",
- .joined = "gate_up_proj=up_proj+gate_proj qkv_proj=qkv"},
+ .joined = "fc1=spatial_linear fc1=temporal_linear fc2=spatial_linear fc2=temporal_linear "
+     "gate_up_proj=up_proj+gate_proj qkv_proj=qkv"},
 {.names = "ernie55moe",
  .engines = SGLANG,
  .heads = SGLANG,
@@ -751,9 +755,10 @@
 {.names = "gradiumphonontts",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
+ .traits = CUTS_WEIGHTS,
  .projections = "linear1 linear2",
- .joined = "fc1=linear1 fc2=linear2 o_proj=out_proj",
- .cut = ".self_attn.in_proj$"},
+ .joined = "fc1=linear1 fc2=linear2 k_proj=in_proj o_proj=out_proj q_proj=in_proj "
+     "v_proj=in_proj"},
 {.names = "granite4vision",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
@@ -762,7 +767,13 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .projections = "linear_1 linear_2"},
-{.names = "granitemoe granitemoehybrid granitemoeshared granitemoeswa",
+{.names = "granitemoe granitemoehybrid granitemoeshared",
+ .engines = SGLANG | TRANSFORMERS | VLLM,
+ .splits = SGLANG | VLLM,
+ .heads = SGLANG | TRANSFORMERS | VLLM,
+ .projections = "input_linear output_linear",
+ .joined = "down_proj=output_linear gate_up_proj=input_linear"},
+{.names = "granitemoeswa",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
@@ -811,8 +822,10 @@
 {.names = "hrmtext",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
+ .traits = CUTS_WEIGHTS,
  .projections = "gqkv_proj",
- .cut = ".attn.gqkv_proj$ .mlp.gate_up_proj$"},
+ .joined = "gate_proj=gate_up_proj gate_proj=gqkv_proj k_proj=gqkv_proj q_proj=gqkv_proj "
+     "up_proj=gate_up_proj v_proj=gqkv_proj"},
 {.names = "hubert unispeech unispeechsat wav2vec2",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -829,6 +842,12 @@
  .heads = TRANSFORMERS | VLLM,
  .projections = "gate_and_up_proj",
  .joined = "gate_up_proj=gate_and_up_proj"},
+{.names = "hunyuanvl",
+ .engines = TRANSFORMERS | VLLM,
+ .splits = VLLM,
+ .heads = TRANSFORMERS | VLLM,
+ .traits = TIED,
+ .joined = "fc1=dense_h_to_4h fc2=dense_4h_to_h"},
 {.names = "hyv4",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | VLLM,
@@ -855,7 +874,8 @@
 {.names = "hyv4vl",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
- .traits = DECODE_FIRST},
+ .traits = DECODE_FIRST,
+ .joined = "fc1=dense_h_to_4h fc2=dense_4h_to_h"},
 {.names = "hyv4vltext",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -876,21 +896,41 @@
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
+ .traits = CUTS_WEIGHTS,
  .projections = "qkvr w13_dn w2_md wk_dv wo_ud wq_du wr_du wv_dv",
  .joined = "down_proj=shared_w2_weight down_proj=w2+down_proj down_proj=w2_md "
-     "gate_up_proj=w1+w3+gate_proj+up_proj gate_up_proj=w13_dn k_proj=wk_dv "
-     "o_proj=wo_ud q_proj=wq_du qkvr=wq_du+wk_dv+wv_dv+wr_du r_proj=wr_du v_proj=wv_dv",
+     "gate_proj=w13_dn gate_up_proj=w1+w3+gate_proj+up_proj gate_up_proj=w13_dn "
+     "k_proj=wk_dv o_proj=wo_ud q_proj=wq_du qkvr=wq_du+wk_dv+wv_dv+wr_du r_proj=wr_du "
+     "up_proj=w13_dn v_proj=wv_dv",
  .wide = ".sink_experts.",
- .cut = ".mlp.w13_dn$ .shared_w13_weight$"},
-{.names = "inkling2 inkling2text",
+ .cut = ".mlp.experts.w13_weight$ .shared_w13_weight$"},
+{.names = "inkling2",
  .engines = SGLANG | TRANSFORMERS,
  .heads = TRANSFORMERS,
  .projections = "attn_sink_proj gate_attn linear sink_proj weight_proj wk_dv wo_ud wq_du wr_du "
      "wv_dv",
- .joined = "gate_proj=gate_attn linear=wk_dv linear=wo_ud linear=wq_du linear=wr_du "
-     "linear=wv_dv sink_proj=attn_sink_proj",
- .wide = ".wo_ud$"},
-{.names = "inkling2loop inkling2looptext",
+ .joined = "fc1=c_fc fc2=c_proj gate_proj=gate_attn linear=wk_dv linear=wo_ud linear=wq_du "
+     "linear=wr_du linear=wv_dv query=attn_queries query=mlp_queries "
+     "query=output_query sink_proj=attn_sink_proj",
+ .wide = ".wo_ud$",
+ .cut = ".mlp.experts.w13_weight$"},
+{.names = "inkling2loop",
+ .engines = SGLANG | TRANSFORMERS,
+ .heads = TRANSFORMERS,
+ .traits = DECODE_FIRST,
+ .projections = "attn_sink_proj down_weight forget_gate_proj forget_weight gain_weight gate_attn "
+     "linear message_gate_proj sink_proj weight_proj wk_dv wo_ud wq_du wr_du wv_dv",
+ .joined = "down_proj=down_weight fc1=c_fc fc2=c_proj forget_gate_proj=forget_weight "
+     "gate_proj=gate_attn linear=wk_dv linear=wo_ud linear=wq_du linear=wr_du "
+     "linear=wv_dv message_gate_proj=gain_weight query=attn_queries query=mlp_queries "
+     "query=output_query sink_proj=attn_sink_proj",
+ .wide = ".wo_ud$",
+ .cut = ".middle_cycle_cross_pass_kv_queries$ .middle_cycle_cross_pass_queries$ "
+     ".mlp.experts.w13_weight$ .mlp.experts.w13_weight_amax$ "
+     ".mlp.experts.w13_weight_outer_scale_denominator$ .mlp.experts.w13_weight_scale$ "
+     ".mlp.experts.w2_weight$ .mlp.experts.w2_weight_amax$ "
+     ".mlp.experts.w2_weight_outer_scale_denominator$ .mlp.experts.w2_weight_scale$"},
+{.names = "inkling2looptext",
  .engines = SGLANG | TRANSFORMERS,
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
@@ -898,10 +938,24 @@
      "linear message_gate_proj sink_proj weight_proj wk_dv wo_ud wq_du wr_du wv_dv",
  .joined = "down_proj=down_weight forget_gate_proj=forget_weight gate_proj=gate_attn "
      "linear=wk_dv linear=wo_ud linear=wq_du linear=wr_du linear=wv_dv "
-     "message_gate_proj=gain_weight sink_proj=attn_sink_proj",
+     "message_gate_proj=gain_weight query=attn_queries query=mlp_queries "
+     "query=output_query sink_proj=attn_sink_proj",
  .wide = ".wo_ud$",
- .cut = ".mlp.experts.w2_weight$ .mlp.experts.w2_weight_amax$ "
+ .cut = ".middle_cycle_cross_pass_kv_queries$ .middle_cycle_cross_pass_queries$ "
+     ".mlp.experts.w13_weight$ .mlp.experts.w13_weight_amax$ "
+     ".mlp.experts.w13_weight_outer_scale_denominator$ .mlp.experts.w13_weight_scale$ "
+     ".mlp.experts.w2_weight$ .mlp.experts.w2_weight_amax$ "
      ".mlp.experts.w2_weight_outer_scale_denominator$ .mlp.experts.w2_weight_scale$"},
+{.names = "inkling2text",
+ .engines = SGLANG | TRANSFORMERS,
+ .heads = TRANSFORMERS,
+ .projections = "attn_sink_proj gate_attn linear sink_proj weight_proj wk_dv wo_ud wq_du wr_du "
+     "wv_dv",
+ .joined = "gate_proj=gate_attn linear=wk_dv linear=wo_ud linear=wq_du linear=wr_du "
+     "linear=wv_dv query=attn_queries query=mlp_queries query=output_query "
+     "sink_proj=attn_sink_proj",
+ .wide = ".wo_ud$",
+ .cut = ".mlp.experts.w13_weight$"},
 {.names = "inklingtext",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
@@ -973,8 +1027,10 @@
  .heads = SGLANG | TRANSFORMERS | VLLM,
  .traits = TIED,
  .projections = "fused_qkv_a_proj_with_mqa wq_b",
- .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
-     "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa"},
+ .joined = "fc1=fc0 fc2=fc1 fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa "
+     "fused_qkv_a_proj_with_mqa=q_a_proj in_proj=proj kv_a_proj_with_mqa=q_a_proj "
+     "out_proj=proj proj=wo q_a_proj=kv_a_proj_with_mqa",
+ .cut = ".wqkv$"},
 {.names = "kimik25vision museglimmervision musesparkvision",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1071,6 +1127,10 @@
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
  .projections = "layout_key layout_query layout_value"},
+{.names = "liquidcodec",
+ .engines = TRANSFORMERS,
+ .heads = TRANSFORMERS,
+ .joined = "out_proj=out"},
 {.names = "liquidcodecdecoder liquidcodecencoder",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1212,8 +1272,9 @@
  .projections = "fused_qkv_a_proj_with_mqa wq_b",
  .joined = "down_proj=w2 fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa "
      "fused_qkv_a_proj_with_mqa=q_a_proj gate_proj=w1 kv_a_proj_with_mqa=q_a_proj "
-     "q_a_proj=kv_a_proj_with_mqa up_proj=w3",
- .wide = ".kv_a_proj_with_mqa$ .kv_b_proj$ .wk$"},
+     "o_proj=wo q_a_proj=kv_a_proj_with_mqa up_proj=w3 v_proj=wv",
+ .wide = ".kv_a_proj_with_mqa$ .kv_b_proj$ .wk$",
+ .cut = ".attention.wk$ .attention.wq$"},
 {.names = "mistrallarge4text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1241,31 +1302,36 @@
 {.names = "molmo2",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS,
+ .traits = CUTS_WEIGHTS,
  .projections = "att_proj attn_out ff_out ff_proj up_gate_proj",
- .joined = "down_proj=ff_out down_proj=w2 down_proj=w2+ff_out gate_proj=w1 k_proj=wk "
-     "o_proj=attn_out o_proj=wo o_proj=wo+attn_out q_proj=wq qkv_proj=att_proj "
-     "up_gate_proj=ff_proj up_proj=w3 v_proj=wv",
- .cut = ".mlp.ff_proj$ .self_attn.att_proj$",
+ .joined = "down_proj=ff_out down_proj=w2 down_proj=w2+ff_out fc1=w1 fc2=w2 "
+     "gate_proj=ff_proj gate_proj=w1 k_proj=wk o_proj=attn_out o_proj=wo "
+     "o_proj=wo+attn_out q_proj=wq qkv_proj=att_proj up_gate_proj=ff_proj "
+     "up_proj=ff_proj up_proj=w3 v_proj=wv",
+ .cut = ".self_attn.att_proj$",
  .unnamed = "down_proj o_proj qkv_proj up_gate_proj"},
 {.names = "molmo2text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .projections = "attn_out ff_out",
- .joined = "down_proj=ff_out o_proj=attn_out",
- .cut = ".mlp.ff_proj$ .self_attn.att_proj$"},
+ .traits = CUTS_WEIGHTS,
+ .projections = "attn_out ff_out ff_proj",
+ .joined = "down_proj=ff_out gate_proj=ff_proj o_proj=attn_out up_proj=ff_proj",
+ .cut = ".self_attn.att_proj$"},
 {.names = "molmo3",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .projections = "attn_out ff_out w_out",
- .joined = "down_proj=ff_out down_proj=w2 down_proj=w_out gate_proj=w1 o_proj=attn_out "
-     "up_proj=w3",
- .cut = ".att_proj$ .ff_proj$"},
+ .traits = CUTS_WEIGHTS,
+ .projections = "att_proj attn_out ff_out ff_proj w_out",
+ .joined = "down_proj=ff_out down_proj=w2 down_proj=w_out gate_proj=ff_proj gate_proj=w1 "
+     "k_proj=att_proj o_proj=attn_out q_proj=att_proj up_proj=ff_proj up_proj=w3 "
+     "v_proj=att_proj"},
 {.names = "molmo3text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .projections = "attn_out ff_out",
- .joined = "down_proj=ff_out o_proj=attn_out",
- .cut = ".att_proj$ .ff_proj$"},
+ .traits = CUTS_WEIGHTS,
+ .projections = "att_proj attn_out ff_out ff_proj",
+ .joined = "down_proj=ff_out gate_proj=ff_proj k_proj=att_proj o_proj=attn_out "
+     "q_proj=att_proj up_proj=ff_proj v_proj=att_proj"},
 {.names = "moshi",
  .engines = TRANSFORMERS | VLLM,
  .splits = VLLM,
@@ -1309,8 +1375,10 @@
 {.names = "nemospeechlm nemotron35transcribe",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
- .joined = "fc1=net fc2=net o_proj=out_proj out_proj=single_hidden_to_spks",
- .cut = ".attn.w_qkv$"},
+ .traits = CUTS_WEIGHTS,
+ .joined = "dense=first_hidden_to_hidden fc1=net fc2=net k_proj=w_qkv o_proj=out_proj "
+     "out_proj=single_hidden_to_spks q_proj=w_qkv v_proj=w_qkv",
+ .cut = ".mixer.experts.down_projs$ .mixer.experts.gate_and_up_projs$"},
 {.names = "nemotron4",
  .engines = SGLANG | VLLM,
  .heads = SGLANG | VLLM,
@@ -1448,6 +1516,11 @@
  .heads = TRANSFORMERS,
  .traits = DECODE_FIRST,
  .projections = "dense1 dense2 proj"},
+{.names = "qianfanocr",
+ .engines = TRANSFORMERS | VLLM,
+ .heads = TRANSFORMERS | VLLM,
+ .traits = CUTS_WEIGHTS,
+ .joined = "k_proj=qkv q_proj=qkv v_proj=qkv"},
 {.names = "qwen",
  .engines = SGLANG,
  .projections = "c_attn c_proj",
@@ -1484,7 +1557,8 @@
  .splits = SGLANG | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
  .projections = "k q qkv v",
- .joined = "gate_up_proj=up_proj+gate_proj qkv=q+k+v qkv_proj=qkv"},
+ .joined = "gate_up_proj=up_proj+gate_proj qkv=q+k+v qkv_proj=qkv",
+ .cut = ".mlp.experts.down_proj$ .mlp.experts.gate_up_proj$"},
 {.names = "qwen4 qwen4text",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1571,10 +1645,9 @@
 {.names = "sapiens2",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "proj",
- .joined = "down_proj=w3 k_proj=wk o_proj=proj q_proj=wq v_proj=wv",
- .cut = ".ffn.w12$"},
+ .traits = CUTS_WEIGHTS | DECODE_FIRST,
+ .projections = "proj w12",
+ .joined = "down_proj=w3 gate_proj=w12 k_proj=wk o_proj=proj q_proj=wq up_proj=w12 v_proj=wv"},
 {.names = "sarvammoe",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG | TRANSFORMERS | VLLM,
@@ -1628,7 +1701,8 @@
 {.names = "step3p7",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = SGLANG,
- .heads = SGLANG | TRANSFORMERS | VLLM},
+ .heads = SGLANG | TRANSFORMERS | VLLM,
+ .cut = ".moe.gate_proj$ .moe.up_proj$"},
 {.names = "step3text",
  .engines = VLLM,
  .splits = VLLM},
@@ -1683,16 +1757,17 @@
 {.names = "tipsv2vision tipsv2visionmodel",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
- .traits = DECODE_FIRST,
- .projections = "c_fc c_proj proj",
- .joined = "down_proj=w3 fc1=c_fc fc2=c_proj o_proj=proj",
- .cut = ".attn.qkv$ .mlp.w12$"},
+ .traits = CUTS_WEIGHTS | DECODE_FIRST,
+ .projections = "c_fc c_proj proj qkv w12",
+ .joined = "down_proj=w3 fc1=c_fc fc2=c_proj gate_proj=w12 k_proj=qkv o_proj=proj q_proj=qkv "
+     "up_proj=w12 v_proj=qkv"},
 {.names = "unlimitedocr",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = TRANSFORMERS,
  .heads = SGLANG | TRANSFORMERS | VLLM,
- .wide = ".sam_model.",
- .cut = ".qkv_proj$"},
+ .traits = CUTS_WEIGHTS,
+ .joined = "k_proj=qkv_proj q_proj=qkv_proj v_proj=qkv_proj",
+ .wide = ".sam_model."},
 {.names = "unlimitedocr2text",
  .engines = VLLM,
  .splits = VLLM,

@@ -109,7 +109,7 @@ void select_weights(Output *output, const List *weights, const Target *target,
     if (layout->fuses)
         spread_reasons(&steps, output->model);
     FOR_EACH (Step, step, steps) {
-        step->scale_rule = target->scale_rule;
+        step->method.scale_rule = target->scale_rule;
         step->entry.out.scheme = step->is_spared
                                      ? scheme_to_keep(output, target, step->entry.source)
                                  : step->reason ? NULL

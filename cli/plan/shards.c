@@ -10,8 +10,8 @@ static void add_quantized(const Output *output, const Layout *layout, Shard *sha
     const Dtype *scales = output->model->dtype;
     if (scheme->transposed)
         entry->source = transposed(entry->source);
-    step->action = step->is_spared ? REPACK : ENCODE;
-    if (step->action == REPACK) {
+    step->method.action = step->is_spared ? REPACK : ENCODE;
+    if (step->method.action == REPACK) {
         const mxcvt_type kept = entry->source->encoded->whole.format.scale;
         scales = dtype_of(is_wide(kept) ? kept : MXCVT_F32);
     }
@@ -24,7 +24,7 @@ static void add_wide(Shard *shard, Step *step, mxcvt_type decoded_type) {
     const Weight *weight = step->entry.source;
     const bool decoded = weight->encoded->scheme;
     const Dtype *dtype = decoded && decoded_type ? dtype_of(decoded_type) : weight->dtype;
-    step->action = decoded || weight->view != AS_STORED ? DECODE : COPY;
+    step->method.action = decoded || weight->view != AS_STORED ? DECODE : COPY;
     step->entry.out.data = add_stored(shard, weight->name, dtype, weight->shape);
 }
 

@@ -12,10 +12,15 @@ typedef enum Action {
     REPACK, /* with its codes unchanged */
 } Action;
 
-typedef struct Step {
-    Entry entry;
+/* What decides a step's bytes and does not show in its tensors. --resume compares it as bytes. */
+typedef struct Method {
     Action action;
     mxcvt_scale_rule scale_rule;
+} Method;
+
+typedef struct Step {
+    Entry entry;
+    Method method;
     const char *reason;      /* why quantize does not encode it */
     bool is_spared;          /* by the user, so it stays as it is */
     const Stack *stack;      /* that it was split from, or NULL */

@@ -1,9 +1,36 @@
 #include "destination.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "support/message.h"
+
+Destination find_destination(const Plan *plan) {
+    const Files *files = &plan->input->files;
+    const char *out = plan->options->paths[1];
+    Destination d = {plan, parent_of(out), .staging = text("%s.%s", out, STAGING_NAME)};
+    if (!is_folder(d.folder))
+        fail("%s: no such folder; create it first", d.folder);
+    if (plan->to_folder)
+        d = (Destination){plan, out, join_path(out, STAGING_NAME), .side = find_side_files(files)};
+
+    FOR_EACH (const File, file, files->opened)
+        append(&d.inputs, file);
+    /* Opening each also shows that it can be. */
+    FOR_EACH (const char, name, d.side.files) {
+        const File file = open_file(join_path(files->path, name));
+        append(&d.inputs, COPY_OF(&file));
+        d.side_bytes += (uint64_t)file.status.st_size;
+        close(file.descriptor);
+    }
+    return d;
+}
+
+void check_inputs(const Destination *destination) {
+    FOR_EACH (const File, file, destination->inputs) {
+        if (has_changed(file))
+            fail("%s: changed during the run; start again once it is saved", file->path);
+    }
+}
 
 static bool is_within(const char *path, const char *folder) {
     struct stat outer, status, previous = {0};
@@ -18,85 +45,87 @@ static bool is_within(const char *path, const char *folder) {
     return false;
 }
 
-/* A list of struct stat, for every file that is read. Opening each also shows that it can be. */
-static List identify_inputs(const Files *input, const SideFiles *side) {
-    List inputs = {0}, names = {0};
-    FOR_EACH (const Shard, shard, input->shards)
-        append(&inputs, &shard->file.status);
-    FOR_EACH (const char, name, side->files)
-        append(&names, name);
-    if (input->config)
-        append(&names, CONFIG_NAME);
-    if (input->index_name)
-        append(&names, input->index_name);
-    FOR_EACH (const char, name, names) {
-        const File file = open_file(join_path(input->path, name));
-        append(&inputs, memcpy(allocate(sizeof file.status), &file.status, sizeof file.status));
-        close(file.descriptor);
-    }
-    return inputs;
-}
-
-static void check_replaceable(const char *path, const List *inputs) {
+static void check_replaceable(const Destination *d, const char *path) {
     struct stat status;
     if (stat(path, &status) != 0)
         return;
-    FOR_EACH (const struct stat, input, *inputs) {
-        if (same_file(&status, input))
+    FOR_EACH (const File, input, d->inputs) {
+        if (same_file(&status, &input->status))
             fail("%s: is the input, or a link to it; choose another OUT", path);
     }
     if (!S_ISREG(status.st_mode))
         fail("%s: exists and is not a regular file; choose another OUT", path);
 }
 
+static void check_writable(const Destination *d, const char *folder) {
+    if (!d->plan->options->dry_run && access(folder, W_OK | X_OK) != 0)
+        fail_on(folder, "write");
+}
+
+/* Files will be renamed into it after the older checkpoint is gone, when it is too late to fail. */
+static void check_subfolder(const Destination *d, const char *path) {
+    struct stat status, top;
+    if (stat(path, &status) != 0 || stat(d->folder, &top) != 0 || !S_ISDIR(status.st_mode) ||
+        status.st_dev != top.st_dev || is_within(path, d->plan->input->files.path))
+        fail("%s: is in the way of a folder of that name; choose another OUT", path);
+    check_writable(d, path);
+}
+
 /* Returns whether OUT holds anything. */
-static bool survey_folder(Destination *d, const Plan *plan, const List *inputs) {
-    if (is_within(exists(d->folder) ? d->folder : parent_of(d->folder), plan->input->files.path))
-        fail("%s: is the input folder, or inside it; choose another OUT", d->folder);
-    if (!exists(d->folder))
-        return false;
+static bool survey_folder(const Destination *d, List *replaced) {
     if (!is_folder(d->folder))
         fail("%s: exists and is not a folder; choose another OUT", d->folder);
-
     bool occupied = false;
     const List names = list_folder(d->folder);
     if (exists(join_path(d->folder, CONFIG_NAME)))
-        append(&d->replaced, join_path(d->folder, CONFIG_NAME));
+        append(replaced, join_path(d->folder, CONFIG_NAME));
     FOR_EACH (const char, name, names) {
         occupied |= !equal(name, STAGING_NAME) && !equal(name, "lost+found");
         if (is_checkpoint_file(name) && !equal(name, CONFIG_NAME))
-            append(&d->replaced, join_path(d->folder, name));
+            append(replaced, join_path(d->folder, name));
     }
-    FOR_EACH (const char, path, d->replaced)
-        check_replaceable(path, inputs);
+    FOR_EACH (const char, path, *replaced)
+        check_replaceable(d, path);
     FOR_EACH (const char, name, d->side.files)
-        check_replaceable(join_path(d->folder, name), inputs);
+        check_replaceable(d, join_path(d->folder, name));
     FOR_EACH (const char, name, d->side.folders) {
-        const char *path = join_path(d->folder, name);
-        if (exists(path) && (!is_folder(path) || is_within(path, plan->input->files.path)))
-            fail("%s: is in the way of a folder of that name; choose another OUT", path);
+        if (exists(join_path(d->folder, name)))
+            check_subfolder(d, join_path(d->folder, name));
     }
     return occupied;
 }
 
-Destination check_destination(const Plan *plan) {
-    const Options *options = plan->options;
-    const char *out = options->paths[1];
-    Destination d = {.folder = parent_of(out), .staging = text("%s.%s", out, STAGING_NAME)};
-    if (!is_folder(d.folder))
-        fail("%s: no such folder; create it first", d.folder);
-    if (plan->to_folder)
-        d = (Destination){.folder = out,
-                          .staging = join_path(out, STAGING_NAME),
-                          .side = find_side_files(&plan->input->files)};
+/* A run empties that folder, so it may hold only what a run leaves. */
+static void check_staging(const Destination *d) {
+    static const char *const own[] = {FINGERPRINT_NAME, WRITING_NAME, PUBLISHING_NAME, NULL};
+    const List names = is_folder(d->staging) ? list_folder(d->staging) : (List){0};
+    FOR_EACH (const char, name, names) {
+        const char *path = join_path(d->staging, name),
+                   *number = without_suffix(name, STAMP_SUFFIX);
+        if (!matches_any(name, own) && number[strspn(number, "0123456789")])
+            fail("%s: is where mxcvt keeps an unfinished output; move it, or choose another OUT",
+                 path);
+        check_replaceable(d, path);
+    }
+}
 
-    const List inputs = identify_inputs(&plan->input->files, &d.side);
+List check_destination(const Destination *d) {
+    const Plan *plan = d->plan;
+    const Options *options = plan->options;
+    const char *out = options->paths[1],
+               *nearest = exists(d->folder) ? d->folder : parent_of(d->folder);
+    if (plan->input->files.is_folder && is_within(nearest, plan->input->files.path))
+        fail("%s: is the input folder, or inside it; choose another OUT", out);
+    check_staging(d);
+
+    List replaced = {0};
     if (!plan->to_folder)
-        check_replaceable(out, &inputs);
-    const bool occupied = plan->to_folder ? survey_folder(&d, plan, &inputs) : exists(out);
+        check_replaceable(d, out);
+    const bool occupied = exists(out) && (!plan->to_folder || survey_folder(d, &replaced));
     /* What a run left while it moved its files into place is that run's own. */
-    const bool half_published = options->resume && exists(join_path(d.staging, PUBLISHING_NAME));
+    const bool half_published = options->resume && exists(join_path(d->staging, PUBLISHING_NAME));
     if (occupied && !options->force && !half_published)
         fail("%s: %s; add --force to replace it", out, plan->to_folder ? "is not empty" : "exists");
-    return d;
+    check_writable(d, nearest);
+    return replaced;
 }

@@ -5,14 +5,28 @@
 #include "plan/plan.h"
 #include "side_files.h"
 
+/* In the staging folder, beside files that have numbers for names. */
+#define FINGERPRINT_NAME "fingerprint"
+#define WRITING_NAME "writing"
+#define STAMP_SUFFIX ".stamp"
+
 typedef struct Destination {
+    const Plan *plan;
     const char *folder;  /* OUT, or the folder of that file */
     const char *staging; /* on the same file system */
     SideFiles side;
-    List replaced; /* paths of an older checkpoint's files, its config first */
+    uint64_t side_bytes;
+    List inputs; /* of File: all that is read, as it was when first opened */
 } Destination;
 
-/* Fails if the output would harm the input, or replace something without leave. */
-Destination check_destination(const Plan *plan);
+Destination find_destination(const Plan *plan);
+
+/* Fails if the output would harm the input, or replace something without leave. Others may write
+ * there meanwhile, so the answer holds only for now. Returns the paths of an older checkpoint's
+ * files, its config first. */
+List check_destination(const Destination *destination);
+
+/* Fails if any has changed, since the output would then be of neither version. */
+void check_inputs(const Destination *destination);
 
 #endif

@@ -20,12 +20,13 @@ static void check_space(const char *folder, uint64_t needed) {
              in_bytes(available).text);
 }
 
-static void write_shard(const Plan *plan, OutputShard *out, size_t number) {
+static void write_shard(const Destination *destination, OutputShard *out) {
     out->shard.file = begin_staged(out->shard.name);
-    run_steps(out, plan->options->threads);
+    run_steps(out, destination->plan->options->threads);
+    check_inputs(destination);
     /* Last, so that no loader can open what a kill leaves. */
     write_at(&out->shard.file, out->header, out->shard.data_start, 0);
-    end_staged(&out->shard.file, number);
+    end_staged(&out->shard.file, out->shard.number);
 }
 
 static void copy_side_file(List *names, const char *folder, const char *name) {
@@ -49,12 +50,13 @@ static void write_text(List *names, const char *name, const char *content) {
     append(names, name);
 }
 
-double write_output(const Plan *plan, const Destination *destination) {
+double write_output(const Destination *destination) {
+    const Plan *plan = destination->plan;
     catch_interrupts();
-    open_staging(plan, destination);
+    open_staging(destination);
     List names = {0};
     double to_read = 0;
-    uint64_t to_write = 0;
+    uint64_t to_write = destination->side_bytes;
     size_t kept = 0;
     FOR_EACH (const OutputShard, out, plan->shards) {
         append(&names, out->shard.name);
@@ -73,7 +75,7 @@ double write_output(const Plan *plan, const Destination *destination) {
     begin_progress(to_read);
     FOR_EACH (OutputShard, out, plan->shards) {
         if (!is_staged(out_index))
-            write_shard(plan, out, out_index);
+            write_shard(destination, out);
     }
     end_progress();
     FOR_EACH (const char, name, destination->side.files)
@@ -82,6 +84,7 @@ double write_output(const Plan *plan, const Destination *destination) {
         write_text(&names, plan->input->files.index_name, plan->index_text);
     if (plan->config_text)
         write_text(&names, CONFIG_NAME, plan->config_text);
+    check_inputs(destination);
     publish(&names);
     return to_read;
 }

@@ -5,6 +5,6 @@
 #include "destination.h"
 
 /* Returns how many bytes of input it read, which is less after --resume. */
-double write_output(const Plan *plan, const Destination *destination);
+double write_output(const Destination *destination);
 
 #endif

@@ -1,28 +1,31 @@
 #include "side_files.h"
 
+#include "containers/safetensors.h"
 #include "layouts/layouts.h"
 
-static const char *const weight_files[] = {"*.safetensors",
-                                           "*.index.json",
-                                           "*.bin",
-                                           "*.pt",
-                                           "*.pth",
-                                           "*.ckpt",
-                                           "*.gguf",
-                                           "*.h5",
-                                           "*.msgpack",
-                                           "*.onnx",
-                                           "*.onnx_data",
-                                           "*.ot",
-                                           "*.tflite",
-                                           "*.mlmodel",
-                                           "*.nemo",
-                                           "recipe.yaml",
-                                           ("*" STAGING_NAME),
-                                           NULL};
-
-/* sentence-transformers keeps further layers and their weights in folders like 2_Dense. */
-static const char *const layer_folders[] = {"[0-9]_*", NULL};
+/* A file is left out only if it is known to be another copy of the weights, which would be stale.
+ * Any other may be a part of the model, such as a table of speakers or a second head. */
+static const char *const other_formats[] = {"*.gguf",
+                                            "*.h5",
+                                            "*.msgpack",
+                                            "*.onnx",
+                                            "*.onnx_data",
+                                            "*.ot",
+                                            "*.tflite",
+                                            "*.mlmodel",
+                                            "*.nemo",
+                                            "*.ckpt",
+                                            "openvino_model*",
+                                            "consolidated*",
+                                            "optimizer*",
+                                            ("*" STAGING_NAME),
+                                            NULL};
+/* These name the weights only at the top. A subfolder may hold a model of its own. */
+static const char *const usual_names[] = {
+    "*pytorch_model*", "model*.bin",         "model*.pt",
+    "model*.pth",      "model.*safetensors", "*-of-*.safetensors",
+    "*.index.json",    "recipe.yaml",        "original",
+    "metal",           "checkpoint-*",       NULL};
 
 bool is_checkpoint_file(const char *name) {
     static const char *const globs[] = {"*.safetensors", ("*.safetensors" INDEX_SUFFIX),
@@ -35,11 +38,15 @@ static bool is_real_folder(const char *path) {
     return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool holds_weights(const char *folder) {
-    const List names = list_folder(folder);
+static bool holds_copy(const Files *files, const char *path) {
+    if (matches_any(last_name_of(path), other_formats))
+        return true;
+    if (!is_real_folder(path))
+        return ends_with(path, ".safetensors") && !is_folder(path) &&
+               names_a_tensor_of(path, &files->tensors);
+    const List names = list_folder(path);
     FOR_EACH (const char, name, names) {
-        const char *path = join_path(folder, name);
-        if (matches_any(name, weight_files) || (is_real_folder(path) && holds_weights(path)))
+        if (holds_copy(files, join_path(path, name)))
             return true;
     }
     return false;
@@ -63,14 +70,12 @@ SideFiles find_side_files(const Files *files) {
     SideFiles side = {0};
     const List names = list_folder(files->path);
     FOR_EACH (const char, name, names) {
-        const char *path = join_path(files->path, name);
         const bool rewritten = equal(name, CONFIG_NAME) || is_layout_file(name) ||
                                equal(name, files->index_name) ||
                                find_named(&files->shards, name, "");
         if (rewritten)
             continue;
-        if (matches_any(name, weight_files) ||
-            (is_real_folder(path) && !matches_any(name, layer_folders) && holds_weights(path)))
+        if (matches_any(name, usual_names) || holds_copy(files, join_path(files->path, name)))
             append(&side.left_out, name);
         else
             add_entry(&side, files->path, name);

@@ -6,10 +6,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "fingerprint.h"
 #include "support/message.h"
-
-#define FINGERPRINT_NAME "fingerprint"
-#define WRITING_NAME "writing"
 
 static Destination destination;
 static bool made_folder;
@@ -17,7 +15,33 @@ static bool made_folder;
 static char *staged_path(const char *name) { return join_path(destination.staging, name); }
 static char *numbered_path(size_t number) { return staged_path(text("%zu", number)); }
 
-bool is_staged(size_t number) { return exists(numbered_path(number)); }
+static char *stamp_path(size_t number) { return staged_path(text("%zu" STAMP_SUFFIX, number)); }
+static bool holds_files(void) { return exists(numbered_path(0)); }
+
+static bool holds_text(const char *path, const char *line) {
+    if (!exists(path))
+        return false;
+    const File file = open_file(path);
+    return equal(read_whole(&file, 1000), line);
+}
+
+static void save_text(const char *path, const char *line) {
+    const File file = create_file(path, path);
+    write_at(&file, line, strlen(line), 0);
+    finish_file(&file);
+}
+
+/* Renaming the file leaves this alone, and any write changes it. */
+static char *stamp_of(const char *path) {
+    struct stat status = {0};
+    stat(path, &status);
+    return text("%lld bytes at %lld.%09ld\n", (long long)status.st_size,
+                (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+bool is_staged(size_t number) {
+    return holds_text(stamp_path(number), stamp_of(numbered_path(number)));
+}
 
 static void remove_file(const char *path) {
     if (unlink(path) != 0 && errno != ENOENT)
@@ -26,7 +50,7 @@ static void remove_file(const char *path) {
 
 static bool make_folder(const char *path) {
     const bool made = mkdir(path, 0777) == 0;
-    if (!made && !is_folder(path))
+    if (!made && (errno != EEXIST || !is_folder(path)))
         fail_on(path, "create");
     return made;
 }
@@ -57,40 +81,16 @@ static void empty_staging(void) {
 
 static void clean_up(void) {
     unlink(staged_path(WRITING_NAME));
-    if (is_staged(0) || exists(staged_path(PUBLISHING_NAME))) {
+    if (holds_files() || exists(staged_path(PUBLISHING_NAME))) {
         note("the finished files are in %s; to go on, run the command again with --resume",
              destination.staging);
         return;
     }
+    unlink(stamp_path(0));
     unlink(staged_path(FINGERPRINT_NAME));
     rmdir(destination.staging);
     if (made_folder)
         rmdir(destination.folder);
-}
-
-/* FNV-1a. */
-static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-    return hash;
-}
-
-/* The headers hold every choice that the options make, but for the scale rule. */
-static char *fingerprint(const Plan *plan) {
-    uint64_t hash = 0xcbf29ce484222325;
-    FOR_EACH (const Shard, shard, plan->input->files.shards) {
-        const struct stat *status = &shard->file.status;
-        hash = mix(hash, &status->st_size, sizeof status->st_size);
-        hash = mix(hash, &status->st_mtim, sizeof status->st_mtim);
-        hash = mix(hash, &status->st_ctim, sizeof status->st_ctim);
-    }
-    FOR_EACH (const OutputShard, out, plan->shards)
-        hash = mix(hash, out->header, out->shard.data_start);
-    if (plan->config_text)
-        hash = mix(hash, plan->config_text, strlen(plan->config_text));
-    return text("mxcvt %s, from %s by %s, %016llx\n", mxcvt_version(), plan->input->layout->name,
-                plan->target ? scale_rule_name(plan->target->scale_rule) : "",
-                (unsigned long long)hash);
 }
 
 /* The lock lasts until the process ends, however it does. */
@@ -98,31 +98,35 @@ static void lock_staging(void) {
     const int descriptor = open(destination.staging, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (descriptor < 0)
         fail_on(destination.staging, "open");
-    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    const bool held = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    /* The run that held it may have removed the folder since it was opened. */
+    struct stat locked, named;
+    if (held || fstat(descriptor, &locked) != 0 || stat(destination.staging, &named) != 0 ||
+        !same_file(&locked, &named))
         fail("%s: another mxcvt is writing here", destination.staging);
 }
 
-void open_staging(const Plan *plan, const Destination *where) {
+void open_staging(const Destination *where) {
+    const Plan *plan = where->plan;
     destination = *where;
     made_folder = make_folder(destination.folder);
     make_folder(destination.staging);
     lock_staging();
     const char *path = staged_path(FINGERPRINT_NAME), *wanted = fingerprint(plan);
-    const bool matches = exists(path) && equal(read_whole(path, 1000, &(size_t){0}), wanted);
-    if (is_staged(0) && !plan->options->resume && !plan->options->force)
+    const bool matches = holds_text(path, wanted);
+    if (holds_files() && !plan->options->resume && !plan->options->force)
         fail(
             "%s: holds an unfinished run; add --resume to go on with it, or --force to start again",
             destination.staging);
 
     on_stop(clean_up);
+    check_destination(where); /* another run may have finished before the lock was ours */
     if (plan->options->resume && matches)
         return;
-    if (plan->options->resume && is_staged(0))
+    if (plan->options->resume && holds_files())
         note("starting again, since the input or the options have changed");
     empty_staging();
-    const File file = create_file(path, path);
-    write_at(&file, wanted, strlen(wanted), 0);
-    finish_file(&file);
+    save_text(path, wanted);
 }
 
 File begin_staged(const char *name) {
@@ -131,20 +135,20 @@ File begin_staged(const char *name) {
 
 void end_staged(const File *file, size_t number) {
     finish_file(file);
+    save_text(stamp_path(number), stamp_of(staged_path(WRITING_NAME)));
     move_file(staged_path(WRITING_NAME), numbered_path(number));
 }
 
 void publish(const List *names) {
     stop_if_interrupted();
+    const List replaced = check_destination(&destination);
     /* One file needs no mark: it takes the old one's place in one step. */
-    if (names->count + destination.replaced.count > 1) {
-        const File mark = create_file(staged_path(PUBLISHING_NAME), destination.staging);
-        finish_file(&mark);
-    }
-    FOR_EACH (const char, path, destination.replaced)
-        remove_file(path);
+    if (names->count + replaced.count > 1)
+        save_text(staged_path(PUBLISHING_NAME), "");
     FOR_EACH (const char, name, destination.side.folders)
         make_folder(join_path(destination.folder, name));
+    FOR_EACH (const char, path, replaced)
+        remove_file(path);
     FOR_EACH (const char, name, *names) {
         if (name_index + 1 == names->count)
             sync_folder(destination.folder);

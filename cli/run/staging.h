@@ -1,16 +1,17 @@
 /* Keeps an unfinished output apart, so that it never looks like a checkpoint.
  *
  * Files are written into a staging folder under numbers, and take their names only when all are on
- * the disk. The folder also holds a fingerprint of the input and the options, which tells --resume
- * whether the files there can be kept. A process has one such folder. */
+ * the disk. The folder also holds a fingerprint of the plan, which tells --resume
+ * whether the files there can be kept, and a stamp of each, which tells that it is as it was left.
+ * A process has one such folder. */
 #ifndef CLI_STAGING_H
 #define CLI_STAGING_H
 
 #include "destination.h"
 
-void open_staging(const Plan *plan, const Destination *where);
+void open_staging(const Destination *where);
 
-/* Whether file `number` is finished, by this run or one that it resumes. */
+/* Whether file `number` is finished and untouched, by this run or one that it resumes. */
 bool is_staged(size_t number);
 
 /* Files are written one at a time, between these two. `name` is for messages. */

@@ -103,7 +103,8 @@ static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
         finite_amax(step->entry.source, window, buffers->values);
 
     mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
-    const mxcvt_options options = {.scale_rule = step->scale_rule, .amax = shared_amax(step)};
+    const mxcvt_options options = {.scale_rule = step->method.scale_rule,
+                                   .amax = shared_amax(step)};
     check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->entry.source), &options),
           step->entry.name);
     move_quantized(out, window, &tensor, WRITE);
@@ -157,7 +158,7 @@ static void run_jobs(List *jobs, size_t threads) {
 
 static bool needs_amax(const Step *step) {
     const Encoded *out = &step->entry.out;
-    return step->action == ENCODE &&
+    return step->method.action == ENCODE &&
            (out->tensor_scale || out->whole.format.block_rows == MXCVT_WHOLE_AXIS);
 }
 
@@ -174,7 +175,7 @@ void run_steps(const OutputShard *shard, size_t threads) {
             member->measured = true;
             add_job(&measuring, member, measure_piece);
         }
-        add_job(&writing, step, works[step->action]);
+        add_job(&writing, step, works[step->method.action]);
         bytes += step_bytes(step);
         if (bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count) {
             run_jobs(&measuring, threads);

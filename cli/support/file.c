@@ -57,15 +57,25 @@ void write_at(const File *file, const void *buffer, size_t size, uint64_t offset
     }
 }
 
-char *read_whole(const char *path, size_t limit, size_t *size) {
-    const File file = open_file(path);
-    *size = (size_t)file.status.st_size;
-    if (*size > limit)
-        fail("%s: larger than the limit of %zu bytes", path, limit);
-    char *content = allocate(*size + 1);
-    read_at(&file, content, *size, 0);
-    close(file.descriptor);
+char *read_whole(const File *file, size_t limit) {
+    const size_t size = (size_t)file->status.st_size;
+    if (size > limit)
+        fail("%s: larger than the limit of %zu bytes", file->path, limit);
+    char *content = allocate(size + 1);
+    read_at(file, content, size, 0);
+    close(file->descriptor);
     return content;
+}
+
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool has_changed(const File *file) {
+    const struct stat *then = &file->status;
+    struct stat now;
+    return stat(file->path, &now) != 0 || !same_file(&now, then) || now.st_size != then->st_size ||
+           !same_time(now.st_mtim, then->st_mtim) || !same_time(now.st_ctim, then->st_ctim);
 }
 
 char *join_path(const char *folder, const char *name) {

@@ -24,8 +24,11 @@ void finish_file(const File *file);
 void read_at(const File *file, void *buffer, size_t size, uint64_t offset);
 void write_at(const File *file, const void *buffer, size_t size, uint64_t offset);
 
-/* The whole of a file, with a NUL after it. */
-char *read_whole(const char *path, size_t limit, size_t *size);
+/* The whole of a file, with a NUL after it. Closes the file. */
+char *read_whole(const File *file, size_t limit);
+
+/* Whether its path no longer leads to what was opened. */
+bool has_changed(const File *file);
 
 char *join_path(const char *folder, const char *name);
 char *parent_of(const char *path);
