@@ -88,6 +88,11 @@ static const char *firm_reason(const Model *model, const char *module, const Sch
         return "a tied output head";
     if (has_fragment(model->family.wide, module))
         return "an engine builds it wide";
+    const bool has_lone_scale = scheme->tensor_scale || is(scheme, "fp8_tensor");
+    if (has_lone_scale && has_fragment(model->family.appended, module))
+        return "an engine cannot join its tensor scale to a sibling's";
+    if ((has_lone_scale || is(scheme, "fp8_block")) && has_fragment(model->family.by_rows, module))
+        return "an engine reorders its rows, which this format's scales span";
     return is_four_bit(scheme) && has_fragment(model->family.unpacked, module)
                ? "an engine reads it unpacked"
                : NULL;
@@ -151,11 +156,6 @@ const char *engines_keep_wide(const Output *output, const Weight *weight, const 
 }
 
 /* ---- The whole output ---- */
-
-static bool is_language_head(const char *module) {
-    const Role *role = find_role(module);
-    return role && role->kind == HEAD && !has_fragment(".score$ .classifier", module);
-}
 
 /* What a scheme's entries include. */
 typedef struct Group {

@@ -23,10 +23,13 @@ typedef struct Module {
 
 /* ---- The modules ---- */
 
-static void add_module(Modules *modules, Json *seen, const char *name, const Scheme *scheme,
+/* Takes over the name. */
+static void add_module(Modules *modules, Json *seen, char *name, const Scheme *scheme,
                        unsigned kind) {
-    if (has_key(seen, name))
+    if (has_key(seen, name)) {
+        release(name);
         return;
+    }
     put(seen, name, NULL);
     append(&modules->all, NEW(Module, name, scheme, kind));
 }
@@ -50,24 +53,29 @@ static char *block_of(const char *module) {
                   : text("%s", "model");
 }
 
-static void add_entry(Modules *modules, Json *seen, const Entry *entry) {
-    const Weight *weight = entry->source;
-    const Scheme *scheme = entry->out.scheme;
-    char *module = module_of(entry->name);
-    const char *expert = expert_number(module);
-    const Role *role = scheme ? find_role(module) : NULL;
-    /* A layer's experts go together, so the first stands for all. */
-    if (expert && !starts_with(expert, "0.") && weight->dtype->bits > 8) {
-        release(module);
-        return;
-    }
-    const bool is_linear = weight->shape.rank == 2 || weight->dtype->bits <= 8;
-    if (ends_with(entry->name, ".weight"))
-        add_module(modules, seen, module, scheme, is_linear ? LINEAR : OTHER);
-    if (role && role->kind == HEAD)
-        add_module(modules, seen, "lm_head", scheme, IMAGINED);
-    if (expert && weight->shape.rank == 2)
-        add_experts(modules, seen, block_of(module), scheme);
+/* A layer's experts go together, so the first stands for all. */
+static char *as_first_expert(char *module) {
+    const char *number = expert_number(module);
+    if (!number)
+        return module;
+    char *first = text("%.*s0%s", (int)(number - module), module, strchr(number, '.'));
+    release(module);
+    return first;
+}
+
+static void add_stored_module(Modules *modules, Json *seen, const Entry *entry) {
+    /* A reader takes narrow values for plain ones only if `ignore` has their very name. */
+    const bool is_narrow = entry->source->dtype->bits <= 8;
+    char *module = is_narrow ? module_of(entry->name) : as_first_expert(module_of(entry->name));
+    add_module(modules, seen, module, entry->out.scheme,
+               is_narrow || entry->source->shape.rank == 2 ? LINEAR : OTHER);
+}
+
+static void add_engines_names(Modules *modules, Json *seen, const Module *module) {
+    if (module->scheme && is_language_head(module->name))
+        add_module(modules, seen, text("%s", "lm_head"), module->scheme, IMAGINED);
+    if (module->kind == LINEAR && expert_number(module->name))
+        add_experts(modules, seen, block_of(module->name), module->scheme);
 }
 
 static bool may_hold_experts(const Weight *weight) {
@@ -94,14 +102,19 @@ static void add_container(Modules *modules, Json *seen, const Json *leaves, cons
 Modules find_modules(const Output *output) {
     Modules modules = {&output->model->family, .kin = new_object()};
     Json *seen = new_object();
-    FOR_EACH (const Entry, entry, output->entries)
-        add_entry(&modules, seen, entry);
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (ends_with(entry->name, ".weight"))
+            add_stored_module(&modules, seen, entry);
+    }
+    for (size_t i = 0, count = modules.all.count; i < count; i++)
+        add_engines_names(&modules, seen, modules.all.items[i]);
     FOR_EACH (const Entry, entry, output->entries) {
         if (!entry->out.scheme && may_hold_experts(entry->source) &&
             !expert_number(module_of(entry->name)))
             add_experts(&modules, seen, block_of(entry->name), NULL);
     }
-    add_module(&modules, seen, "lm_head", NULL, LINEAR); /* a tied one is not in the file */
+    add_module(&modules, seen, text("%s", "lm_head"), NULL,
+               LINEAR); /* a tied one is not in the file */
 
     FOR_EACH (const Module, module, modules.all)
         put(modules.kin, leaf_of(module->name), NULL);

@@ -7,7 +7,8 @@ const Role roles[] = {
     {".embed_out$", "an output head", HEAD},
     {"embed _emb$ .emb$ .wte$ .wpe$ .shared$ .relative_attention_bias$", "an embedding", NO_LINEAR},
     {".lm_head ^.output$ ^.head$ ^.proj_out$ ^.output_projection$", "an output head", HEAD},
-    {".predictions.decoder$ .vocab_projector$ .score$ .classifier", "an output head", HEAD},
+    {".predictions.decoder$ .vocab_projector$", "an output head", HEAD},
+    {".score$ .classifier", "an output head", TASK_HEAD},
     {"norm$", "a norm", NO_LINEAR},
     {"bias$", "a bias", NO_LINEAR},
     {".a_log$", "a decay rate", NO_LINEAR},
@@ -43,7 +44,8 @@ const Family every_family = {
         "model language_model llm thinker transformer backbone encoder decoder layers layer h "
         "blocks block attn self_attn attention self_attention self mixer mlp ffn feed_forward "
         "moe block_sparse_moe",
-    .wide = ".indexer.wk$ .weights_proj$ .eh_proj$ .shared_head.",
+    /* Attention's indexers, multi-token prediction, and weights that a kernel reads directly. */
+    .wide = ".indexer.wk$ .weights_proj$ .eh_proj$ .shared_head. .wo_a$ .self_attn.linear_gate$",
     .unpacked = ".kv_b_proj$ .wkv_b$", /* SGLang folds it into the attention */
     .towers =
         ".speech_ .sound_ .image_ _vision_ _visual _audio_ .talker. .token2wav. .code2wav. "
@@ -75,7 +77,8 @@ const Family in_comfyui = {
 const Family families[] = {
     {"gpt2 gptsw3 openaigpt imagegpt decisiontransformer clvp", .traits = CONV1D},
     {"gptoss", .traits = OWN_MXFP4 | STACKS | STACKS_TRANSPOSED | STACKS_INTERLEAVED},
-    {"llama4 llama4text", .splits = VLLM | SGLANG | TRANSFORMERS,
+    {"llama4 llama4text", .splits = TRANSFORMERS,
+     .wide = ".q_proj$ .k_proj$", /* SGLang reorders their rows, and not their scales */
      .traits = EXPERTS_AS_LINEARS | STACKS | STACKS_TRANSPOSED},
     {"qwen3vlmoe qwen3vlmoetext", .traits = STACKS | STACKS_TRANSPOSED},
     {"qwen35moe qwen35moetext", .traits = STACKS},

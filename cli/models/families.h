@@ -38,9 +38,13 @@ typedef struct Family {
 
     const char *wide;     /* fragments: an engine builds them without scales */
     const char *unpacked; /* fragments: a loader needs their weight in its plain shape */
-    const char *cut;      /* fragments: transformers cuts them up, and their scales with them */
-    const char *towers;   /* fragments: vision and audio models */
-    const char *foreign;  /* fragments: the loader cannot take such a model quantized */
+    const char
+        *by_rows; /* fragments: a loader reorders their rows, so scales must be a row's own */
+    const char
+        *appended;      /* fragments: a loader appends their tensors, so none may be a lone scale */
+    const char *cut;    /* fragments: transformers cuts them up, and their scales with them */
+    const char *towers; /* fragments: vision and audio models */
+    const char *foreign; /* fragments: the loader cannot take such a model quantized */
 } Family;
 
 extern const Family every_family; /* in vLLM, SGLang and transformers */
@@ -50,7 +54,7 @@ extern const Family families[];   /* up to one without names */
 /* What a module is, if it is no projection. The first that fits counts. */
 typedef struct Role {
     const char *fragments, *reason;
-    enum { NO_LINEAR, HEAD, TOWER } kind;
+    enum { NO_LINEAR, HEAD, TASK_HEAD, TOWER } kind;
 } Role;
 
 extern const Role roles[]; /* up to one without fragments */

@@ -67,6 +67,8 @@ static void merge(Family *sum, const Family *row) {
     add_words(&sum->unnamed, row->unnamed);
     add_words(&sum->wide, row->wide);
     add_words(&sum->unpacked, row->unpacked);
+    add_words(&sum->by_rows, row->by_rows);
+    add_words(&sum->appended, row->appended);
     add_words(&sum->cut, row->cut);
     add_words(&sum->towers, row->towers);
 }

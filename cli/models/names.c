@@ -91,3 +91,8 @@ const Role *find_role(const char *module) {
     release(name);
     return role->fragments ? role : NULL;
 }
+
+bool is_language_head(const char *module) {
+    const Role *role = find_role(module);
+    return role && role->kind == HEAD;
+}

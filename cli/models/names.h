@@ -30,5 +30,6 @@ bool has_exact_fragment(const char *fragments, const char *module); /* in its ow
 
 /* NULL for what may be a projection. */
 const Role *find_role(const char *module);
+bool is_language_head(const char *module);
 
 #endif

@@ -21,8 +21,18 @@ from .facts import Facts, engine_facts, merged, transformers_facts
 from .source import Definition
 from .table import COMMON, MODELS
 
-DRAFTS = re.compile("Eagle|MTP|NextN|Draft|DSpark|DFlash|Medusa|Speculator|^Transformers|^TorchNative")
-HEADS = ["", "FOR_CAUSAL_LM_", "FOR_IMAGE_TEXT_TO_TEXT_", "FOR_MULTIMODAL_LM_", "FOR_MASKED_LM_", "FOR_SEQ_TO_SEQ_CAUSAL_LM_", "FOR_SPEECH_SEQ_2_SEQ_"]
+DRAFTS = re.compile(
+    "Eagle|MTP|NextN|Draft|DSpark|DFlash|Medusa|Speculator|^Transformers|^TorchNative"
+)
+HEADS = [
+    "",
+    "FOR_CAUSAL_LM_",
+    "FOR_IMAGE_TEXT_TO_TEXT_",
+    "FOR_MULTIMODAL_LM_",
+    "FOR_MASKED_LM_",
+    "FOR_SEQ_TO_SEQ_CAUSAL_LM_",
+    "FOR_SPEECH_SEQ_2_SEQ_",
+]
 MASKS = ("engines", "splits", "heads", "traits")
 
 
@@ -53,7 +63,9 @@ def transformers_families() -> Iterator[tuple[set[str], Facts]]:
     conversions = conversion_mapping._build_checkpoint_conversion_mapping()
     for kind in configuration_auto.CONFIG_MAPPING_NAMES:
         package = f"transformers.models.{configuration_auto.model_type_to_module_name(kind)}"
-        listed = [getattr(modeling_auto, f"MODEL_{head}MAPPING_NAMES").get(kind, ()) for head in HEADS]
+        listed = [
+            getattr(modeling_auto, f"MODEL_{head}MAPPING_NAMES").get(kind, ()) for head in HEADS
+        ]
         names = {name for each in listed for name in ([each] if isinstance(each, str) else each)}
         classes = [cls for name in names for cls in library_classes(root, name)]
         if classes:
@@ -96,7 +108,9 @@ def row_text(row: Facts) -> list[str]:
     members = []
     for each in fields(row):
         if values := sorted(getattr(row, each.name)):
-            members.append(f".{each.name} = " + (" | ".join(values) if each.name in MASKS else quoted(values)))
+            members.append(
+                f".{each.name} = " + (" | ".join(values) if each.name in MASKS else quoted(values))
+            )
     return members
 
 
@@ -106,7 +120,9 @@ def quoted(words: list[str]) -> str:
 
 
 def version_in(root: Path, package: str) -> str:
-    return next(root.glob(f"{package}-*.dist-info")).name.removesuffix(".dist-info").partition("-")[2]
+    return (
+        next(root.glob(f"{package}-*.dist-info")).name.removesuffix(".dist-info").partition("-")[2]
+    )
 
 
 def main(root: Path) -> None:
@@ -120,12 +136,16 @@ def main(root: Path) -> None:
 
     rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name in sorted({*served, *libraries}):
-        engines = served.get(name) or [f for other in synonyms[name] for f in served.get(other, [])]
-        rows[tuple(row_text(make_row(engines, merged(libraries[name]))))].append(name)
+        models = served.get(name) or [f for other in synonyms[name] for f in served.get(other, [])]
+        rows[tuple(row_text(make_row(models, merged(libraries[name]))))].append(name)
 
-    versions = f"vLLM {version_in(root, 'vllm')}, SGLang {version_in(root, 'sglang')} and transformers {transformers.__version__}"
-    lines = [f"/* Written by scripts/derive-families, from {versions}. */"]
-    lines += ["{" + ",\n ".join([f".names = {quoted(names)}", *members]) + "}," for members, names in rows.items()]
+    engines = f"vLLM {version_in(root, 'vllm')}, SGLang {version_in(root, 'sglang')}"
+    sources = f"{engines} and transformers {transformers.__version__}"
+    lines = [f"/* Written by scripts/derive-families, from {sources}. */"]
+    lines += [
+        "{" + ",\n ".join([f".names = {quoted(names)}", *members]) + "},"
+        for members, names in rows.items()
+    ]
     (MODELS / "derived.inc").write_text("\n".join(lines) + "\n")
 
 

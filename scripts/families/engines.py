@@ -30,11 +30,15 @@ def vllm_models(root: Path) -> Iterator[tuple[str, Definition | None]]:
     registry = read_module(root, "vllm.model_executor.models.registry")
     assert registry, f"{root} holds no vLLM"
     for table in ast.walk(registry.tree):
-        for key, value in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else []:
+        for key, value in (
+            zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else []
+        ):
             match string(key), value:
                 case str(architecture), ast.Tuple([ast.Constant("transformers"), _]):
                     yield architecture, None
-                case str(architecture), ast.Tuple([ast.Constant(str(path)), ast.Constant(str(name))]):
+                case str(architecture), ast.Tuple(
+                    [ast.Constant(str(path)), ast.Constant(str(name))]
+                ):
                     module = path if path.startswith("vllm.") else f"{registry.package}.{path}"
                     for cls in classes_named(root, module, name):
                         yield architecture, cls
@@ -93,4 +97,19 @@ def aliases_in(tree: ast.AST) -> set[Alias]:
             if theirs and ours and leaf_of(theirs) and leaf_of(ours):
                 made_of.setdefault(leaf_of(theirs), {})[leaf_of(ours)] = None
         found |= {(name, tuple(parts)) for name, parts in made_of.items() if list(parts) != [name]}
+    return found
+
+
+@cache
+def rearranged_in(tree: ast.AST) -> set[tuple[str, bool]]:
+    """The words by which a loader picks tensors to reorder their rows, each with whether it
+    reorders their scales too."""
+    found = set()
+    for branch in ast.walk(tree):
+        if isinstance(branch, ast.If):
+            words = re.findall(r"\w+", " ".join(filter(None, map(string, ast.walk(branch.test)))))
+            if words and not any(re.search("expert|scale|bias|norm", word) for word in words):
+                body = "\n".join(map(ast.unparse, branch.body))
+                if re.search(r"weight = (\w*weight\.(view|reshape)|permute)\(", body):
+                    found |= {(word, "weight" not in words) for word in words}
     return found

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .engines import Alias, aliases_in, leaf_of
+from .engines import Alias, aliases_in, leaf_of, rearranged_in
 from .layers import BLOCK, Kind, Layer, Model, is_about_models, members, read_model
 from .source import Definition
 from .table import COMMON
@@ -27,6 +27,8 @@ class Facts:
     joined: set[str] = field(default_factory=set)
     wide: set[str] = field(default_factory=set)
     towers: set[str] = field(default_factory=set)
+    by_rows: set[str] = field(default_factory=set)
+    appended: set[str] = field(default_factory=set)
     cut: set[str] = field(default_factory=set)
     unnamed: set[str] = field(default_factory=set)
 
@@ -135,6 +137,8 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         for path in stored_as(layers - takers, aliases)
         if path[-2:] not in ends and "conv" not in path[-1]
     }
+    reordered = {each for node in nodes for each in rearranged_in(node) if each[0] in projections}
+    wide |= {(BLOCK, leaf) for leaf, with_scales in reordered if not with_scales}
     named = {layer.path[-2:] for layer in linears if layer.named}
     heads = [layer.configured and layer.named for layer in model.layers if layer.kind is Kind.HEAD]
     return Facts(
@@ -144,6 +148,11 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         projections=projections,
         joined=joined(alias for alias in aliases if alias[0] in projections),
         wide={fragment(path, quantized) for path in wide},
+        by_rows={f".{leaf.lower()}$" for leaf, with_scales in reordered if with_scales},
+        # SGLang makes this layer by appending each tensor of one module to that of another.
+        appended={".q_a_proj$"}
+        if engine == "SGLANG" and "fused_qkv_a_proj_with_mqa" in projections
+        else set(),
         towers=towers_of(model),
         unnamed={layer.path[-1] for layer in linears if layer.path[-2:] not in named},
     )
@@ -177,7 +186,9 @@ def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind:
     for key in [kind, *(cls.name for cls in model.classes)]:
         for conversion in conversions.get(key, []):
             add_conversion(facts, aliases, conversion, possible)
-    aliases = useful_aliases({(name, parts) for name, parts in aliases if (name,) != parts}, possible)
+    aliases = useful_aliases(
+        {(name, parts) for name, parts in aliases if (name,) != parts}, possible
+    )
     paths = stored_as(linears, aliases)
     tables = [layer.path for layer in in_text_blocks(model, Kind.TABLE)]
     facts.projections = {path[-1] for path in paths if not TOO_DELICATE.search(path[-1])}

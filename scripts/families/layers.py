@@ -162,7 +162,10 @@ def passes(scope: Scope, call: ast.Call | None, parameter: str, pattern: str) ->
     if parameter in keywords:
         return ast.unparse(keywords[parameter]) != "None"
     values = [*call.args, *keywords.values()]
-    sources = [*values, *(v for value in values for v in local_values(scope.function).get(ast.unparse(value), []))]
+    sources = [
+        *values,
+        *(v for value in values for v in local_values(scope.function).get(ast.unparse(value), [])),
+    ]
     return None in keywords or any(re.search(pattern, ast.unparse(source)) for source in sources)
 
 
@@ -175,7 +178,9 @@ class Child:
     is_tower: bool
 
 
-def child(path: tuple[str, ...], built: Definition | Kind, scope: Scope, call: ast.Call | None) -> Child:
+def child(
+    path: tuple[str, ...], built: Definition | Kind, scope: Scope, call: ast.Call | None
+) -> Child:
     looks_it_up = isinstance(built, Definition) and "vllm_config().quant_config" in built.text
     return Child(
         path,

@@ -28,7 +28,10 @@ class Common:
 def read_common() -> Common:
     text = (MODELS / "families.c").read_text()
     roles = {word for words in re.findall(r'\{"([^"]*)", "an? ', text) for word in words.split()}
-    return Common(*(words_of(text, name) for name in ("projections", "joined", "containers")), roles | words_of(text, "towers"))
+    return Common(
+        *(words_of(text, name) for name in ("projections", "joined", "containers")),
+        roles | words_of(text, "towers"),
+    )
 
 
 COMMON = read_common()

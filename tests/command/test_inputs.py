@@ -189,6 +189,68 @@ def test_unsupported_models(config, tensors, message):
     )
 
 
+def codes(dtype, *shape):
+    return torch.ones(shape).to(dtype)
+
+
+STACK = "model.layers.0.feed_forward.experts.down_proj"
+FP8, U8, I32 = torch.float8_e4m3fn, torch.uint8, torch.int32
+OTHER_PRODUCERS = {
+    "MLX": {"m.weight": codes(torch.uint32, 64, 8), "m.scales": weights(64, 32)},
+    "GPTQ": {"m.qweight": codes(I32, 8, 64), "m.scales": weights(2, 64)},
+    "HQQ": {"m.W_q": codes(U8, 8, 64), "m.scale": weights(2, 64)},
+    "torchao": {"m._weight_qdata": codes(FP8, 64, 64), "m._weight_scale": weights(64, 1)},
+    "Mistral": {"m.weight": codes(FP8, 64, 64), "m.qscale_weight": weights(1)},
+    "gpt-oss": {
+        "m.mlp1_weight.blocks": codes(U8, 2, 2, 16),
+        "m.mlp1_weight.scales": codes(U8, 2, 2),
+    },
+    "bitsandbytes": {"m.weight": codes(U8, 2048, 1), "m.weight.absmax": weights(64)},
+    "bitsandbytes int8": {"m.weight": codes(torch.int8, 8, 8), "m.SCB": weights(8)},
+    "ModelOpt": {STACK: codes(FP8, 2, 64, 64), f"{STACK}_weight_scale": weights(1)},
+}
+
+
+@pytest.mark.parametrize("producer", OTHER_PRODUCERS)
+@pytest.mark.parametrize("config", [{}, {"quantization_config": {"quant_method": "modelopt"}}])
+def test_codes_are_never_taken_for_plain_weights(producer, config):
+    save_folder(Path("in"), {"a.weight": weights(2, 32)} | OTHER_PRODUCERS[producer], config=config)
+    assert "use the original model" in refuse_input("in")
+
+
+def test_a_models_own_integers_and_scales_are_no_codes():
+    own = {
+        "position_ids": codes(I32, 1, 8),
+        "logit_scale": weights(1),
+        "attn.bias": codes(U8, 1, 1, 8, 8),
+        "attn.scale": weights(1),
+        "norm.scale": codes(FP8, 8),
+    }
+    save_file(own | {"a.weight": weights(2, 32)}, IN)
+    run("quantize", IN, "out", "--format", "mxfp4")
+    assert own.keys() < load(Path("out")).keys()
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_an_index_beside_the_usual_file(is_stale):
+    folder = save_folder(Path("in"), {"a.weight": weights(2, 32)})
+    places = {"a.weight": "old.safetensors" if is_stale else "model.safetensors"}
+    if not is_stale:
+        save_file({"b.weight": weights(2, 32)}, folder / "mtp.safetensors")
+        places["b.weight"] = "mtp.safetensors"
+    (folder / INDEX).write_text(json.dumps({"weight_map": places}))
+    run("quantize", "in", "out", "--format", "mxfp4")
+    assert {t["name"] for t in run_json("info", "out")["tensors"]} == places.keys()
+
+
+@needs_plain_build
+def test_a_long_name_costs_little():
+    long = "layers.0." + "o_proj." * 20_000 + "o_proj"
+    names = ["layers.0.o_proj", long, f"{long}.x.o_proj"]
+    save_folder(Path("in"), {f"{name}.weight": weights(2, 32) for name in names})
+    assert peak_megabytes("quantize", "in", "out", "--format=mxfp4", "--skip=*.x.*") < 256
+
+
 def test_damaged_folders():
     folder = small_model(Path("in"))
     index = read_json(folder / INDEX)

@@ -163,11 +163,27 @@ def test_an_fp8_source_has_its_scales_applied():
 
 @pytest.mark.parametrize("layout", ["compressed-tensors", "comfyui", "mxcvt"])
 def test_parameters_named_like_scales_survive(layout):
-    own = {"block.output_scale": torch.ones(1), "attn.q_scale": torch.ones(8)}
+    own = {"block.output_scale": 1, "attn.q_scale": 8, "attn.k_scale": 1, "a.output_scale": 1}
+    own = {name: torch.ones(size) for name, size in own.items()}
+    own["embed_tokens.weight"] = weights(8, 8).to(torch.float8_e4m3fn)
     save_folder(Path("in"), {"a.weight": weights(32, 32)} | own)
     run("quantize", "in", "out", "--format", "mxfp8", "--layout", layout)
     run("dequantize", "out", "back")
     assert load(Path("back")).keys() == {"a.weight", *own}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_scales_of_activations_go_only_if_the_config_declares_them(dynamic):
+    scales = {"a.input_scale": torch.ones(1), "attn.k_scale": torch.ones(1)}
+    save_folder(Path("in"), {"a.weight": weights(32, 32)} | scales)
+    run("quantize", "in", "out", "--format", "fp8_tensor", "--activations", "dynamic")
+    config = read_json(Path("out/config.json"))
+    settings = config["quantization_config"]
+    settings["config_groups"]["group_0"]["input_activations"]["dynamic"] = dynamic
+    settings["kv_cache_scheme"] = None if dynamic else {"num_bits": 8}
+    Path("out/config.json").write_text(json.dumps(config))
+    run("dequantize", "out", "back")
+    assert load(Path("back")).keys() == {"a.weight", *(scales if dynamic else ())}
 
 
 def test_f16_saturates_when_decoded():

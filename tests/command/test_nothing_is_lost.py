@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import itertools
 import os
@@ -15,7 +16,7 @@ IN, OUT, STAGING = Path("in"), Path("out"), Path("out/mxcvt-partial")
 
 
 @pytest.fixture(scope="module")
-def with_fault(tmp_path_factory):
+def injector(tmp_path_factory):
     library = tmp_path_factory.mktemp("faults") / "faults.so"
     subprocess.run(
         [
@@ -30,17 +31,18 @@ def with_fault(tmp_path_factory):
         ],
         check=True,
     )
+    return lambda fault, step: (
+        os.environ | {"LD_PRELOAD": str(library), "FAULT": str(fault), "FAULT_AT": str(step)}
+    )
 
+
+@pytest.fixture
+def with_fault(injector):
     def run_with(fault, step, *arguments):
         """None if the command ended before that step."""
-        environment = os.environ | {
-            "LD_PRELOAD": str(library),
-            "FAULT": str(fault),
-            "FAULT_AT": str(step),
-        }
         result = subprocess.run(
             [COMMAND, *arguments],
-            env=environment,
+            env=injector(fault, step),
             capture_output=True,
             text=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -128,6 +130,94 @@ def test_resume_starts_again_after_a_change(with_fault, flags):
     assert snapshot(OUT) == snapshot(Path("expected"))
 
 
+@pytest.mark.parametrize("damage", ["cut", "overwritten"])
+def test_resume_writes_a_damaged_shard_again(with_fault, finished, damage):
+    interrupt_after_one_shard(with_fault)
+    content = (STAGING / "0").read_bytes()
+    (STAGING / "0").write_bytes(content[:-9] + (b"" if damage == "cut" else bytes(9)))
+    run(*QUANTIZE, "--resume")
+    assert snapshot(OUT) == finished
+
+
+@contextlib.contextmanager
+def paused(injector, step, *arguments):
+    """Holds a run at that change to the disk for the length of the block. It must then fail."""
+    environment = injector(int(signal.SIGSTOP), step)
+    process = subprocess.Popen(
+        [COMMAND, *arguments], env=environment, stderr=subprocess.PIPE, text=True
+    )
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+    messages = []
+    try:
+        yield messages
+    finally:
+        process.send_signal(signal.SIGCONT)
+        messages.append(process.communicate()[1])
+    assert process.returncode == 1
+
+
+def test_a_run_that_finishes_before_the_lock_is_not_replaced(injector):
+    small_model(IN)
+    with paused(injector, 1, *QUANTIZE) as messages:
+        run(*QUANTIZE[:-1], "mxfp8")
+        other = snapshot(OUT)
+    assert "add --force" in messages[0]
+    assert snapshot(OUT) == other
+
+
+@pytest.mark.parametrize(("out", "file"), [("out", "out/config.json"), ("o.safetensors",) * 2])
+def test_a_file_that_is_saved_at_out_meanwhile_is_kept(injector, out, file):
+    small_model(IN)
+    with paused(injector, 6, "quantize", IN, out, "--format", "nvfp4") as messages:
+        Path(file).write_text("another program's")
+    assert "add --force" in messages[0]
+    assert Path(file).read_text() == "another program's"
+
+
+@pytest.mark.parametrize(
+    "name", ["model-00003-of-00003.safetensors", "config.json", "tokenizer.json"]
+)
+def test_an_input_that_changes_meanwhile_stops_the_run(injector, name):
+    file = small_model(IN) / name
+    with paused(injector, 6, *QUANTIZE) as messages:
+        before = file.stat()
+        file.write_bytes(file.read_bytes()[:-1] + b" ")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert f"{file}: changed during the run" in messages[0]
+    assert not (OUT / "config.json").exists()
+
+
+def test_what_is_not_a_runs_own_stays_in_the_staging_folder():
+    OUT.mkdir()
+    source = snapshot(small_model(STAGING))
+    assert "unfinished output" in refusal("quantize", STAGING, OUT, "--format", "nvfp4", "--force")
+    assert snapshot(STAGING) == source
+
+
+def test_side_files_count_against_the_free_space():
+    (small_model(IN) / "data.tar").touch()
+    os.truncate(IN / "data.tar", 2 * shutil.disk_usage(".").total)  # a hole
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22,) * 2)  # noqa: E731
+    assert "but the disk has" in refusal(*QUANTIZE, preexec_fn=limit)
+    assert not OUT.exists()
+
+
+@pytest.mark.parametrize("locked", ["out", "out/1_Pooling"])
+def test_a_folder_that_cannot_be_written_is_found_first(locked):
+    (small_model(IN) / "1_Pooling").mkdir()
+    (IN / "1_Pooling/config.json").write_text("{}")
+    run(*QUANTIZE)
+    shutil.copy(COMMAND, "mxcvt")  # where another user can reach it
+    for path in [Path(), *Path().rglob("*")]:
+        path.chmod(0o777)
+    Path(locked).chmod(0o555)
+    before = snapshot(OUT)
+    nobody = {"user": 65534} if os.geteuid() == 0 else {}
+    message = refusal(*QUANTIZE, "--force", executable="./mxcvt", **nobody)
+    assert f"{locked}: cannot write: Permission denied" in message
+    assert snapshot(OUT) == before
+
+
 def test_threads_that_cannot_start(with_fault, finished):
     assert with_fault("threads", 0, *QUANTIZE, "--threads", "4").returncode == 0
     assert snapshot(OUT) == finished
@@ -170,6 +260,7 @@ def test_the_input_is_never_the_output():
         (IN, "in/."),
         (IN, "alias"),
         (IN, "in/out"),
+        (IN, "alias/new.safetensors"),
         ("links", IN),
     ]:
         assert "is the input" in refusal("quantize", *pair, "--format", "mxfp8", "--force")

@@ -95,17 +95,24 @@ def test_side_files_travel_and_stale_weights_do_not():
         "1_Pooling/config.json",
         "2_Dense/model.safetensors",
         "templates/a/chat.jinja",
+        "spk_dict.pt",
+        "adapter_model.safetensors",
+        "speech_tokenizer/model.safetensors",
     ]
     stale = [
         "pytorch_model.bin",
         "consolidated.safetensors",
         "onnx/model.onnx",
         "onnx/config.json",
+        "original/model.pt",
         ".git/HEAD",
     ]
     for name in kept + stale:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(name)
+    (folder / "fp16").mkdir()
+    for name in ("other-name.safetensors", "fp16/model.safetensors"):
+        (folder / name).write_bytes((folder / "model.safetensors").read_bytes())
     assert (
         "not copied: pytorch_model.bin" in run("quantize", "in", "out", "--format", "mxfp8").stdout
     )
@@ -226,6 +233,9 @@ def test_progress_shows_only_on_a_terminal():
         ("quantize in out --format nvfp4 --activations dynamic", "calibration"),
         ("quantize in o.safetensors --format nvfp4 --layout compressed-tensors", "needs folders"),
         ("quantize in/model.safetensors out/ --format nvfp4", "must name a file"),
+        ("quantize in out.gguf --format nvfp4", "cannot write GGUF"),
+        ("dequantize in/model.safetensors OUT.GGUF", "cannot write GGUF"),
+        ("quantize in out --format mxfp6 --activations dynamic", "needs a layout"),
         ("dequantize in out --dtype f64", "f32, f16 or bf16"),
     ],
 )

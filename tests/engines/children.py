@@ -24,7 +24,9 @@ def brief_cause(error):
 
 def mxcvt(*words):
     command = os.environ.get("MXCVT_COMMAND", "mxcvt")
-    return subprocess.run([command, *map(str, words), "--threads=1"], capture_output=True, text=True)
+    return subprocess.run(
+        [command, *map(str, words), "--threads=1"], capture_output=True, text=True
+    )
 
 
 def child(check, name, answer):

@@ -17,7 +17,7 @@ from transformers.models.llama import modeling_llama  # noqa: F401  once, instea
 
 HEADS = "IMAGE_TEXT_TO_TEXT MULTIMODAL_LM SPEECH_SEQ_2_SEQ SEQ_TO_SEQ_CAUSAL_LM MASKED_LM CAUSAL_LM"
 CLASSES = [getattr(modeling_auto, f"MODEL_FOR_{head}_MAPPING_NAMES") for head in HEADS.split()]
-VARIANTS = ["gemma4+moe", "qwen3_5_moe+stacked", "qwen3_vl_moe+transposed"]
+VARIANTS = ["gemma4+moe", "gemma4_text+moe", "qwen3_5_moe+stacked", "qwen3_vl_moe+transposed"]
 NAMES = sorted({*VARIANTS, *(kind for classes in CLASSES for kind in classes)})
 
 LAYERS, VOCABULARY, MOST_PARAMETERS = 4, 256, 40e6
@@ -70,13 +70,17 @@ SETTINGS = {
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
     "gemma3n_text": {"laurel_rank": 32},
     "nemotron": {"num_key_value_heads": 4, "head_dim": 32},
-    "gemma4+moe": {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 4,
-                   "moe_intermediate_size": 96},
+    "gemma4+moe gemma4_text+moe": {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 4,
+                                   "moe_intermediate_size": 96},
+    "llama4 llama4_text": {"moe_layers": [0, 1, 2, 3]},
+    "deepseek_v3 sarvam_mla": {"topk_method": "noaux_tc", "scoring_func": "sigmoid"},
+    "qwen3_vl_moe": {"norm_topk_prob": True},
+    "minimax_m2": {"rotary_dim": 32, "scoring_func": "sigmoid", "use_routing_bias": True},
     "deepseek_v2": {"num_experts_per_tok": 4},
     "deepseek_v4": {"head_dim": 64, "num_key_value_heads": 1, "o_groups": 2,
                     "partial_rotary_factor": 0.5},
     "dots1": {"n_routed_experts": 4, "num_experts_per_tok": 4, "n_shared_experts": 1},
-    "hunyuan_v1_dense hunyuan_v1_moe ministral": {"head_dim": 32},
+    "hunyuan_v1_dense hunyuan_v1_moe ministral glm4_moe": {"head_dim": 32},
     "mistral4": {"head_dim": 64},
     "mllama": {"cross_attention_layers": [1]},
     "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
@@ -139,7 +143,9 @@ def save(model, name, folder):
     model.save_pretrained(folder, save_original_format=variant not in ("stacked", "transposed"))
     if variant == "transposed":  # as it was published
         file = Path(folder, "model.safetensors")
-        stored = {k: v.mT.contiguous() if ".experts." in k else v for k, v in load_file(file).items()}
+        stored = {
+            k: v.mT.contiguous() if ".experts." in k else v for k, v in load_file(file).items()
+        }
         save_file(stored, file, {"format": "pt"})
 
 

@@ -3,7 +3,7 @@ their dequantization.
 
 usage: vllm_loads.py MODELS [--format NAME] [--skip GLOB] [NAME...]
 
-MODELS holds tiny.py's models and those that PUBLISHED names. Without options this runs the cases
+MODELS holds tiny.py's models and two published ones. Without options this runs the cases
 below, which must load, and then every tiny model in nvfp4.
 """
 
@@ -31,6 +31,10 @@ CASES = {
     "qwen3_5_moe+stacked nvfp4": ("w13_weight", "gate.weight"),
     "granitemoe nvfp4": ("w13_weight", "gate.weight"),
     "granitemoe nvfp4 --skip=*.1.*_linear": ("2.block_sparse_moe", "1.block_sparse_moe"),
+    "gemma4_text+moe nvfp4": ("w13_weight", "router"),
+    "llama4_text nvfp4": ("w13_weight", "router"),
+    "qwen3_vl_moe+transposed fp8_channel": ("w13_weight", "gate.weight"),
+    "deepseek_v3 fp8_channel": ("fused_qkv_a_proj", "gate.weight"),
     "mistral4 fp8_channel": ("w13_weight", "gate.weight"),
     "gpt_oss mxfp4": ("w13_weight", "qkv_proj"),
     "gpt_oss nvfp4": ("qkv_proj", "w13_weight"),
@@ -52,7 +56,9 @@ def examine(models, case):
     name, _, commands = case.partition(" ")
     folder = models / name
     for number, command in enumerate(commands.split("|")):
-        run = mxcvt("quantize", folder, folder := Path(f"out{number}"), "--format", *command.split())
+        run = mxcvt(
+            "quantize", folder, folder := Path(f"out{number}"), "--format", *command.split()
+        )
         if run.returncode:
             return Outcome("refused", run.stderr.splitlines()[-1])
     if "loads in vLLM" not in run.stdout:
@@ -60,6 +66,8 @@ def examine(models, case):
     mxcvt("dequantize", folder, "back").check_returncode()
     try:
         expected, _ = vllm_on_cpu.loaded_weights("back")
+        # What the model has and its file lacks is never initialized.
+        expected = {key: x for key, x in expected.items() if not (x.is_meta or x.isnan().all())}
     except Exception as error:
         return Outcome("skip", f"not even wide: {brief_cause(error)}")
     try:
@@ -91,13 +99,14 @@ def main():
     options = parser.parse_intermixed_args()
     models, whole = options.models, len(sys.argv) == 2
     torch.set_num_threads(1)
+    torch.use_deterministic_algorithms(True, warn_only=True)  # fills new memory with NaN
 
     failed = False
     if whole:
         failed |= each_in_a_child(lambda case: examine(models, case), CASES)["ok"] < len(CASES)
         failed |= not each_in_a_child(lambda n: speak(models, n), ["SmolLM2-135M-Instruct"])["ok"]
     flags = options.format + (f" --skip={options.skip}" if options.skip else "")
-    names = options.names or sorted(path.parent.name for path in models.glob("*/config.json"))
+    names = options.names or sorted(path.parent.name for path in models.glob("*/model.safetensors"))
     counts = each_in_a_child(lambda case: examine(models, case), [f"{n} {flags}" for n in names])
     return failed or counts["FAIL"] or (whole and counts["ok"] < FEWEST_LOADED)
 

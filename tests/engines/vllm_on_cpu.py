@@ -47,6 +47,7 @@ SETTINGS = {
     "max_model_len": 128,
     "max_num_batched_tokens": 128,
     "max_num_seqs": 1,
+    "enable_prefix_caching": False,
     "distributed_executor_backend": "uni",
     "compilation_config": {"custom_ops": ["none"]},
 }

@@ -101,7 +101,7 @@ static void convert(uint8_t choice) {
     FOR_EACH (const Step, step, plan->output.entries) {
         const Weight *weight = step->entry.source;
         const Grid grid = weight_grid(weight, weight->rows, weight->cols, 1);
-        for (size_t i = 0; step->action != COPY && i < grid.pieces; i++) {
+        for (size_t i = 0; step->method.action != COPY && i < grid.pieces; i++) {
             const Window window = grid_piece(&grid, i);
             read_window(weight, window, dense(buffers.values, MXCVT_F32, window), &buffers);
         }

@@ -71,6 +71,36 @@ def test_dynamic_activations(format):
     assert 0 < distance(logits("out"), logits("weights_only")) < 0.4
 
 
+@pytest.mark.parametrize("kind", ["mamba", "falcon"])
+def test_models_that_read_their_packed_weights_load(kind):
+    sizes = {"time_step_rank": 32} if kind == "mamba" else {"num_attention_heads": 2}
+    save_model(
+        transformers.AutoConfig.for_model(
+            kind, vocab_size=256, hidden_size=64, num_hidden_layers=1, **sizes
+        )
+    )
+    run("quantize", "in", "out", "--format", "nvfp4")
+    run("dequantize", "out", "back")
+    assert distance(logits("out"), logits("back")) < 0.02
+
+
+@pytest.mark.parametrize("flags", [[], ["--skip", "*.1.mlp.experts"]])
+def test_transformers_loads_gpt_oss(flags):
+    save_model(transformers.GptOssConfig(**SIZES, head_dim=64, num_local_experts=4))
+    run("quantize", "in", "out", "--format", "mxfp4", *flags)
+    run("dequantize", "out", "back")
+    assert torch.equal(logits("out"), logits("back"))
+    assert not torch.equal(logits("out"), logits("in"))
+
+
+def test_transformers_loads_two_formats():
+    save_model(MODELS["sharded"]())
+    run("quantize", "in", "first", "--format", "fp8_channel")
+    run("quantize", "first", "out", "--format", "nvfp4", "--skip", "*.0.*", "--skip", "*.o_proj")
+    run("dequantize", "out", "back")
+    assert distance(logits("out"), logits("back")) < 0.02
+
+
 def test_the_own_layout_is_not_taken_for_plain_weights():
     save_model(MODELS["sharded"]())
     run("quantize", "in", "out", "--format", "mxfp8", "--layout", "mxcvt")
