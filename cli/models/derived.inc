@@ -133,7 +133,8 @@
  .projections = "fused_qkv_a_proj fused_qkv_a_proj_with_mqa g_proj wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj o_proj=dense o_proj=out_proj out_proj=dense "
-     "q_a_proj=kv_a_proj_with_mqa"},
+     "q_a_proj=kv_a_proj_with_mqa",
+ .appended = ".q_a_proj$"},
 {.names = "bailingmoev3",
  .engines = SGLANG | VLLM,
  .splits = SGLANG | VLLM,
@@ -144,7 +145,8 @@
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
      "fused_qkvbfg_proj=q_proj+k_proj+v_proj+b_proj+f_proj+g_proj "
      "kv_a_proj_with_mqa=q_a_proj o_proj=dense q_a_proj=kv_a_proj_with_mqa "
-     "qkvb_proj=q_proj+k_proj+v_proj+b_proj"},
+     "qkvb_proj=q_proj+k_proj+v_proj+b_proj",
+ .appended = ".q_a_proj$"},
 {.names = "bailingmoev3vl",
  .engines = SGLANG | VLLM,
  .splits = SGLANG | VLLM,
@@ -156,7 +158,8 @@
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
      "fused_qkvbfg_proj=q_proj+k_proj+v_proj+b_proj+f_proj+g_proj "
      "kv_a_proj_with_mqa=q_a_proj o_proj=dense q_a_proj=kv_a_proj_with_mqa qkv=q+k+v "
-     "qkv_proj=qkv qkvb_proj=q_proj+k_proj+v_proj+b_proj"},
+     "qkv_proj=qkv qkvb_proj=q_proj+k_proj+v_proj+b_proj",
+ .appended = ".q_a_proj$"},
 {.names = "bark",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -393,7 +396,8 @@
  .projections = "fused_qkv_a_proj_with_mqa wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
- .wide = ".sam_model."},
+ .wide = ".sam_model.",
+ .appended = ".q_a_proj$"},
 {.names = "deepseekocr2",
  .engines = TRANSFORMERS | VLLM,
  .splits = TRANSFORMERS,
@@ -407,6 +411,7 @@
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
  .wide = ".wk$",
+ .appended = ".q_a_proj$",
  .unnamed = "qkv_proj"},
 {.names = "deepseekv3bidirectional",
  .engines = VLLM,
@@ -505,7 +510,8 @@
  .heads = SGLANG,
  .projections = "fused_qkv_a_proj_with_mqa wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
-     "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa"},
+     "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
+ .appended = ".q_a_proj$"},
 {.names = "edgetam sam2 sam3tracker",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -564,7 +570,8 @@
  .projections = "fc1_latent_proj fc2_latent_proj fused_qkv_a_proj_with_mqa weights_proj wkv "
      "wkv_gate wo_a wo_b wq_a wq_b wqkv_a",
  .joined = "down_proj=w2 gate_proj=w1 up_proj=w3",
- .wide = ".compressor.wkv$"},
+ .wide = ".compressor.wkv$",
+ .appended = ".q_a_proj$"},
 {.names = "evolla",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -687,7 +694,8 @@
  .projections = "fused_qkv_a_proj fused_qkv_a_proj_with_mqa wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
- .wide = ".wk$"},
+ .wide = ".wk$",
+ .appended = ".q_a_proj$"},
 {.names = "glm4v glmocr qwen25vl qwen2vl",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .heads = SGLANG | TRANSFORMERS | VLLM,
@@ -709,7 +717,8 @@
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
      "in_proj_qkvbfg_a=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa qkv_proj=qkv",
- .wide = ".kv_a_proj_with_mqa$ .q_a_proj$ .q_b_proj$ .wk$"},
+ .wide = ".kv_a_proj_with_mqa$ .q_a_proj$ .q_b_proj$ .wk$",
+ .appended = ".q_a_proj$"},
 {.names = "glm5nexttext",
  .engines = TRANSFORMERS,
  .splits = TRANSFORMERS,
@@ -862,7 +871,8 @@
  .projections = "fused_qkv_a_proj fused_qkv_a_proj_with_mqa linear_gate wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "gate_proj=linear_gate kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
- .wide = ".hc_attn_layer. .hc_mlp_layer. .wk$"},
+ .wide = ".hc_attn_layer. .hc_mlp_layer. .wk$",
+ .appended = ".q_a_proj$"},
 {.names = "hyv4dfly",
  .engines = VLLM,
  .splits = VLLM,
@@ -876,7 +886,8 @@
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
  .wide = ".down_proj$ .gate_proj$ .gate_up_proj$ .hc_attn_layer. .hc_mlp_layer. .indexer. "
-     ".shared_experts. .up_proj$"},
+     ".shared_experts. .up_proj$",
+ .appended = ".q_a_proj$"},
 {.names = "hyv4vl",
  .engines = TRANSFORMERS | VLLM,
  .heads = TRANSFORMERS | VLLM,
@@ -1042,6 +1053,7 @@
  .joined = "fc1=fc0 fc2=fc1 fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa "
      "fused_qkv_a_proj_with_mqa=q_a_proj in_proj=proj kv_a_proj_with_mqa=q_a_proj "
      "out_proj=proj proj=wo q_a_proj=kv_a_proj_with_mqa",
+ .appended = ".q_a_proj$",
  .cut = ".wqkv$"},
 {.names = "kimik25vision museglimmervision musesparkvision",
  .engines = TRANSFORMERS,
@@ -1056,7 +1068,8 @@
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "fused_qkv_proj=q_proj+k_proj+v_proj "
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
-     "fused_qkvg_proj=q_proj+k_proj+v_proj+g_proj"},
+     "fused_qkvg_proj=q_proj+k_proj+v_proj+g_proj",
+ .appended = ".q_a_proj$"},
 {.names = "kimik3linear",
  .engines = SGLANG,
  .heads = SGLANG,
@@ -1066,7 +1079,8 @@
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
      "fused_qkv_proj=q_proj+k_proj+v_proj "
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
-     "fused_qkvg_proj=q_proj+k_proj+v_proj+g_proj"},
+     "fused_qkvg_proj=q_proj+k_proj+v_proj+g_proj",
+ .appended = ".q_a_proj$"},
 {.names = "kimilinear",
  .engines = SGLANG | TRANSFORMERS | VLLM,
  .splits = VLLM,
@@ -1078,14 +1092,16 @@
  .joined = "fused_qkv_a_g_proj=q_a_proj+kv_a_proj_with_mqa+g_proj "
      "fused_qkvbfg_a_proj=q_proj+k_proj+v_proj+b_proj+f_a_proj+g_a_proj "
      "in_proj_qkvgfab=q_proj+k_proj+v_proj+b_proj+f_a_proj",
- .wide = ".wk$"},
+ .wide = ".wk$",
+ .appended = ".q_a_proj$"},
 {.names = "kimivl",
  .engines = SGLANG | VLLM,
  .splits = SGLANG,
  .heads = SGLANG | VLLM,
  .projections = "fused_qkv_a_proj_with_mqa wq_b",
  .joined = "fused_qkv_a_proj_with_mqa=kv_a_proj_with_mqa fused_qkv_a_proj_with_mqa=q_a_proj "
-     "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa"},
+     "kv_a_proj_with_mqa=q_a_proj q_a_proj=kv_a_proj_with_mqa",
+ .appended = ".q_a_proj$"},
 {.names = "kosmos2 neomme",
  .engines = TRANSFORMERS,
  .heads = TRANSFORMERS,
@@ -1278,6 +1294,7 @@
      "kv_a_proj_with_mqa=wkv_a_with_mqa kv_b_proj=wkv_b o_proj=wo "
      "q_a_proj=kv_a_proj_with_mqa q_a_proj=wq_a q_b_proj=wq_b q_proj=wq up_proj=w3",
  .wide = ".wk$",
+ .appended = ".q_a_proj$",
  .unnamed = "qkv_proj"},
 {.names = "mistrallarge4",
  .engines = SGLANG | TRANSFORMERS | VLLM,
@@ -1288,6 +1305,7 @@
      "fused_qkv_a_proj_with_mqa=q_a_proj gate_proj=w1 kv_a_proj_with_mqa=q_a_proj "
      "o_proj=wo q_a_proj=kv_a_proj_with_mqa up_proj=w3 v_proj=wv",
  .wide = ".kv_a_proj_with_mqa$ .kv_b_proj$ .wk$",
+ .appended = ".q_a_proj$",
  .cut = ".attention.wk$ .attention.wq$"},
 {.names = "mistrallarge4text",
  .engines = TRANSFORMERS,
@@ -1511,7 +1529,8 @@
      "gate_up_proj=gate_proj+up_proj+w1+w3 k_proj=wk kv_a_proj_with_mqa=q_a_proj "
      "kv_a_proj_with_mqa=wkv_a_with_mqa kv_b_proj=wkv_b o_proj=wo "
      "q_a_proj=kv_a_proj_with_mqa q_a_proj=wq_a q_b_proj=wq_b q_proj=wq "
-     "qkv_proj=q_proj+k_proj+v_proj+wq+wk+wv up_proj=w3 v_proj=wv"},
+     "qkv_proj=q_proj+k_proj+v_proj+wq+wk+wv up_proj=w3 v_proj=wv",
+ .appended = ".q_a_proj$"},
 {.names = "pixtralvision",
  .engines = SGLANG | TRANSFORMERS,
  .heads = TRANSFORMERS,
