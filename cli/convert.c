@@ -17,7 +17,7 @@ void run_convert(const Options *options) {
     const List loaders = plan->target ? plan->target->layout->loaders(&plan->output) : (List){0};
     if (plan->target) {
         describe_selection(plan);
-        warn_of_loaders(&loaders);
+        check_loaders(plan, &loaders);
     }
     FOR_EACH (const char, name, destination.side.left_out)
         say("  not copied: %s", name);

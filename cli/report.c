@@ -83,15 +83,20 @@ void describe_selection(const Plan *plan) {
 
 /* ---- Loaders ---- */
 
-void warn_of_loaders(const List *loaders) {
-    bool any_loads = false;
+void check_loaders(const Plan *plan, const List *loaders) {
+    bool any_loads = false, is_asked_for = false;
+    List obstacles = {0};
     FOR_EACH (const Loader, loader, *loaders) {
         any_loads |= !loader->obstacle;
+        is_asked_for |= loader->needs_activations && plan->options->activations == ACTIVATIONS_NONE;
         if (loader->needs_activations)
             note("warning: %s will not load this: %s", loader->name, loader->obstacle);
+        if (loader->obstacle)
+            append(&obstacles, text("%s: %s", loader->name, loader->obstacle));
     }
-    if (!any_loads)
-        note("warning: no engine will load this");
+    if (!any_loads && !is_asked_for)
+        fail("%s: no engine would load it (%s); choose another --format, or --layout mxcvt",
+             plan->input->files.path, join_texts(&obstacles, "; "));
 }
 
 static const char *for_a_shell(const char *path) {

@@ -79,6 +79,13 @@ const char *engines_refusal(const Output *output) {
     return NULL;
 }
 
+static bool loads_experts(const Model *model, const Scheme *scheme) {
+    bool any = !model->is_known;
+    for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2)
+        any |= model->family.engines & engine && !experts_obstacle(engine, &model->family, scheme);
+    return any;
+}
+
 /* What --include cannot overrule. */
 static const char *firm_reason(const Model *model, const char *module, const Scheme *scheme) {
     const Role *role = find_role(module);
@@ -88,6 +95,8 @@ static const char *firm_reason(const Model *model, const char *module, const Sch
         return "a tied output head";
     if (has_fragment(model->family.wide, module))
         return "an engine builds it wide";
+    if (expert_number(module) && !loads_experts(model, scheme))
+        return "experts that no engine loads in this format";
     const bool has_lone_scale = scheme->tensor_scale || is(scheme, "fp8_tensor");
     if (has_lone_scale && has_fragment(model->family.appended, module))
         return "an engine cannot join its tensor scale to a sibling's";
@@ -183,6 +192,25 @@ static Group *survey(const Output *output, const Scheme *scheme) {
     return group;
 }
 
+static const char *conversion_obstacle(const Output *output, const Scheme *scheme) {
+    const Family *family = &output->model->family;
+    const bool joins_experts = output->model->is_known && !(family->traits & EXPERTS_AS_LINEARS);
+    const char *why = NULL;
+    for (size_t i = 0; !why && i < output->entries.count; i++) {
+        const Entry *entry = output->entries.items[i];
+        char *module = module_of(entry->name);
+        const bool is_wide_expert =
+            !entry->out.scheme && entry->source->shape.rank == 2 && expert_number(module);
+        if (has_fragment(family->divided, module))
+            why = text("it divides %s while loading, which fails in most formats", entry->name);
+        else if (is_four_bit(scheme) &&
+                 (has_fragment(family->converted, module) || (joins_experts && is_wide_expert)))
+            why = text("it cannot convert the wide %s in a model that has FP4", entry->name);
+        release(module);
+    }
+    return why;
+}
+
 static const char *obstacle(Engines engine, const Output *output, const Group *group, bool mixed) {
     const Family *family = &output->model->family;
     if (output->stacks.count > 0 && !(family->splits & engine))
@@ -193,13 +221,11 @@ static const char *obstacle(Engines engine, const Output *output, const Group *g
         return "it builds this model's head wide";
     if (group->has_head && engine == SGLANG && is(group->scheme, "fp8_block"))
         return "it has no fp8_block head";
-    if (engine == TRANSFORMERS && family->traits & CUTS_WEIGHTS)
-        return "it cuts up this model's weights while loading, which may fail with scales";
     if (engine == TRANSFORMERS && group->cut)
         return text("it cuts up %s, and its scales with it", group->cut);
     if (engine == TRANSFORMERS && mixed && (group->has_experts || family->traits & DECODE_FIRST))
         return "it would decode this model's several formats as one";
-    return NULL;
+    return engine == TRANSFORMERS ? conversion_obstacle(output, group->scheme) : NULL;
 }
 
 static void judge(Loader *loader, Engines engine, const Output *output, const Group *group,

@@ -83,7 +83,7 @@ const Family families[] = {
     {"qwen3vlmoe qwen3vlmoetext", .traits = STACKS | STACKS_TRANSPOSED},
     {"qwen35moe qwen35moetext", .traits = STACKS},
     {"ergo", .wide = ".feed_forward."}, /* transformers gives its wide shared experts those names */
-    {"ctrl shieldgemma2", .traits = DECODE_FIRST},
+    {"ctrl", .traits = DECODE_FIRST},
 #include "derived.inc"
     {0},
 };

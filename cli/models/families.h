@@ -10,17 +10,15 @@ enum Engine { VLLM = 1, SGLANG = 2, TRANSFORMERS = 4 };
 typedef unsigned Engines;
 
 enum Trait {
-    TIED = 1 << 0,      /* the head shares the embeddings, unless the config says not */
-    CONV1D = 1 << 1,    /* projections are stored [in, out], and are no Linears */
-    OWN_MXFP4 = 1 << 2, /* engines load its quantized experts only in gpt-oss's layout */
-    /* What transformers does while it loads. */
-    DECODE_FIRST = 1 << 3,       /* touches weights, so it must be told to decode them then */
-    CUTS_WEIGHTS = 1 << 4,       /* cuts some into several Linears */
-    EXPERTS_AS_LINEARS = 1 << 5, /* builds them so, instead of stacking them */
+    TIED = 1 << 0,               /* the head shares the embeddings, unless the config says not */
+    CONV1D = 1 << 1,             /* projections are stored [in, out], and are no Linears */
+    OWN_MXFP4 = 1 << 2,          /* engines load its quantized experts only in gpt-oss's layout */
+    DECODE_FIRST = 1 << 3,       /* transformers touches weights before it would decode them */
+    EXPERTS_AS_LINEARS = 1 << 4, /* transformers builds them so, instead of stacking them */
     /* How the family stacks experts, for checkpoints that split them without a record. */
-    STACKS = 1 << 6,
-    STACKS_TRANSPOSED = 1 << 7,  /* each matrix is [in, out] */
-    STACKS_INTERLEAVED = 1 << 8, /* gate and up alternate, instead of being halves */
+    STACKS = 1 << 5,
+    STACKS_TRANSPOSED = 1 << 6,  /* each matrix is [in, out] */
+    STACKS_INTERLEAVED = 1 << 7, /* gate and up alternate, instead of being halves */
 };
 
 typedef struct Family {
@@ -30,21 +28,24 @@ typedef struct Family {
     Engines heads;     /* that take a quantized output head */
     unsigned traits;
 
-    const char *projections; /* leaves that engines quantize, inside a repeated block */
+    /* Leaves. */
+    const char *projections; /* engines quantize them, inside a repeated block */
     const char *joined;      /* an engine's leaf = the checkpoint's leaves that it is made of */
-    const char *unnamed;     /* leaves that an engine builds under an empty name */
-    const char *outputs;     /* leaves that are never joined with a sibling */
-    const char *containers;  /* parts of names that loaders add, drop and rename */
+    const char *unnamed;     /* an engine builds them under an empty name */
+    const char *outputs;     /* never joined with a sibling */
+    const char *containers;  /* parts above a leaf that loaders add, drop and rename */
 
-    const char *wide;     /* fragments: an engine builds them without scales */
-    const char *unpacked; /* fragments: a loader needs their weight in its plain shape */
-    const char
-        *by_rows; /* fragments: a loader reorders their rows, so scales must be a row's own */
-    const char
-        *appended;      /* fragments: a loader appends their tensors, so none may be a lone scale */
-    const char *cut;    /* fragments: transformers cuts them up, and their scales with them */
-    const char *towers; /* fragments: vision and audio models */
-    const char *foreign; /* fragments: the loader cannot take such a model quantized */
+    /* Fragments. */
+    const char *towers;   /* vision and audio models */
+    const char *wide;     /* an engine builds them without scales */
+    const char *unpacked; /* a loader needs their weight in its plain shape */
+    const char *by_rows;  /* a loader reorders their rows, so each row needs its own scales */
+    const char *appended; /* a loader appends their tensors, so none may be a lone scale */
+    const char *foreign;  /* the loader cannot take a model that has them quantized */
+    /* And what transformers does to them while it loads. */
+    const char *cut;       /* cuts or joins them, and takes their scales for weights */
+    const char *divided;   /* divides them among Linears, which fails in most formats or wide */
+    const char *converted; /* joins or transposes them, which fails if the model has FP4 */
 } Family;
 
 extern const Family every_family; /* in vLLM, SGLang and transformers */

@@ -70,6 +70,8 @@ static void merge(Family *sum, const Family *row) {
     add_words(&sum->by_rows, row->by_rows);
     add_words(&sum->appended, row->appended);
     add_words(&sum->cut, row->cut);
+    add_words(&sum->divided, row->divided);
+    add_words(&sum->converted, row->converted);
     add_words(&sum->towers, row->towers);
 }
 
@@ -85,10 +87,8 @@ static void add_rows(Model *model, const Json *config) {
         if (!has_word(row->names, by_type) && !has_word(row->names, by_class))
             continue;
         merge(&model->family, row);
-        if (config == model->config) {
+        if (config == model->config)
             model->family.engines |= row->engines;
-            model->is_known = true;
-        }
     }
     for (size_t i = 0; i < COUNT_OF(nested); i++) {
         if (value_at(config, nested[i]))
@@ -110,6 +110,10 @@ Model describe_model(const Files *files) {
                    .dtype = config_dtype(files->config),
                    .family = every_family};
     add_rows(&model, model.config);
+    model.is_known = model.family.engines != 0;
+    /* generate() calls the encoder past the hook that would decode it. */
+    if (is_boolean(value_at(model.config, "is_encoder_decoder"), true))
+        model.family.traits |= DECODE_FIRST;
     model.ties_head = ties_head(&model);
     for (size_t i = 0; i < files->tensors.count && !model.has_blocks; i++) {
         const char *name = ((const Stored *)files->tensors.items[i])->name;

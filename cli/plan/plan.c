@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include "layouts/layouts.h"
 #include "models/names.h"
 #include "select.h"
 #include "support/message.h"
@@ -62,7 +63,7 @@ static char *make_config(const Plan *plan, const Layout *layout) {
     remove_key(value_at(config, "text_config"), "quantization_config");
     if (plan->options->dtype)
         set_config_dtype(config, plan->options->dtype);
-    if (layout && layout->declare)
+    if (layout->declare)
         put(config, "quantization_config", layout->declare(&plan->output));
     char *json = pretty_json(config);
     check_json_limits(json, strlen(json), CONFIG_NAME);
@@ -91,11 +92,10 @@ Plan *make_plan(const Options *options) {
     const List weights = model_weights(input);
     (options->command == QUANTIZE ? plan_quantizing : plan_dequantizing)(plan, &weights);
 
-    const Layout *layout = plan->target ? plan->target->layout : NULL;
-    const char *only_name = !plan->to_folder ? last_name_of(out)
-                            : files->index_name && layout && layout->is_one_file
-                                ? DEFAULT_SHARD_NAME
-                                : NULL;
+    const Layout *layout = plan->target ? plan->target->layout : &plain_layout;
+    const char *only_name = !plan->to_folder                           ? last_name_of(out)
+                            : files->index_name && layout->is_one_file ? DEFAULT_SHARD_NAME
+                                                                       : NULL;
     plan->shards = make_shards(&plan->output, layout, only_name, options->dtype);
     const List tensors = checked_tensors(plan);
     if (files->index_name && !only_name)

@@ -165,10 +165,10 @@ void note_surprises(const List *steps, const Options *options) {
              "such as %s",
              joined.count, joined.first->entry.name);
     if (decoded.first)
-        note("warning: this layout cannot keep %zu skipped weights quantized as they are, so they "
+        note("warning: this layout cannot keep %zu of the skipped weights as they are, so those "
              "are decoded, such as %s",
              decoded.count, decoded.first->entry.name);
     if (overruled.first)
-        note("--include leaves %zu weights wide, such as %s: %s", overruled.count,
-             overruled.first->entry.name, overruled.first->reason);
+        note("%zu of the weights that --include names must stay wide, such as %s: %s",
+             overruled.count, overruled.first->entry.name, overruled.first->reason);
 }

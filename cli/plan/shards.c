@@ -82,7 +82,7 @@ List make_shards(const Output *output, const Layout *layout, const char *only_na
             else
                 add_wide(&out->shard, step, dtype);
         }
-        if (layout && layout->mark_shard)
+        if (layout->mark_shard)
             layout->mark_shard(output, &out->steps, &out->shard);
         out->header = lay_out_safetensors(&out->shard);
     }

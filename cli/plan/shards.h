@@ -11,7 +11,7 @@ typedef struct OutputShard {
 } OutputShard;
 
 /* A list of OutputShard. Each weight goes to a shard named as its source's, or all to one with
- * `only_name`. `layout` is NULL when dequantizing; `dtype` is that of what is decoded, or NONE. */
+ * `only_name`. `dtype` is that of what is decoded, or NONE. */
 List make_shards(const Output *output, const Layout *layout, const char *only_name,
                  mxcvt_type dtype);
 

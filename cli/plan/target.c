@@ -76,12 +76,13 @@ static List default_layouts(const Options *options, const Model *model, bool has
 
 List find_targets(const Options *options, const Model *model, bool has_config) {
     List candidates = {0}, targets = {0};
+    Target *target = NULL;
     if (options->layout)
         append(&candidates, options->layout);
     else
         candidates = default_layouts(options, model, has_config);
     FOR_EACH (const Layout, layout, candidates) {
-        Target *target = make_target(options, layout);
+        target = make_target(options, layout);
         if (layout->declare && !has_config)
             fail_usage("the %s layout needs folders for IN and OUT, and a config.json in IN",
                        layout->name);
@@ -93,10 +94,10 @@ List find_targets(const Options *options, const Model *model, bool has_config) {
         append(&targets, target);
     }
     /* Without activations, a layout may take shapes that it otherwise cannot. */
-    if (options->activations == ACTIVATIONS_AUTO) {
-        Target *last = COPY_OF((Target *)targets.items[targets.count - 1]);
-        last->activations = ACTIVATIONS_NONE;
-        append(&targets, last);
+    if (target && options->activations == ACTIVATIONS_AUTO) {
+        target = COPY_OF(target);
+        target->activations = ACTIVATIONS_NONE;
+        append(&targets, target);
     }
     return targets;
 }

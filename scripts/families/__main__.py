@@ -14,7 +14,7 @@ from pathlib import Path
 
 import transformers
 from transformers import conversion_mapping
-from transformers.models.auto import configuration_auto, modeling_auto
+from transformers.models.auto import auto_mappings, configuration_auto, modeling_auto
 
 from .engines import classes_named, sglang_models, vllm_models
 from .facts import Facts, engine_facts, merged, transformers_facts
@@ -24,15 +24,8 @@ from .table import COMMON, MODELS
 DRAFTS = re.compile(
     "Eagle|MTP|NextN|Draft|DSpark|DFlash|Medusa|Speculator|^Transformers|^TorchNative"
 )
-HEADS = [
-    "",
-    "FOR_CAUSAL_LM_",
-    "FOR_IMAGE_TEXT_TO_TEXT_",
-    "FOR_MULTIMODAL_LM_",
-    "FOR_MASKED_LM_",
-    "FOR_SEQ_TO_SEQ_CAUSAL_LM_",
-    "FOR_SPEECH_SEQ_2_SEQ_",
-]
+TASKS = "CAUSAL_LM IMAGE_TEXT_TO_TEXT MULTIMODAL_LM MASKED_LM SEQ_TO_SEQ_CAUSAL_LM SPEECH_SEQ_2_SEQ"
+HEADS = ["", *(f"FOR_{task}_" for task in TASKS.split())]
 MASKS = ("engines", "splits", "heads", "traits")
 
 
@@ -53,15 +46,15 @@ def served_families(root: Path) -> dict[str, list[Facts]]:
 
 
 def library_classes(root: Path, name: str) -> Iterator[Definition]:
-    module = transformers._class_to_module.get(name)
+    module = vars(transformers)["_class_to_module"].get(name)
     return classes_named(root, f"transformers.{module}", name)
 
 
 def transformers_families() -> Iterator[tuple[set[str], Facts]]:
     """For each model type, all the names that it goes by."""
     root = Path(transformers.__file__).parents[1]
-    conversions = conversion_mapping._build_checkpoint_conversion_mapping()
-    for kind in configuration_auto.CONFIG_MAPPING_NAMES:
+    conversions = conversion_mapping._build_checkpoint_conversion_mapping()  # type: ignore[no-untyped-call]
+    for kind in auto_mappings.CONFIG_MAPPING_NAMES:
         package = f"transformers.models.{configuration_auto.model_type_to_module_name(kind)}"
         listed = [
             getattr(modeling_auto, f"MODEL_{head}MAPPING_NAMES").get(kind, ()) for head in HEADS
@@ -120,9 +113,7 @@ def quoted(words: list[str]) -> str:
 
 
 def version_in(root: Path, package: str) -> str:
-    return (
-        next(root.glob(f"{package}-*.dist-info")).name.removesuffix(".dist-info").partition("-")[2]
-    )
+    return next(root.glob(f"{package}-*.dist-info")).stem.partition("-")[2]
 
 
 def main(root: Path) -> None:

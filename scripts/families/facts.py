@@ -30,6 +30,8 @@ class Facts:
     by_rows: set[str] = field(default_factory=set)
     appended: set[str] = field(default_factory=set)
     cut: set[str] = field(default_factory=set)
+    divided: set[str] = field(default_factory=set)
+    converted: set[str] = field(default_factory=set)
     unnamed: set[str] = field(default_factory=set)
 
 
@@ -166,14 +168,18 @@ def add_conversion(facts: Facts, aliases: set[Alias], conversion: Any, leaves: s
     elif any("*" in source for source in sources):
         if any("experts.*.gate_proj" in source for source in sources):
             facts.splits.add("TRANSFORMERS")
-    elif leaves & set(map(leaf_of, targets)) and not sources[0].endswith("bias"):
-        if len(targets) > 1 and sources[0].endswith(".weight"):
-            # It cuts the scales too, which suits some formats, and fails if the layer is wide.
-            facts.traits.add("CUTS_WEIGHTS")
+    elif not sources[0].endswith("bias"):
+        words = (re.findall(r"[A-Za-z_]\w+", name.removesuffix(".weight")) for name in sources)
+        fragments = {f".{'.'.join(each[-2:])}$".lower() for each in words}
+        knows_scales = sources[0].endswith(".weight")
+        if knows_scales and len(targets) > 1:
+            facts.divided |= fragments
             aliases |= {(leaf_of(target), (leaf_of(sources[0]),)) for target in targets}
-        else:
-            names = (".".join(re.findall(r"\w+", name.removesuffix(".weight"))) for name in sources)
-            facts.cut |= {f".{name.lower()}$" for name in names if not name.endswith("_")}
+            return
+        if knows_scales:
+            facts.converted |= fragments
+        if leaves & set(map(leaf_of, targets)):
+            facts.cut |= {fragment for fragment in fragments if not fragment.endswith("_$")}
 
 
 def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind: str) -> Facts:

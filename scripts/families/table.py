@@ -29,8 +29,10 @@ def read_common() -> Common:
     text = (MODELS / "families.c").read_text()
     roles = {word for words in re.findall(r'\{"([^"]*)", "an? ', text) for word in words.split()}
     return Common(
-        *(words_of(text, name) for name in ("projections", "joined", "containers")),
-        roles | words_of(text, "towers"),
+        projections=words_of(text, "projections"),
+        joined=words_of(text, "joined"),
+        containers=words_of(text, "containers"),
+        roles=roles | words_of(text, "towers"),
     )
 
 

@@ -113,7 +113,7 @@ def test_an_unknown_family_gets_only_the_common_projections():
 def test_include_cannot_overrule_an_engine():
     save(linears(f"{L}.self_attn.indexer", "wk") | linears(f"{L}.mlp", "never_seen"))
     result = quantize("nvfp4", "--include", "*")
-    assert "--include leaves 1 weights wide" in result.stderr
+    assert "1 of the weights that --include names must stay wide" in result.stderr
     assert f"unless it builds {L}.mlp.never_seen.weight wide" in result.stdout
     assert quantized() == {f"{L}.self_attn.o_proj", f"{L}.mlp.never_seen"}
 
@@ -146,9 +146,9 @@ def test_fp8_block_without_any_whole_tile_is_for_transformers():
     assert "warning: vLLM will not load this" in result.stderr
 
 
-@pytest.mark.parametrize("model_type", ["mamba", "t5", "llama"])
+@pytest.mark.parametrize("model_type", ["mamba", "t5", "bart", "llama"])
 def test_transformers_is_told_to_decode_where_it_reads_weights(model_type):
-    save({}, model_type=model_type)
+    save({}, model_type=model_type, is_encoder_decoder=model_type == "bart")
     quantize("nvfp4")
     assert settings().get("dequantize", False) == (model_type != "llama")
 
@@ -260,7 +260,8 @@ def test_any_selection_is_declared_exactly(seed):
 )
 def test_activations_are_quantized_only_where_needed(format, dense, with_experts, loaders):
     save(experts(), model_type="qwen3_moe")
-    assert engines(quantize(format, "--skip", "*experts*")) == ["vLLM", "SGLang", "transformers"]
+    with_wide_experts = engines(quantize(format, "--skip", "*experts*"))
+    assert with_wide_experts == ["vLLM", "SGLang", *([] if "fp4" in format else ["transformers"])]
     assert bool(activations()) == dense
     result = quantize(format)
     assert (bool(activations()), engines(result), result.stderr) == (
@@ -321,7 +322,7 @@ def test_what_an_engine_cannot_keep_is_decoded(layout):
     save(linears(f"{L}.mlp", "gate_proj up_proj"))
     quantize("nvfp4", "--layout", layout, out="first")
     result = quantize("mxfp4", "--skip", "*.mlp.*", source="first")
-    assert "cannot keep 2 skipped weights quantized" in result.stderr
+    assert "cannot keep 2 of the skipped weights" in result.stderr
     run("dequantize", "first", "back")
     name = f"{L}.mlp.up_proj.weight"
     assert_same_tensors({name: load(OUT)[name]}, {name: load(Path("back"))[name]})
@@ -332,3 +333,12 @@ def test_no_projection_at_all_is_refused_with_the_way_out():
     message = refusal("quantize", "in", "out", "--format", "nvfp4")
     assert re.search("not known to be a projection.*--include", message)
     assert not OUT.exists()
+
+
+def test_experts_that_only_transformers_has_load_or_are_refused():
+    save(experts(), model_type="jamba")
+    message = refusal("quantize", "in", "out", "--format", "nvfp4")
+    assert re.search("no engine would load it .transformers: .*another --format", message)
+    assert not OUT.exists()
+    assert engines(quantize("mxfp8")) == ["transformers"]
+    assert quantized() == {f"{L}.self_attn.o_proj"}

@@ -86,6 +86,8 @@ def examine(name, flags):
         _, usual_complaints = load(type(model), "in")
     except Exception as error:
         return Outcome("skip", brief_cause(error))
+    if {"missing_keys", "unexpected_keys"} <= {each.split()[0] for each in usual_complaints}:
+        return Outcome("skip", "it does not load what it saves")
 
     run = mxcvt("quantize", "in", "out", "--activations=none", *flags)
     if run.returncode:

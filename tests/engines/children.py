@@ -63,6 +63,6 @@ def each_in_a_child(check, names, quiet=False):
             process.join()
             counts[outcome.status] += 1
             if not quiet:
-                print(f"{outcome.status:8}{name!s:32} {outcome.detail}", flush=True)
+                print(f"{outcome.status:10}{name!s:32} {outcome.detail}", flush=True)
     print(", ".join(f"{count} {status}" for status, count in counts.most_common()))
     return counts

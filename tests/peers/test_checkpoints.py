@@ -93,6 +93,15 @@ def test_transformers_loads_gpt_oss(flags):
     assert not torch.equal(logits("out"), logits("in"))
 
 
+def test_an_encoder_is_decoded_before_it_generates():
+    config = transformers.BartConfig(vocab_size=256, d_model=64, encoder_layers=1, decoder_layers=1)
+    transformers.BartForConditionalGeneration(config).bfloat16().save_pretrained("in")
+    run("quantize", "in", "out", "--format", "fp8_channel")
+    run("dequantize", "out", "back")
+    models = map(transformers.BartForConditionalGeneration.from_pretrained, ("out", "back"))
+    assert torch.equal(*(m.generate(torch.arange(3, 9)[None], max_new_tokens=4) for m in models))
+
+
 def test_transformers_loads_two_formats():
     save_model(MODELS["sharded"]())
     run("quantize", "in", "first", "--format", "fp8_channel")
