@@ -2,6 +2,7 @@
 #include "engines.h"
 #include "models/experts.h"
 #include "targets.h"
+#include "verdicts.h"
 
 #define METHOD "compressed-tensors"
 

@@ -3,11 +3,8 @@
 #include "models/experts.h"
 #include "models/kin.h"
 #include "models/names.h"
-#include "serving.h"
 
 enum { TILE = 128 };
-
-static bool is(const Scheme *scheme, const char *format) { return equal(scheme->format, format); }
 
 List schemes_used(const Output *output) {
     List used = {0};
@@ -27,18 +24,18 @@ static bool is_expert(const Entry *entry) {
 
 /* ---- Schemes ---- */
 
-static bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts) {
-    if (is(scheme, "mxfp8"))
+bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts) {
+    if (has_format(scheme, "mxfp8"))
         return engine == SGLANG;
     return engine != TRANSFORMERS && !is_four_bit(scheme) &&
-           (for_experts || is(scheme, "fp8_block"));
+           (for_experts || has_format(scheme, "fp8_block"));
 }
 
 static bool is_dynamic(const Output *output, const Scheme *scheme, bool has_experts) {
     if (output->activations == ACTIVATIONS_AUTO)
         return needs_activations(VLLM, scheme, has_experts) ||
                needs_activations(SGLANG, scheme, has_experts);
-    return output->activations == ACTIVATIONS_DYNAMIC && !is(scheme, "nvfp4");
+    return output->activations == ACTIVATIONS_DYNAMIC && !has_format(scheme, "nvfp4");
 }
 
 bool quantizes_activations(const Output *output, const Scheme *scheme) {
@@ -48,14 +45,14 @@ bool quantizes_activations(const Output *output, const Scheme *scheme) {
     return is_dynamic(output, scheme, has_experts);
 }
 
-static const char *experts_obstacle(Engines engine, const Family *family, const Scheme *scheme) {
-    if (engine == SGLANG && is(scheme, "mxfp8"))
+const char *experts_obstacle(Engines engine, const Family *family, const Scheme *scheme) {
+    if (engine == SGLANG && has_format(scheme, "mxfp8"))
         return "it has no mxfp8 experts";
     if (engine != TRANSFORMERS || family->traits & EXPERTS_AS_LINEARS)
         return NULL;
-    if (is(scheme, "nvfp4"))
+    if (has_format(scheme, "nvfp4"))
         return "it drops the tensor scales of nvfp4 experts, and gives wrong results";
-    return is(scheme, "mxfp8") || is(scheme, "fp8_block")
+    return has_format(scheme, "mxfp8") || has_format(scheme, "fp8_block")
                ? text("it cannot decode %s experts", scheme->format)
                : NULL;
 }
@@ -97,17 +94,18 @@ static const char *firm_reason(const Model *model, const char *module, const Sch
         return "an engine builds it wide";
     if (expert_number(module) && !loads_experts(model, scheme))
         return "experts that no engine loads in this format";
-    const bool has_lone_scale = scheme->tensor_scale || is(scheme, "fp8_tensor");
+    const bool has_lone_scale = scheme->tensor_scale || has_format(scheme, "fp8_tensor");
     if (has_lone_scale && has_fragment(model->family.appended, module))
         return "an engine cannot join its tensor scale to a sibling's";
-    if ((has_lone_scale || is(scheme, "fp8_block")) && has_fragment(model->family.by_rows, module))
+    if ((has_lone_scale || has_format(scheme, "fp8_block")) &&
+        has_fragment(model->family.by_rows, module))
         return "an engine reorders its rows, which this format's scales span";
     return is_four_bit(scheme) && has_fragment(model->family.unpacked, module)
                ? "an engine reads it unpacked"
                : NULL;
 }
 
-static const char *default_reason(const Model *model, const char *module) {
+const char *default_reason(const Model *model, const char *module) {
     const Role *role = find_role(module);
     if (role)
         return role->reason;
@@ -129,7 +127,7 @@ static const char *shape_reason(const Output *output, const Weight *weight, cons
     if (format.block_rows == 1 && format.block_cols != MXCVT_WHOLE_AXIS &&
         weight->cols % format.block_cols != 0)
         return "the block size does not divide its rows";
-    if (!is(scheme, "fp8_block") || !is_dynamic(output, scheme, false))
+    if (!has_format(scheme, "fp8_block") || !is_dynamic(output, scheme, false))
         return NULL;
     /* Activations come in whole groups, and joined matrices would share a tile. */
     const bool fits = weight->cols % TILE == 0 &&
@@ -162,105 +160,4 @@ const char *engines_keep_wide(const Output *output, const Weight *weight, const 
         reason = shape_reason(output, weight, module, scheme);
     release(module);
     return reason;
-}
-
-/* ---- The whole output ---- */
-
-/* What a scheme's entries include. */
-typedef struct Group {
-    const Scheme *scheme;
-    bool is_dynamic, has_experts, has_head;
-    const char *cut, *guessed; /* a module that --include took against the table */
-} Group;
-
-static Group *survey(const Output *output, const Scheme *scheme) {
-    const Model *model = output->model;
-    Group *group = NEW(Group, scheme, .is_dynamic = quantizes_activations(output, scheme));
-    FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->out.scheme != scheme)
-            continue;
-        char *module = module_of(entry->name);
-        group->has_experts |= expert_number(module) != NULL;
-        if (is_language_head(module))
-            group->has_head = true;
-        else if (has_fragment(model->family.cut, module))
-            group->cut = entry->name;
-        else if (default_reason(model, module))
-            group->guessed = entry->name;
-        release(module);
-    }
-    return group;
-}
-
-static const char *conversion_obstacle(const Output *output, const Scheme *scheme) {
-    const Family *family = &output->model->family;
-    const bool joins_experts = output->model->is_known && !(family->traits & EXPERTS_AS_LINEARS);
-    const char *why = NULL;
-    for (size_t i = 0; !why && i < output->entries.count; i++) {
-        const Entry *entry = output->entries.items[i];
-        char *module = module_of(entry->name);
-        const bool is_wide_expert =
-            !entry->out.scheme && entry->source->shape.rank == 2 && expert_number(module);
-        if (has_fragment(family->divided, module))
-            why = text("it divides %s while loading, which fails in most formats", entry->name);
-        else if (is_four_bit(scheme) &&
-                 (has_fragment(family->converted, module) || (joins_experts && is_wide_expert)))
-            why = text("it cannot convert the wide %s in a model that has FP4", entry->name);
-        release(module);
-    }
-    return why;
-}
-
-static const char *obstacle(Engines engine, const Output *output, const Group *group, bool mixed) {
-    const Family *family = &output->model->family;
-    if (output->stacks.count > 0 && !(family->splits & engine))
-        return "it needs this model's experts stacked, and leaves these unloaded";
-    if (group->has_experts && experts_obstacle(engine, family, group->scheme))
-        return experts_obstacle(engine, family, group->scheme);
-    if (group->has_head && output->model->is_known && !(family->heads & engine))
-        return "it builds this model's head wide";
-    if (group->has_head && engine == SGLANG && is(group->scheme, "fp8_block"))
-        return "it has no fp8_block head";
-    if (engine == TRANSFORMERS && group->cut)
-        return text("it cuts up %s, and its scales with it", group->cut);
-    if (engine == TRANSFORMERS && mixed && (group->has_experts || family->traits & DECODE_FIRST))
-        return "it would decode this model's several formats as one";
-    return engine == TRANSFORMERS ? conversion_obstacle(output, group->scheme) : NULL;
-}
-
-static void judge(Loader *loader, Engines engine, const Output *output, const Group *group,
-                  bool mixed) {
-    const Scheme *scheme = group->scheme;
-    const bool is_mx = scheme_format(scheme).scale == MXCVT_E8M0;
-    if (!group->is_dynamic && needs_activations(engine, scheme, group->has_experts)) {
-        loader->needs_activations = true;
-        loader->obstacle = text("it has no %s%s without dynamic activations", scheme->format,
-                                group->has_experts ? " experts" : "");
-    } else if (!loader->obstacle) {
-        loader->obstacle = obstacle(engine, output, group, mixed);
-    }
-    if (engine == VLLM && is_mx && !group->is_dynamic)
-        loader->remark = "it may round activations to this format too, at a cost in quality";
-    if (engine != TRANSFORMERS && group->guessed)
-        loader->remark = text("unless it builds %s wide, which is not known", group->guessed);
-    if (engine == TRANSFORMERS && is_mx)
-        loader->after = ", dtype=\"bfloat16\")";
-    if (!output->model->is_known)
-        loader->remark = "if it has this model, whose family is not known";
-}
-
-List engines_loaders(const Output *output) {
-    const List schemes = schemes_used(output);
-    List groups = {0}, loaders = {0};
-    FOR_EACH (const Scheme, scheme, schemes)
-        append(&groups, survey(output, scheme));
-    for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
-        if (output->model->is_known && !(output->model->family.engines & engine))
-            continue;
-        Loader *loader = engine_loader(engine);
-        FOR_EACH (const Group, group, groups)
-            judge(loader, engine, output, group, groups.count > 1);
-        append(&loaders, loader);
-    }
-    return loaders;
 }

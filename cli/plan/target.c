@@ -34,7 +34,7 @@ static mxcvt_scale_rule choose_rule(const Options *options, const Scheme *scheme
     return rule ? rule : MXCVT_SCALE_AMAX;
 }
 
-static bool has_format(const Layout *layout, const char *format) {
+static bool offers(const Layout *layout, const char *format) {
     const List schemes = layout->schemes();
     return find_scheme(&schemes, format) != NULL;
 }
@@ -60,7 +60,7 @@ static List default_layouts(const Options *options, const Model *model, bool has
         const Layout *layout = *each;
         if (!layout->is_default_for || !layout->is_default_for(model))
             continue;
-        if (!has_format(layout, options->format))
+        if (!offers(layout, options->format))
             why_not = text("%s has no %s", layout->name, options->format);
         else if (layout->declare && !has_config)
             why_not = text("%s needs a folder with a config.json", layout->name);

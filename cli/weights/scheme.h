@@ -33,6 +33,10 @@ const Scheme *find_scheme(const List *list, const char *name);
 mxcvt_format scheme_format(const Scheme *scheme);
 bool is_four_bit(const Scheme *scheme);
 
+static inline bool has_format(const Scheme *scheme, const char *format) {
+    return equal(scheme->format, format);
+}
+
 /* The library's description of a weight of this shape, with its padding. */
 mxcvt_status init_padded(mxcvt_tensor *whole, const Scheme *scheme, const mxcvt_format *format,
                          const Shape *shape);

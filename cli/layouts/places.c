@@ -1,0 +1,81 @@
+#include "places.h"
+
+#include "models/names.h"
+
+#define PARTS_WITHOUT_NUMBERS "(\\D[^.]*\\.)*"
+#define NOT_AN_EXPERT "(?!.*experts\\.\\d)"
+
+/* How many parts before a block's number may tell it from another block with that number. */
+enum { MAX_SCOPE = 4 };
+
+/* The parts of a name above its leaf, as patterns. */
+typedef struct Path {
+    const Family *family;
+    List parts;
+    size_t end, block; /* the index of the block's number, or else `end` */
+    bool is_expert;
+} Path;
+
+static Path path_of(const Family *family, const char *name) {
+    char *above = start_of(name, (size_t)(leaf_of(name) - name));
+    Path path = {family, split_text(above, "."), .is_expert = expert_number(name)};
+    release(above);
+    path.end = path.block = path.parts.count - 1;
+    for (size_t i = path.end; i-- > 0;) {
+        char *part = path.parts.items[i];
+        const bool counts_experts =
+            is_number(part) && i > 0 && ends_with(path.parts.items[i - 1], "experts");
+        path.block = is_number(part) && !counts_experts ? i : path.block;
+        path.parts.items[i] = counts_experts ? text("%s", "\\d+") : as_regex(part);
+        release(part);
+    }
+    return path;
+}
+
+static bool is_word(const char *part) { return !is_number(part) && !equal(part, "\\d+"); }
+
+/* The prefix, and then the parts from `first` up to `end`. */
+static char *spell_out(const char *prefix, const Path *path, size_t first, size_t end) {
+    char *joined = join_texts(&(List){path->parts.items + first, end - first}, "\\."),
+         *pattern = text("%s%s%s", prefix, joined, first < end ? "\\." : "");
+    release(joined);
+    return pattern;
+}
+
+/* Places within `scope`, which covers the parts before `first`. Those that name containers, which
+ * loaders rename, are `frail`. */
+static void add_places(List *places, List *frail, const Path *path, const char *scope,
+                       size_t first) {
+    append(places, text("%s" ANY_PARTS, scope));
+    if (!path->is_expert)
+        append(places, text("%s" NOT_AN_EXPERT ANY_PARTS, scope));
+    for (size_t i = first; i < path->end; i++) {
+        const char *part = path->parts.items[i];
+        if (is_word(part) && !has_word(path->family->containers, part))
+            append(places, text("%s" ANY_PARTS "%s\\." ANY_PARTS, scope, part));
+    }
+    const char *parent = first < path->end ? path->parts.items[path->end - 1] : NULL;
+    if (parent && is_word(parent))
+        append(frail, text("%s" ANY_PARTS "%s\\.", scope, parent));
+    if (first > 0)
+        append(frail, spell_out(scope, path, first, path->end));
+}
+
+List places_of(const Family *family, const char *name) {
+    Path path = path_of(family, name);
+    List places = {0}, frail = {0};
+    add_places(&places, &frail, &path, "", 0);
+    for (size_t before = 0; path.block < path.end && before <= MIN(path.block, MAX_SCOPE);
+         before++) {
+        char *scope = spell_out(before ? ANY_PARTS : PARTS_WITHOUT_NUMBERS, &path,
+                                path.block - before, path.block + 1);
+        add_places(&places, &frail, &path, scope, path.block + 1);
+        release(scope);
+    }
+    FOR_EACH (const char, place, frail)
+        append(&places, place);
+    append(&places, spell_out("", &path, 0, path.end));
+    release(frail.items);
+    release_list(&path.parts);
+    return places;
+}

@@ -1,0 +1,10 @@
+/* Which engines load a whole output in the compressed-tensors layout, and why the others do not. */
+#ifndef CLI_VERDICTS_H
+#define CLI_VERDICTS_H
+
+#include "layout.h"
+
+/* A list of Loader. */
+List engines_loaders(const Output *output);
+
+#endif
