@@ -32,6 +32,7 @@ typedef struct Entry {
 typedef struct Output {
     const Model *model;
     const Files *source;
+    const struct Layout *source_layout;
     Activations activations;
     List entries; /* by name */
     List stacks;  /* of Stack: those that were split */

@@ -94,5 +94,5 @@ const Role *find_role(const char *module) {
 
 bool is_language_head(const char *module) {
     const Role *role = find_role(module);
-    return role && role->kind == HEAD;
+    return role && role->kind == HEAD && !strstr(module, "lm_head."); /* which holds the head */
 }

@@ -19,7 +19,8 @@ static void plan_quantizing(Plan *plan, const List *weights) {
         find_targets(plan->options, &plan->input->model, plan->to_folder && files->config);
     FOR_EACH (const Target, target, targets) {
         plan->target = target;
-        plan->output = (Output){&plan->input->model, files, .activations = target->activations};
+        plan->output = (Output){&plan->input->model, files, plan->input->layout,
+                                .activations = target->activations};
         const char *refusal =
             target->layout->refusal ? target->layout->refusal(&plan->output) : NULL;
         if (refusal)

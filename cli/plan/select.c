@@ -2,14 +2,14 @@
 
 #include <fnmatch.h>
 
+#include "layouts/layouts.h"
 #include "models/names.h"
 #include "sets.h"
 #include "support/message.h"
 
 /* ---- The user's globs ---- */
 
-/* A step answers to its weight's name, its module's, and those of the stack that it is or is from.
- */
+/* By the name of its weight or its module, or those of the stack that it is or is from. */
 static bool glob_matches(const char *glob, const Step *step) {
     const Weight *stack = step->stack ? step->stack->weight : step->entry.source;
     char *names[] = {text("%s", step->entry.name), module_of(step->entry.name),
@@ -59,22 +59,28 @@ static List make_steps(const Output *output, const List *weights, const Target *
     return steps;
 }
 
-/* The target's scheme that holds an already quantized weight's codes as they are, or NULL. */
+static bool has_same_codes(const Weight *weight, const Scheme *scheme) {
+    const Weight *stored = scheme->transposed ? transposed(weight) : weight;
+    const mxcvt_tensor *was = &weight->encoded->whole;
+    const mxcvt_format format = scheme_format(scheme);
+    mxcvt_tensor whole;
+    if (stored->view != AS_STORED ||
+        init_padded(&whole, scheme, &format, &stored->shape) != MXCVT_OK)
+        return false;
+    return whole.rows == was->rows && whole.cols == was->cols &&
+           format.element == was->format.element && format.packing == was->format.packing &&
+           format.scale_layout == was->format.scale_layout;
+}
+
+/* The target's scheme that holds an already quantized weight as it is, or NULL. That another layout
+ * had it quantized does not show that this one's engines can. */
 static const Scheme *scheme_to_keep(const Output *output, const Target *target,
                                     const Weight *weight) {
-    const Encoded *source = weight->encoded;
-    const Scheme *scheme =
-        source->scheme ? find_scheme(&target->schemes, source->scheme->format) : NULL;
-    if (!scheme || target->layout->keeps_wide(output, weight, scheme, true))
-        return NULL;
-    const Weight *stored = scheme->transposed ? transposed(weight) : weight;
-    const mxcvt_format format = scheme_format(scheme), *was = &source->whole.format;
-    mxcvt_tensor whole;
-    return stored->view == AS_STORED &&
-                   init_padded(&whole, scheme, &format, &stored->shape) == MXCVT_OK &&
-                   whole.rows == source->whole.rows && whole.cols == source->whole.cols &&
-                   format.element == was->element && format.packing == was->packing &&
-                   format.scale_layout == was->scale_layout
+    const Scheme *was = weight->encoded->scheme,
+                 *scheme = was ? find_scheme(&target->schemes, was->format) : NULL;
+    const bool is_safe = output->source_layout == target->layout || target->layout == &own_layout;
+    return scheme && !target->layout->keeps_wide(output, weight, scheme, is_safe) &&
+                   has_same_codes(weight, scheme)
                ? scheme
                : NULL;
 }
@@ -110,10 +116,10 @@ void select_weights(Output *output, const List *weights, const Target *target,
         spread_reasons(&steps, output->model);
     FOR_EACH (Step, step, steps) {
         step->method.scale_rule = target->scale_rule;
-        step->entry.out.scheme = step->is_spared
-                                     ? scheme_to_keep(output, target, step->entry.source)
-                                 : step->reason ? NULL
-                                                : target->scheme;
+        if (step->is_spared)
+            step->entry.out.scheme = scheme_to_keep(output, target, step->entry.source);
+        else if (!step->reason)
+            step->entry.out.scheme = target->scheme;
     }
     if (layout->fuses) {
         widen_unlike_sets(&steps, output->model);

@@ -328,6 +328,13 @@ def test_what_an_engine_cannot_keep_is_decoded(layout):
     assert_same_tensors({name: load(OUT)[name]}, {name: load(Path("back"))[name]})
 
 
+def test_another_layout_does_not_vouch_for_a_name():
+    save(linears(f"{L}.mlp", "never_seen"))
+    quantize("mxfp8", "--layout", "mxcvt", out="first")
+    quantize("nvfp4", "--skip", "*.mlp.*", source="first")
+    assert quantized() == {f"{L}.self_attn.o_proj"}
+
+
 def test_no_projection_at_all_is_refused_with_the_way_out():
     save_folder(Path("in"), {"blocks.0.never_seen.weight": torch.ones(32, 32)})
     message = refusal("quantize", "in", "out", "--format", "nvfp4")
