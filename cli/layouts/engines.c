@@ -15,7 +15,7 @@ List schemes_used(const Output *output) {
     return used;
 }
 
-static bool is_expert(const Entry *entry) {
+bool is_expert(const Entry *entry) {
     char *module = module_of(entry->name);
     const bool numbered = expert_number(module);
     release(module);

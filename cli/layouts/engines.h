@@ -10,6 +10,7 @@ bool engines_split(const Output *output, const Scheme *scheme);
 const char *engines_keep_wide(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included);
 
+bool is_expert(const Entry *entry);
 /* The schemes of the output's entries. */
 List schemes_used(const Output *output);
 /* Whether the config asks for dynamic activations beside this scheme. */

@@ -1,5 +1,6 @@
 #include "targets.h"
 
+#include "engines.h"
 #include "models/kin.h"
 #include "models/names.h"
 #include "places.h"
@@ -104,12 +105,11 @@ Modules find_modules(const Output *output) {
     for (size_t i = 0, count = modules.all.count; i < count; i++)
         add_engines_names(&modules, seen, modules.all.items[i]);
     FOR_EACH (const Entry, entry, output->entries) {
-        if (!entry->out.scheme && may_hold_experts(entry->source) &&
-            !expert_number(module_of(entry->name)))
+        if (!entry->out.scheme && may_hold_experts(entry->source) && !is_expert(entry))
             add_experts(&modules, seen, block_of(entry->name), NULL);
     }
-    add_module(&modules, seen, text("%s", "lm_head"), NULL,
-               LINEAR); /* a tied one is not in the file */
+    /* A tied head is not in the file. */
+    add_module(&modules, seen, text("%s", "lm_head"), NULL, LINEAR);
 
     FOR_EACH (const Module, module, modules.all)
         put(modules.kin, leaf_of(module->name), NULL);
