@@ -1,0 +1,139 @@
+/* The primitives of vector/lanes.h in AVX2. */
+#ifndef MXCVT_AVX2_PRIMITIVES_H
+#define MXCVT_AVX2_PRIMITIVES_H
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#include "vector/lanes.h"
+
+#define M(v) ((__m256i)(v))
+
+ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
+
+ALWAYS_INLINE __m256i load_64_everywhere(const void *src) {
+    return _mm256_broadcastq_epi64(_mm_loadl_epi64(src));
+}
+
+ALWAYS_INLINE __m256i shuffle_each_128(__m256i v, __m128i pattern) {
+    return _mm256_shuffle_epi8(v, _mm256_broadcastsi128_si256(pattern));
+}
+
+/* Instructions that take two vectors interleave them by 128-bit halves. */
+ALWAYS_INLINE __m256i swap_middle(__m256i v) { return _mm256_permute4x64_epi64(v, 0xd8); }
+
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
+ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epi16(M(a), M(b)); }
+ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epi16(M(a), M(b)); }
+ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epi32(M(a), M(b)); }
+ALWAYS_INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epi32(M(a), M(b)); }
+
+ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
+    const u16v greater = (u16v)((i16v)a > (i16v)b);
+    return (greater & then) | (~greater & otherwise);
+}
+
+ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise) {
+    const u32v greater = (u32v)((i32v)a > (i32v)b);
+    return (greater & then) | (~greater & otherwise);
+}
+
+ALWAYS_INLINE bool any_bit(u32v v) { return !_mm256_testz_si256(M(v), M(v)); }
+
+/* There is no variable 16-bit shift, so this looks up a power of two and multiplies. */
+ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
+    const __m128i powers = _mm_setr_epi8(0, 1, 2, 4, 8, 16, 32, 64, -128, 0, 0, 0, 0, 0, 0, 0);
+    const u16v index = max16(count + 1, (u16v){0});
+    return v * (u16v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(powers), M(index));
+}
+
+/* The multiplication rounds ties up, so an even result is first nudged down. */
+ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
+    return (u16v)_mm256_mulhrs_epi16(M(v + (u16v)((v & 0x100) == 0)), _mm256_set1_epi16(0x80));
+}
+
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
+    return (u8v)_mm256_broadcastsi128_si256(load_128(table));
+}
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
+    return (u16v)_mm256_shuffle_epi8(M(table), M(index));
+}
+
+ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
+    return (u32v)_mm256_permutevar8x32_epi32(M(v), M(index));
+}
+
+ALWAYS_INLINE u32v even_lanes(Pair pair) {
+    return (u32v)swap_middle(M(_mm256_shuffle_ps((__m256)pair.first, (__m256)pair.second, 0x88)));
+}
+
+ALWAYS_INLINE u32v odd_lanes(Pair pair) {
+    return (u32v)swap_middle(M(_mm256_shuffle_ps((__m256)pair.first, (__m256)pair.second, 0xdd)));
+}
+
+ALWAYS_INLINE u16v low_halves(Pair pair) {
+    return (u16v)swap_middle(_mm256_packus_epi32(M(pair.first & 0xffff), M(pair.second & 0xffff)));
+}
+
+ALWAYS_INLINE u16v high_halves(Pair pair) {
+    return (u16v)swap_middle(_mm256_packus_epi32(M(pair.first >> 16), M(pair.second >> 16)));
+}
+
+ALWAYS_INLINE Pair as_high_halves(u16v v) {
+    return (Pair){(u32v)_mm256_unpacklo_epi16(_mm256_setzero_si256(), swap_middle(M(v))),
+                  (u32v)_mm256_unpackhi_epi16(_mm256_setzero_si256(), swap_middle(M(v)))};
+}
+
+ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+    return (u16v)_mm256_blend_epi16(M(pair.first), M(pair.second << 16), 0xaa);
+}
+ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+    return (u16v)_mm256_blend_epi16(M(pair.first >> 16), M(pair.second), 0xaa);
+}
+
+ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }
+ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
+ALWAYS_INLINE u8v in_order(u8v bytes) { return (u8v)swap_middle(M(bytes)); }
+
+ALWAYS_INLINE u32v load_f16(const uint8_t *src) { return (u32v)_mm256_cvtph_ps(load_128(src)); }
+
+ALWAYS_INLINE u16v round_to_f16(Pair pair) {
+    return (u16v)_mm256_setr_m128i(_mm256_cvtps_ph((__m256)pair.first, _MM_FROUND_TO_NEAREST_INT),
+                                   _mm256_cvtps_ph((__m256)pair.second, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ALWAYS_INLINE u16v load_8bit(const uint8_t *src) {
+    return (u16v)_mm256_cvtepu8_epi16(load_128(src));
+}
+
+ALWAYS_INLINE u16v load_4bit(const uint8_t *src) {
+    const u16v twice = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
+    return (u16v)_mm256_shuffle_epi8(load_64_everywhere(src), M(twice | 0x8000));
+}
+
+/* The 12 bytes come as two overlapping loads, each of which serves 8 lanes. */
+ALWAYS_INLINE u16v load_6bit(const uint8_t *src) {
+    const u16v first_byte = {0, 0, 1, 1, 3, 3, 4, 4, 2, 2, 3, 3, 5, 5, 6, 6};
+    const __m256i bytes =
+        _mm256_blend_epi32(load_64_everywhere(src), load_64_everywhere(src + 4), 0xf0);
+    return (u16v)_mm256_shuffle_epi8(bytes, M(first_byte * 0x101 + 0x100));
+}
+
+ALWAYS_INLINE void store_low_bytes(uint8_t *dst, u16v v) {
+    _mm_storeu_si128((void *)dst, _mm256_castsi256_si128(M(in_order(pack_bytes(v, v)))));
+}
+
+ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
+    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    const u32v packed = permute32((u32v)shuffle_each_128(M(v), squeeze), (u32v){0, 1, 2, 4, 5, 6});
+    _mm_storeu_si128((void *)dst, _mm256_castsi256_si128(M(packed)));
+    _mm_storel_epi64((void *)(dst + 16), _mm256_extracti128_si256(M(packed), 1));
+}
+
+/* In pieces of 16 bytes, which is all the alignment that malloc gives. */
+ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
+    _mm_stream_si128((void *)dst, _mm256_castsi256_si128(M(v)));
+    _mm_stream_si128((void *)(dst + 16), _mm256_extracti128_si256(M(v), 1));
+}
+
+#endif

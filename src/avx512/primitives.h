@@ -1,0 +1,160 @@
+/* The primitives of vector/lanes.h in AVX-512. */
+#ifndef MXCVT_AVX512_PRIMITIVES_H
+#define MXCVT_AVX512_PRIMITIVES_H
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#include "vector/lanes.h"
+
+#define M(v) ((__m512i)(v))
+
+ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
+
+ALWAYS_INLINE __m512i shuffle_each_128(__m512i v, __m128i pattern) {
+    return _mm512_shuffle_epi8(v, _mm512_broadcast_i32x4(pattern));
+}
+
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
+ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epi16(M(a), M(b)); }
+ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epi16(M(a), M(b)); }
+ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epi32(M(a), M(b)); }
+ALWAYS_INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epi32(M(a), M(b)); }
+
+ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
+    return (u16v)_mm512_mask_mov_epi16(M(otherwise), _mm512_cmpgt_epi16_mask(M(a), M(b)), M(then));
+}
+
+ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise) {
+    return (u32v)_mm512_mask_mov_epi32(M(otherwise), _mm512_cmpgt_epi32_mask(M(a), M(b)), M(then));
+}
+
+ALWAYS_INLINE bool any_bit(u32v v) { return _mm512_test_epi32_mask(M(v), M(v)) != 0; }
+
+ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
+    return (u16v)_mm512_sllv_epi16(M(v), M(count));
+}
+
+/* The multiplication rounds ties up, so an even result is first nudged down. */
+ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
+    const __mmask32 even = _mm512_testn_epi16_mask(M(v), _mm512_set1_epi16(0x100));
+    const __m512i nudged = _mm512_mask_sub_epi16(M(v), even, M(v), _mm512_set1_epi16(1));
+    return (u16v)_mm512_mulhrs_epi16(nudged, _mm512_set1_epi16(0x80));
+}
+
+ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
+    return (u8v)_mm512_broadcast_i32x4(load_128(table));
+}
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
+    return (u16v)_mm512_shuffle_epi8(M(table), M(index));
+}
+
+ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
+    return (u32v)_mm512_permutexvar_epi32(M(index), M(v));
+}
+
+ALWAYS_INLINE u32v every_other_lane(Pair pair, uint32_t start) {
+    const u32v evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (u32v)_mm512_permutex2var_epi32(M(pair.first), M(evens + start), M(pair.second));
+}
+
+ALWAYS_INLINE u32v even_lanes(Pair pair) { return every_other_lane(pair, 0); }
+ALWAYS_INLINE u32v odd_lanes(Pair pair) { return every_other_lane(pair, 1); }
+
+/* Both halves start from the same two byte shuffles, which the compiler shares. */
+ALWAYS_INLINE u16v halves(Pair pair, __m512i quadwords) {
+    const __m128i split = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    return (u16v)_mm512_permutex2var_epi64(shuffle_each_128(M(pair.first), split), quadwords,
+                                           shuffle_each_128(M(pair.second), split));
+}
+
+ALWAYS_INLINE u16v low_halves(Pair pair) {
+    return halves(pair, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14));
+}
+
+ALWAYS_INLINE u16v high_halves(Pair pair) {
+    return halves(pair, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15));
+}
+
+ALWAYS_INLINE Pair as_high_halves(u16v v) {
+    const __m512i dealt = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), M(v));
+    return (Pair){(u32v)_mm512_unpacklo_epi16(_mm512_setzero_si512(), dealt),
+                  (u32v)_mm512_unpackhi_epi16(_mm512_setzero_si512(), dealt)};
+}
+
+/* Puts `from`'s other half of each 32-bit lane into the bytes of `into` that the mask names. */
+ALWAYS_INLINE u16v merge_swapped(u32v into, __mmask64 bytes, u32v from) {
+    const __m128i swap = _mm_setr_epi8(2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13);
+    return (u16v)_mm512_mask_shuffle_epi8(M(into), bytes, M(from), _mm512_broadcast_i32x4(swap));
+}
+
+ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+    return merge_swapped(pair.first, 0xcccccccccccccccc, pair.second);
+}
+ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+    return merge_swapped(pair.second, 0x3333333333333333, pair.first);
+}
+
+ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }
+ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)_mm512_packs_epi16(M(a), M(b)); }
+
+ALWAYS_INLINE u8v in_order(u8v bytes) {
+    return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(bytes));
+}
+
+ALWAYS_INLINE u32v load_f16(const uint8_t *src) {
+    return (u32v)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)src));
+}
+
+ALWAYS_INLINE u16v round_to_f16(Pair pair) {
+    const __m256i first =
+        _mm512_maskz_cvtps_ph(0xffff, (__m512)pair.first, _MM_FROUND_TO_NEAREST_INT);
+    const __m256i second =
+        _mm512_maskz_cvtps_ph(0xffff, (__m512)pair.second, _MM_FROUND_TO_NEAREST_INT);
+    return (u16v)_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
+}
+
+ALWAYS_INLINE u16v load_8bit(const uint8_t *src) {
+    return (u16v)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)src));
+}
+
+ALWAYS_INLINE u16v load_4bit(const uint8_t *src) {
+    const u16v twice = {0, 0, 1, 1, 2,  2,  3,  3,  4,  4,  5,  5,  6,  6,  7,  7,
+                        8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 15, 15};
+    return (u16v)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(src)), M(twice | 0x8000));
+}
+
+/* The 24 bytes come as two overlapping loads, each of which serves 16 lanes. */
+ALWAYS_INLINE u16v load_6bit(const uint8_t *src) {
+    const u16v first_byte = {0, 0, 1, 1, 3, 3, 4, 4, 6,  6,  7,  7,  9,  9,  10, 10,
+                             4, 4, 5, 5, 7, 7, 8, 8, 10, 10, 11, 11, 13, 13, 14, 14};
+    const __m512i bytes = _mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(load_128(src)), 0xff00,
+                                                      load_128(src + 8));
+    return (u16v)_mm512_shuffle_epi8(bytes, M(first_byte * 0x101 + 0x100));
+}
+
+ALWAYS_INLINE void store_low_bytes(uint8_t *dst, u16v v) {
+    _mm256_storeu_si256((void *)dst, _mm512_cvtepi16_epi8(M(v)));
+}
+
+ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
+    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    const u32v packed = permute32((u32v)shuffle_each_128(M(v), squeeze),
+                                  (u32v){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14});
+    _mm256_storeu_si256((void *)dst, _mm512_castsi512_si256(M(packed)));
+    _mm_storeu_si128((void *)(dst + 32), _mm512_extracti32x4_epi32(M(packed), 2));
+}
+
+/* In pieces of 16 bytes where that is all the alignment there is, as from malloc. */
+ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
+    if ((uintptr_t)dst % VECTOR_BYTES == 0) {
+        _mm512_stream_si512((void *)dst, M(v));
+        return;
+    }
+    _mm_stream_si128((void *)dst, _mm512_castsi512_si128(M(v)));
+    _mm_stream_si128((void *)(dst + 16), _mm512_extracti32x4_epi32(M(v), 1));
+    _mm_stream_si128((void *)(dst + 32), _mm512_extracti32x4_epi32(M(v), 2));
+    _mm_stream_si128((void *)(dst + 48), _mm512_extracti32x4_epi32(M(v), 3));
+}
+
+#endif
