@@ -1,7 +1,6 @@
 #include "cpu.h"
 
 enum {
-    EVERYWHERE = 1 << MXCVT_ISA_SCALAR | 1 << MXCVT_ISA_PORTABLE,
     LEAF1_OSXSAVE = 1 << 27,
     LEAF1_FOR_AVX2 = LEAF1_OSXSAVE | 1 << 28 /* AVX */ | 1 << 29 /* F16C */,
     LEAF7_FOR_AVX2 = 1 << 5 /* AVX2 */ | 1 << 8 /* BMI2 */,
@@ -15,11 +14,11 @@ enum {
 static bool has_all(uint32_t word, uint32_t bits) { return (word & bits) == bits; }
 
 /* CPUID alone is not enough: XCR0 says which registers the operating system saves. */
-unsigned mxcvt_x86_isas(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t xcr0) {
+unsigned mxcvt_x86_features(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t xcr0) {
     const bool avx2 = has_all(leaf1_ecx, LEAF1_FOR_AVX2) && has_all(leaf7_ebx, LEAF7_FOR_AVX2) &&
                       has_all(xcr0, XCR0_YMM);
     const bool avx512 = avx2 && has_all(leaf7_ebx, LEAF7_FOR_AVX512) && has_all(xcr0, XCR0_ZMM);
-    return (unsigned)avx2 << MXCVT_ISA_AVX2 | (unsigned)avx512 << MXCVT_ISA_AVX512;
+    return (avx2 ? CPU_AVX2 : 0) | (avx512 ? CPU_AVX512 : 0);
 }
 
 #ifdef __x86_64__
@@ -72,7 +71,7 @@ void mxcvt_detect_cpu(Cpu *cpu) {
     const Leaf leaf7 = vendor.eax >= 7 ? read_leaf(7) : (Leaf){0};
     const uint32_t xcr0 = leaf1_ecx & LEAF1_OSXSAVE ? read_xcr0() : 0;
     *cpu = (Cpu){
-        .isas = EVERYWHERE | mxcvt_x86_isas(leaf1_ecx, leaf7.ebx, xcr0),
+        .features = mxcvt_x86_features(leaf1_ecx, leaf7.ebx, xcr0),
         /* Streaming wins on Zen 4 and Ice Lake, and loses to prefetched stores on Skylake. */
         .prefers_streaming = memcmp(&vendor.ebx, "Auth", 4) == 0 || leaf7.ecx & LEAF7_GFNI,
     };
@@ -81,12 +80,10 @@ void mxcvt_detect_cpu(Cpu *cpu) {
 
 #elif defined __aarch64__
 
-void mxcvt_detect_cpu(Cpu *cpu) {
-    *cpu = (Cpu){.isas = EVERYWHERE | 1 << MXCVT_ISA_NEON, .name = "AArch64"};
-}
+void mxcvt_detect_cpu(Cpu *cpu) { *cpu = (Cpu){.name = "AArch64"}; }
 
 #else
 
-void mxcvt_detect_cpu(Cpu *cpu) { *cpu = (Cpu){.isas = EVERYWHERE, .name = "unknown CPU"}; }
+void mxcvt_detect_cpu(Cpu *cpu) { *cpu = (Cpu){.name = "unknown CPU"}; }
 
 #endif

@@ -4,16 +4,19 @@
 
 #include "common.h"
 
+/* Each stands for the extensions that mxcvt.h lists for the tier of that name. */
+enum { CPU_AVX2 = 1 << 0, CPU_AVX512 = 1 << 1 };
+
 typedef struct Cpu {
-    unsigned isas;          /* bit i: tier i can run, if it was built */
+    unsigned features;
     bool prefers_streaming; /* for outputs that overflow the cache */
     char name[49];
 } Cpu;
 
 void mxcvt_detect_cpu(Cpu *cpu);
 
-/* The x86 tiers that these CPUID words and XCR0 allow, as in Cpu.isas. */
-unsigned mxcvt_x86_isas(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t xcr0);
+/* The features that these CPUID words and XCR0 allow. */
+unsigned mxcvt_x86_features(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t xcr0);
 
 /* Streaming stores become visible to other threads only after this. */
 static inline void end_streaming(void) {

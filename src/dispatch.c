@@ -4,32 +4,38 @@
 #include <stdlib.h>
 
 #include "cpu.h"
+#include "tier.h"
 
 enum { ISA_COUNT = MXCVT_ISA_AVX512 + 1, STREAM_BYTES = 32 << 20 };
 
 static const char *const names[ISA_COUNT] = {"auto", "scalar", "portable",
                                              "neon", "avx2",   "avx512"};
 
-/* The tiers in this build, slowest first. */
-static const Kernels *const built[] = {
-    &mxcvt_kernels_scalar,
+/* The tiers in this build, slowest first. The order of mxcvt_isa is not a ranking. */
+static const struct {
+    mxcvt_isa isa;
+    unsigned needs;
+    Bind *bind;
+} tiers[] = {
+    {MXCVT_ISA_SCALAR, 0, mxcvt_bind_scalar},
 #ifdef HAVE_PORTABLE
-    &mxcvt_kernels_portable,
+    {MXCVT_ISA_PORTABLE, 0, mxcvt_bind_portable},
 #endif
 #ifdef HAVE_NEON
-    &mxcvt_kernels_neon,
+    {MXCVT_ISA_NEON, 0, mxcvt_bind_neon},
 #endif
 #ifdef HAVE_AVX2
-    &mxcvt_kernels_avx2,
+    {MXCVT_ISA_AVX2, CPU_AVX2, mxcvt_bind_avx2},
 #endif
 #ifdef HAVE_AVX512
-    &mxcvt_kernels_avx512,
+    {MXCVT_ISA_AVX512, CPU_AVX2 | CPU_AVX512, mxcvt_bind_avx512},
 #endif
 };
 
 /* The library's only state, written once. */
 typedef struct Machine {
     Cpu cpu;
+    Kernels tables[COUNT_OF(tiers)];
     const Kernels *usable[ISA_COUNT]; /* AUTO's entry is the default */
 } Machine;
 
@@ -39,13 +45,16 @@ static void detect(void) {
     const char *wanted = getenv("MXCVT_ISA");
     const bool want_best = !wanted || !*wanted || strcmp(wanted, names[MXCVT_ISA_AUTO]) == 0;
     mxcvt_detect_cpu(&detected.cpu);
-    for (size_t i = 0; i < COUNT_OF(built); i++) {
-        const mxcvt_isa isa = built[i]->isa;
-        if (!(detected.cpu.isas >> isa & 1))
+    Kernels kernels = {0};
+    for (size_t i = 0; i < COUNT_OF(tiers); i++) {
+        if (tiers[i].needs & ~detected.cpu.features)
             continue;
-        detected.usable[isa] = built[i];
-        if (want_best || strcmp(wanted, names[isa]) == 0)
-            detected.usable[MXCVT_ISA_AUTO] = built[i];
+        kernels.isa = tiers[i].isa;
+        tiers[i].bind(&kernels);
+        detected.tables[i] = kernels;
+        detected.usable[kernels.isa] = &detected.tables[i];
+        if (want_best || strcmp(wanted, names[kernels.isa]) == 0)
+            detected.usable[MXCVT_ISA_AUTO] = &detected.tables[i];
     }
 }
 

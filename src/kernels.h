@@ -1,4 +1,4 @@
-/* The table of kernels that each tier fills in.
+/* The table of kernels that the tiers fill in.
  *
  * Kernels know nothing of threads, errors or shapes. They take a run of elements whose count is a
  * multiple of RUN_STEP and of the block size, up to MAX_RUN, and touch exactly that much of the
@@ -87,8 +87,5 @@ static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type 
  * by more than rounding in the sums could explain. */
 enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6, E4M3_MIN_NORMAL_CODE = 0x08 };
 #define SEARCH_MARGIN (1 - 0x1p-16F)
-
-extern const Kernels mxcvt_kernels_scalar, mxcvt_kernels_portable, mxcvt_kernels_neon,
-    mxcvt_kernels_avx2, mxcvt_kernels_avx512;
 
 #endif

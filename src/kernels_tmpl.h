@@ -1,17 +1,13 @@
-/* Stamps out a tier's kernels and their table. The including file defines:
+/* Stamps out a tier's general kernels, and bind_general(), which puts them in a table.
+ * The including file defines:
  *
- *   TIER, TIER_ISA   its name, as in avx2, and its mxcvt_isa
+ *   TIER             its name, as in avx2
  *   maxima, search, encode, decode, cast
  *                    bodies that take the wide type, and the rounding, as constant arguments
  *   e8m0_scales, float_scales, expand_e8m0, reciprocals, fill_noise
  */
+#include "tier.h"
 
-#define PASTE(a, b) a##_##b
-#define EXPAND_AND_PASTE(a, b) PASTE(a, b)
-/* As in encode_bf16_nearest_avx2, for profilers. */
-#define TIERED(name) EXPAND_AND_PASTE(name, TIER)
-
-#define FOR_WIDE_TYPES(X) X(f32, MXCVT_F32) X(f16, MXCVT_F16) X(bf16, MXCVT_BF16)
 #define FOR_ROUNDINGS(X, name, wide)                                                               \
     X(name##_nearest, wide, MXCVT_ROUND_NEAREST)                                                   \
     X(name##_zero, wide, MXCVT_ROUND_ZERO)                                                         \
@@ -45,21 +41,23 @@
 
 FOR_WIDE_TYPES(DEFINE_WIDE_KERNELS)
 
-#define LIST_ROUNDING_KERNELS(name, wide, rounding)                                                \
-    .encode[rounding] = TIERED(encode_##name), .cast[rounding] = TIERED(cast_##name),
+#define BIND_ROUNDING_KERNELS(name, wide, rounding)                                                \
+    slots->encode[rounding] = TIERED(encode_##name);                                               \
+    slots->cast[rounding] = TIERED(cast_##name);
 
-#define LIST_WIDE_KERNELS(name, wide)                                                              \
-    [(wide) - MXCVT_F32] = {.maxima = TIERED(maxima_##name),                                       \
-                            .search = TIERED(search_##name),                                       \
-                            .decode = TIERED(decode_##name),                                       \
-                            FOR_ROUNDINGS(LIST_ROUNDING_KERNELS, name, wide)},
+#define BIND_WIDE_KERNELS(name, wide)                                                              \
+    slots = slots_for(kernels, wide);                                                              \
+    slots->maxima = TIERED(maxima_##name);                                                         \
+    slots->search = TIERED(search_##name);                                                         \
+    slots->decode = TIERED(decode_##name);                                                         \
+    FOR_ROUNDINGS(BIND_ROUNDING_KERNELS, name, wide)
 
-const Kernels TIERED(mxcvt_kernels) = {
-    .isa = TIER_ISA,
-    .wide = {FOR_WIDE_TYPES(LIST_WIDE_KERNELS)},
-    .e8m0_scales = e8m0_scales,
-    .float_scales = float_scales,
-    .expand_e8m0 = expand_e8m0,
-    .reciprocals = reciprocals,
-    .noise = fill_noise,
-};
+static void bind_general(Kernels *kernels) {
+    WideKernels *slots;
+    FOR_WIDE_TYPES(BIND_WIDE_KERNELS)
+    kernels->e8m0_scales = e8m0_scales;
+    kernels->float_scales = float_scales;
+    kernels->expand_e8m0 = expand_e8m0;
+    kernels->reciprocals = reciprocals;
+    kernels->noise = fill_noise;
+}

@@ -22,7 +22,7 @@ typedef struct Team {
 
 static void *take_part(void *argument);
 
-/* The new thread inherits the floating-point mode, and takes none of the program's signals. */
+/* The new thread takes none of the program's signals. */
 static bool start_thread(pthread_t *thread, Team *team) {
     sigset_t all, saved;
     sigfillset(&all);
@@ -37,8 +37,10 @@ static void *take_part(void *argument) {
     Team *team = argument;
     pthread_t next;
     const bool started = team->unstarted-- > 0 && start_thread(&next, team);
+    const FpMode saved = enter_fp_mode();
     for (size_t first; (first = atomic_fetch_add(&team->next_unit, team->batch)) < team->units;)
         team->worker(team->job, first, MIN(first + team->batch, team->units));
+    leave_fp_mode(saved);
     if (started)
         pthread_join(next, NULL);
     return NULL;
@@ -47,12 +49,12 @@ static void *take_part(void *argument) {
 void mxcvt_run(Worker *worker, void *job, size_t units, size_t elements, uint32_t threads) {
     const size_t useful = MIN(units, elements / ELEMENTS_PER_THREAD);
     const size_t size = MIN(threads, useful);
-    const FpMode saved = enter_fp_mode();
     if (size > 1) {
         Team team = {worker, job, units, divide_up(units, size * BATCHES_PER_THREAD), size - 1, 0};
         take_part(&team);
     } else if (units > 0) {
+        const FpMode saved = enter_fp_mode();
         worker(job, 0, units);
+        leave_fp_mode(saved);
     }
-    leave_fp_mode(saved);
 }

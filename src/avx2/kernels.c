@@ -2,5 +2,6 @@
 #include "primitives.h"
 
 #define TIER avx2
-#define TIER_ISA MXCVT_ISA_AVX2
 #include "vector/tier_tmpl.h"
+
+void mxcvt_bind_avx2(Kernels *kernels) { bind_general(kernels); }

@@ -2,5 +2,6 @@
 #include "primitives.h"
 
 #define TIER avx512
-#define TIER_ISA MXCVT_ISA_AVX512
 #include "vector/tier_tmpl.h"
+
+void mxcvt_bind_avx512(Kernels *kernels) { bind_general(kernels); }

@@ -3,9 +3,9 @@
 
 #ifdef __aarch64__
 #define TIER neon
-#define TIER_ISA MXCVT_ISA_NEON
 #else
 #define TIER portable
-#define TIER_ISA MXCVT_ISA_PORTABLE
 #endif
 #include "vector/tier_tmpl.h"
+
+void TIERED(mxcvt_bind)(Kernels *kernels) { bind_general(kernels); }

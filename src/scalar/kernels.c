@@ -195,5 +195,6 @@ static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint6
 }
 
 #define TIER scalar
-#define TIER_ISA MXCVT_ISA_SCALAR
 #include "kernels_tmpl.h"
+
+void mxcvt_bind_scalar(Kernels *kernels) { bind_general(kernels); }

@@ -1,4 +1,5 @@
-/* A whole vector tier. The including file defines TIER, TIER_ISA and the primitives of lanes.h. */
+/* A vector tier's general kernels. The including file defines TIER and the primitives of lanes.h.
+ */
 #include "noise.h"
 
 #include "wide_tmpl.h"
