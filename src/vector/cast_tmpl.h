@@ -1,4 +1,8 @@
 /* From one wide type to another, through f32. */
+#ifndef MXCVT_CAST_TMPL_H
+#define MXCVT_CAST_TMPL_H
+
+#include "round_tmpl.h"
 
 ALWAYS_INLINE void cast_loop(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
                              const Codec *codec, mxcvt_type from, mxcvt_type to,
@@ -34,3 +38,5 @@ ALWAYS_INLINE void cast(uint8_t *dst, const uint8_t *src, size_t count, const ui
     default: cast_loop(dst, src, count, noise, codec, wide, MXCVT_BF16, rounding); break;
     }
 }
+
+#endif

@@ -2,6 +2,11 @@
  *
  * The fast loops assume that no code is NaN or Inf, and report whether that held. If it did not,
  * the careful loop writes the run again. */
+#ifndef MXCVT_DECODE_TMPL_H
+#define MXCVT_DECODE_TMPL_H
+
+#include "factors_tmpl.h"
+#include "unpack_tmpl.h"
 
 typedef enum Decoding {
     BY_EXPONENT, /* modest powers of two, in 16-bit lanes */
@@ -131,3 +136,5 @@ ALWAYS_INLINE void decode(uint8_t *dst, const uint8_t *src, size_t count, const 
     if (!decode_fast(dst, src, count, factors, codec, wide))
         decode_carefully(dst, src, count, factors, codec, wide);
 }
+
+#endif

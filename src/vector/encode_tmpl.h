@@ -1,4 +1,9 @@
 /* Wide values to packed codes: scale, round the magnitudes, restore the signs, pack. */
+#ifndef MXCVT_ENCODE_TMPL_H
+#define MXCVT_ENCODE_TMPL_H
+
+#include "factors_tmpl.h"
+#include "round_tmpl.h"
 
 typedef enum Scaling {
     ADD_EXPONENT, /* modest powers of two, in 16-bit lanes */
@@ -158,3 +163,5 @@ ALWAYS_INLINE void encode(uint8_t *dst, const uint8_t *src, size_t count, const 
     else
         encode_any_width(dst, count, e, codec, wide, rounding, MULTIPLY);
 }
+
+#endif

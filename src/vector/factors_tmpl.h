@@ -1,4 +1,8 @@
 /* Reading the factors that encoding and decoding apply, and judging which loop they allow. */
+#ifndef MXCVT_FACTORS_TMPL_H
+#define MXCVT_FACTORS_TMPL_H
+
+#include "wide_tmpl.h"
 
 /* Blocks from this size up have one factor for a whole step of the element loops. */
 enum { STEP = 32, STEP_SHIFT = 5 };
@@ -60,3 +64,5 @@ ALWAYS_INLINE bool all_factors_up_to(const float *factors, size_t count, unsigne
 /* Modest powers of two move no element's exponent out of bf16's normal range, and bring no bf16
  * subnormal into an element's range. Applying one is an integer addition. */
 enum { MODEST_MIN = (127 - 100) << 23, MODEST_MAX = (127 + 100) << 23 };
+
+#endif

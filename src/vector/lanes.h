@@ -1,6 +1,7 @@
 /* Vector types, and the contract of the primitives that each ISA defines on them.
  *
- * The including file defines VECTOR_BYTES. Whatever C's operators can do, the algorithm does with
+ * Every template here has these as its parameters: a tier defines VECTOR_BYTES and the primitives,
+ * and then includes it. Whatever C's operators can do, the algorithm does with
  * them, on GCC's and Clang's vector types; a cast between two of these keeps the bits.
  */
 #ifndef MXCVT_LANES_H

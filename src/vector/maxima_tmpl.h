@@ -1,5 +1,9 @@
 /* Each block's largest magnitude, found on the integer bits so that NaN and Inf are not lost.
  * A 32-bit lane holds two 16-bit elements, whose maxima stay apart until the end. */
+#ifndef MXCVT_MAXIMA_TMPL_H
+#define MXCVT_MAXIMA_TMPL_H
+
+#include "wide_tmpl.h"
 
 ALWAYS_INLINE u32v larger(u32v a, u32v b, mxcvt_type wide) {
     return wide == MXCVT_F32 ? max32(a, b) : (u32v)max16((u16v)a, (u16v)b);
@@ -101,3 +105,5 @@ ALWAYS_INLINE void maxima(uint32_t *out, const uint8_t *src, size_t count, unsig
     default: run_maximum(out, src, count, wide); break;
     }
 }
+
+#endif

@@ -1,4 +1,9 @@
 /* Rounding magnitudes to the codes of a narrower float type. The type is a set of constants. */
+#ifndef MXCVT_ROUND_TMPL_H
+#define MXCVT_ROUND_TMPL_H
+
+#include "noise.h"
+#include "wide_tmpl.h"
 
 /* ---- In 16-bit lanes: to nearest or toward zero, for up to 3 mantissa bits ----
  *
@@ -114,7 +119,7 @@ ALWAYS_INLINE u16v round_int8(Pair x, const Rounder32 *r) {
     return weave_low_halves((Pair){(u32v)first, (u32v)second});
 }
 
-static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {
+static inline void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {
     u32v counters = lane_numbers() + first_pair;
     for (size_t i = 0; i < pairs; i += LANES32, counters += (uint32_t)LANES32) {
         u32v words = counters;
@@ -122,3 +127,5 @@ static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint6
         store(noise + 2 * i, words);
     }
 }
+
+#endif

@@ -1,4 +1,8 @@
 /* From maxima to scales and factors, LANES32 blocks at a time. */
+#ifndef MXCVT_SCALES_TMPL_H
+#define MXCVT_SCALES_TMPL_H
+
+#include "wide_tmpl.h"
 
 ALWAYS_INLINE u32v load_scale_bytes(const uint8_t *codes) {
     return as_high_halves(load_8bit(codes)).first >> 16;
@@ -22,7 +26,7 @@ ALWAYS_INLINE u32v e8m0_values(u32v codes) {
     return if_greater32(codes, splat32(254), splat32(F32_NAN), powers);
 }
 
-static void expand_e8m0(float *values, const uint8_t *codes, size_t count) {
+static inline void expand_e8m0(float *values, const uint8_t *codes, size_t count) {
     for (size_t i = 0; i < count; i += LANES16) {
         const Pair widened = as_high_halves(load_8bit(codes + i));
         store(values + i, e8m0_values(widened.first >> 16));
@@ -30,8 +34,8 @@ static void expand_e8m0(float *values, const uint8_t *codes, size_t count) {
     }
 }
 
-static void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *maxima, size_t blocks,
-                        const ScaleRule *rule) {
+static inline void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *maxima,
+                               size_t blocks, const ScaleRule *rule) {
     const uint32_t carry = rule->carry;
     const int emax = max_exponent(rule->element);
     for (size_t b = 0; b < blocks; b += LANES32) {
@@ -57,13 +61,13 @@ ALWAYS_INLINE u32v reciprocal(float numerator, u32v values) {
     return if_greater32(values, splat32(F32_INF), splat32(F32_NAN), quotient);
 }
 
-static void reciprocals(float *values, size_t count, float numerator) {
+static inline void reciprocals(float *values, size_t count, float numerator) {
     for (size_t i = 0; i < count; i += LANES32)
         store(values + i, reciprocal(numerator, load(values + i)));
 }
 
-static void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima, size_t blocks,
-                         const ScaleRule *rule) {
+static inline void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima,
+                                size_t blocks, const ScaleRule *rule) {
     const TypeInfo type = *rule->scale;
     const float tensor_scale = rule->tensor_scale, numerator = 1 / tensor_scale;
     const uint32_t element_max = bits_of(rule->element->max);
@@ -86,3 +90,5 @@ static void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima
         store_scale_codes(stored + b * (type.bits / 8), code, type.bits / 8);
     }
 }
+
+#endif

@@ -1,5 +1,9 @@
 /* The search for FP4 scales. Blocks are transposed to one in each lane, so that an error is summed
  * in the scalar path's order and no candidate needs a horizontal step. */
+#ifndef MXCVT_SEARCH_TMPL_H
+#define MXCVT_SEARCH_TMPL_H
+
+#include "scales_tmpl.h"
 
 enum { MAX_SEARCH_BLOCK = 128 };
 
@@ -105,3 +109,5 @@ ALWAYS_INLINE void search(uint8_t *stored, float *factors, const uint8_t *src, s
         store(factors + b, factor);
     }
 }
+
+#endif

@@ -1,4 +1,8 @@
 /* Packed codes to bf16 lanes, in which every FP8, FP6 and FP4 value is exact. */
+#ifndef MXCVT_UNPACK_TMPL_H
+#define MXCVT_UNPACK_TMPL_H
+
+#include "wide_tmpl.h"
 
 typedef struct Unpacker {
     u16v to_top; /* multiplies a loaded code up to the top of its lane */
@@ -99,3 +103,5 @@ ALWAYS_INLINE Pair int8_values(Pair top) {
     return (Pair){(u32v)(__builtin_convertvector((i32v)top.first, f32v) * 0x1p-30F),
                   (u32v)(__builtin_convertvector((i32v)top.second, f32v) * 0x1p-30F)};
 }
+
+#endif

@@ -1,4 +1,8 @@
 /* What all the vector kernels share: broadcasts, and reading and writing the wide types. */
+#ifndef MXCVT_WIDE_TMPL_H
+#define MXCVT_WIDE_TMPL_H
+
+#include "lanes.h"
 
 #define UNROLL _Pragma("GCC unroll 32")
 
@@ -111,3 +115,5 @@ ALWAYS_INLINE void store_wide(uint8_t *dst, size_t i, Pair x, mxcvt_type wide, b
         store_or_stream(dst, (u32v)round_to_bf16(high_halves(x), low_halves(x)), stream);
     }
 }
+
+#endif
