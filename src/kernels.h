@@ -1,9 +1,9 @@
 /* The table of kernels that the tiers fill in.
  *
  * Kernels know nothing of threads, errors or shapes. They take a run of elements whose count is a
- * multiple of RUN_STEP and of the block size, up to MAX_RUN, and touch exactly that much of the
- * wide and the packed array. Arrays with an entry per block are the driver's scratch: they have
- * SLACK spare entries, so that kernels may read and write them in whole vectors.
+ * multiple of RUN_STEP and of the block size, up to MAX_RUN and MAX_RUN_BLOCKS, and touch exactly
+ * that much of the wide and the packed array. Arrays with an entry per block are the driver's
+ * scratch: they have SLACK spare entries, so that kernels may read and write them in whole vectors.
  */
 #ifndef MXCVT_KERNELS_H
 #define MXCVT_KERNELS_H
@@ -13,6 +13,7 @@
 enum {
     RUN_STEP = 64,
     MAX_RUN = 4096,
+    MAX_RUN_BLOCKS = 256,
     SLACK = 64,
     ONE_BLOCK = 30, /* as a block_shift: the whole run shares a scale */
     ROUNDING_COUNT = 3,
@@ -60,12 +61,82 @@ typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const 
 typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
                         const Codec *codec);
 
+/* ---- Shortcuts ----
+ *
+ * These slots may be NULL. They round to nearest, and give the bytes of the kernels above. One that
+ * returns false has declined the run, whose outputs those must then write afresh. */
+
+/* A modest scale keeps all that matters among the normal numbers, where a power of two changes no
+ * rounding. */
+static inline bool is_modest(float scale) { return scale >= 0x1p-100F && scale <= 0x1p100F; }
+
+/* The codes of bf16 values over a divisor, as if the type had no subnormals and no largest value:
+ * (exponent field + rebias) << mantissa_bits, plus a stair that `addends` give for the mantissa. */
+typedef struct Staircase {
+    uint8_t addends[16];
+    int rebias;
+} Staircase;
+
+typedef struct Divisor {
+    Staircase staircase;
+    float value;
+} Divisor;
+
+/* Where FP4's codes change, for each mantissa of a scale. With the origin placed so that rows 4, 5
+ * and 6 start just above 1.25, 2.5 and 5, no row holds more than one other threshold. Its place in
+ * the row is that row's limit. */
+typedef struct Thresholds {
+    uint16_t origins[8];     /* for a scale whose exponent field is 0 */
+    uint16_t low_limits[8];  /* a byte each for row 1, above 0.25, and row 3, at 0.75 */
+    uint16_t high_limits[8]; /* for rows 4 and 5, at 1.75 and 3.5 */
+} Thresholds;
+
+/* Constant during a call; see plan.h. */
+typedef struct Plan {
+    Codec codec;
+    ScaleRule rule;
+    bool nvfp4;
+    bool chooses_scales;  /* else they are read; choosing needs blocks of 16 to 128 */
+    unsigned below_scale; /* E8M0: how far an origin lies below its scale */
+    Thresholds thresholds;
+    Staircase scale_codes; /* NVFP4's, from maxima */
+} Plan;
+
+/* The values of a type's first 16 codes under one scale; see palette.h. */
+typedef struct Palette {
+    uint8_t low[16], high[16];
+} Palette;
+
+/* The fused slot: maxima, scales and encoding in one. It saturates. */
+typedef bool QuantizeShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                              const Plan *plan);
+
+/* Does NVFP4's search where that is easy. It lists the other blocks, which it leaves as they were,
+ * and returns their number. */
+typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
+                             const uint32_t *maxima, const uint8_t *src, size_t count,
+                             const ScaleRule *rule);
+
+/* Encodes FP8 with a signed zero, in blocks of at least RUN_STEP. It saturates. */
+typedef void DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
+                            const Codec *codec);
+
+/* Decodes blocks of 16 or more, with palettes[which[b]] for block b. */
+typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint8_t *which,
+                           const Palette *palettes, const Codec *codec);
+
+/* ---- The table ---- */
+
 typedef struct WideKernels {
     MaximaKernel *maxima;
     SearchKernel *search;
     EncodeKernel *encode[ROUNDING_COUNT];
     DecodeKernel *decode;
     CastKernel *cast[ROUNDING_COUNT];
+    QuantizeShortcut *quantize;
+    SieveShortcut *sieve;
+    DivideShortcut *divide;
+    PaintShortcut *paint;
 } WideKernels;
 
 typedef struct Kernels {
@@ -77,6 +148,9 @@ typedef struct Kernels {
     void (*reciprocals)(float *values, size_t count, float numerator);
     /* Two 16-bit words for each counter; see noise.h. */
     void (*noise)(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key);
+    /* For x / divisor / second_divisor, which must be a normal f32 for x from 1 to 2. */
+    void (*staircase)(Staircase *staircase, float divisor, float second_divisor,
+                      const TypeInfo *type);
 } Kernels;
 
 static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type wide) {
@@ -85,7 +159,8 @@ static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type 
 
 /* The candidates of a search, as steps from the default's code. One must beat the default's error
  * by more than rounding in the sums could explain. */
-enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6, E4M3_MIN_NORMAL_CODE = 0x08 };
+enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6 };
+enum { E4M3_MIN_NORMAL_CODE = 0x08, E4M3_MAX_CODE = 0x7e, E8M0_ONE = 127 };
 #define SEARCH_MARGIN (1 - 0x1p-16F)
 
 #endif

@@ -1,7 +1,5 @@
 #include "layout.h"
 
-#include "tiling.h"
-
 typedef enum Direction { STORE, LOAD } Direction;
 
 ALWAYS_INLINE void move(uint8_t *stored, uint8_t *codes, size_t size, Direction direction) {
@@ -71,29 +69,26 @@ void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const 
 }
 
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
+    const size_t size = mxcvt_types[matrix->tensor->format.scale].bits / 8;
     move_scales(matrix, first, count, codes, LOAD);
+    /* Any modest scale will do. */
+    if (count % RUN_STEP != 0)
+        memset(codes + count * size, 0x3f, (RUN_STEP - count % RUN_STEP) * size);
 }
 
-void mxcvt_load_scale_values(const Matrix *matrix, const Kernels *kernels, size_t first,
-                             size_t count, float tensor_scale, float *values) {
-    const mxcvt_type type = matrix->tensor->format.scale;
-    const size_t size = mxcvt_types[type].bits / 8, padded = round_up(count, RUN_STEP);
-    uint8_t codes[MAX_TILE_BLOCKS * sizeof(float)];
-    mxcvt_load_scales(matrix, first, count, codes);
-    if (padded > count)
-        memset(codes + count * size, 0, (padded - count) * size);
-
+void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,
+                        mxcvt_type type, float tensor_scale) {
     if (type == MXCVT_E8M0) {
-        kernels->expand_e8m0(values, codes, padded);
+        kernels->expand_e8m0(values, codes, count);
     } else if (is_wide(type)) {
         static const Codec to_f32 = {.element = &mxcvt_types[MXCVT_F32]};
         kernels_for(kernels, type)
-            ->cast[MXCVT_ROUND_NEAREST]((uint8_t *)values, codes, padded, NULL, &to_f32);
+            ->cast[MXCVT_ROUND_NEAREST]((uint8_t *)values, codes, count, NULL, &to_f32);
     } else {
         static const Codec from_e4m3 = {&mxcvt_types[MXCVT_E4M3], 8, ONE_BLOCK, .scaled = true};
         const float factor[SLACK / 4] = {tensor_scale};
         kernels_for(kernels, MXCVT_F32)
-            ->decode((uint8_t *)values, codes, padded, factor, &from_e4m3);
+            ->decode((uint8_t *)values, codes, count, factor, &from_e4m3);
     }
 }
 

@@ -5,12 +5,12 @@
 #include "check.h"
 
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
+/* Fills `codes` up to a multiple of RUN_STEP. */
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes);
 
-/* Reads scales as f32, times the tensor scale given. `count` is at most MAX_TILE_BLOCKS; `values`
- * is filled up to a multiple of RUN_STEP. */
-void mxcvt_load_scale_values(const Matrix *matrix, const Kernels *kernels, size_t first,
-                             size_t count, float tensor_scale, float *values);
+/* Scales as f32, times the tensor scale given. `count` is a multiple of RUN_STEP. */
+void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,
+                        mxcvt_type type, float tensor_scale);
 
 /* Between GGUF's blocks and one code in each byte. */
 void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);

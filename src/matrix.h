@@ -3,6 +3,7 @@
 #define MXCVT_MATRIX_H
 
 #include "check.h"
+#include "dispatch.h"
 #include "tiling.h"
 
 typedef struct MatrixWalk {
@@ -33,6 +34,19 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
         .divide = is_wide(tensor->format.scale),
         .scaled = tensor->format.scale != MXCVT_NONE,
     };
+}
+
+/* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
+static inline bool should_stream(const Tiling *t, const Plane *written) {
+    const bool even_rows =
+        t->rows == 1 || (t->cols % t->grain == 0 && written->row_bytes % 16 == 0);
+    return even_rows && mxcvt_should_stream(packed_size(t->rows * t->cols, written->bits));
+}
+
+/* Whether each wide scale serves enough elements to pay for a table. */
+static inline bool has_large_blocks(const Tiling *t) {
+    return t->block_rows > 1 || (t->block_shift == ONE_BLOCK && t->rows * t->cols >= 512 &&
+                                 (t->block_rows == 0 || t->cols >= 512));
 }
 
 static inline size_t gguf_blocks(const Span *span) { return span->rows * span->cols / GGUF_BLOCK; }

@@ -1,10 +1,13 @@
 /* mxcvt_quantize: for each tile, find the maxima, choose the scales, and encode. */
 #include "amax.h"
+#include "cpu.h"
 #include "layout.h"
 #include "matrix.h"
 #include "noise.h"
+#include "plan.h"
 #include "run.h"
 #include "scale_rule.h"
+#include "search.h"
 
 typedef struct QuantizeJob {
     MatrixWalk walk;
@@ -22,6 +25,10 @@ typedef struct Scratch {
     uint8_t stored[(MAX_TILE_BLOCKS + SLACK) * sizeof(float)];
     uint16_t noise[1 + MAX_STAGED + SLACK];
     const uint8_t *staged_from; /* what `wide` holds a copy of */
+
+    Plan plan;
+    Divisor divisors[MAX_RUN / 128];
+    bool has_plan, has_divisors;
 } Scratch;
 
 /* A tile is read twice, but its last span need not be staged twice. */
@@ -35,11 +42,11 @@ static const uint8_t *read_wide_span(const QuantizeJob *job, Scratch *s, const S
     return s->wide;
 }
 
-static void choose_scales(const QuantizeJob *job, Scratch *s, size_t blocks) {
+static void choose_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
     const Kernels *kernels = job->walk.call.kernels;
     const bool e8m0 = job->rule.scale == &mxcvt_types[MXCVT_E8M0];
-    (e8m0 ? kernels->e8m0_scales : kernels->float_scales)(s->stored, s->factors, s->maxima, blocks,
-                                                          &job->rule);
+    (e8m0 ? kernels->e8m0_scales : kernels->float_scales)(s->stored + first, s->factors + first,
+                                                          s->maxima, blocks, &job->rule);
 }
 
 static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile) {
@@ -51,14 +58,26 @@ static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile)
                              tiling->block_shift);
     if (tiling->parts > 1)
         mxcvt_merge_parts(tiling, tile, s->maxima);
-    choose_scales(job, s, tiling->parts > 1 ? tile->blocks : blocks);
+    choose_scales(job, s, 0, tiling->parts > 1 ? tile->blocks : blocks);
+}
+
+/* For a span of whole blocks that the fused slot has declined. */
+static void measure_span(const QuantizeJob *job, Scratch *s, const uint8_t *src, const Span *span) {
+    const unsigned block_shift = job->walk.tiling.block_shift;
+    const size_t blocks = span->count >> block_shift;
+    memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
+    job->kernels->maxima(s->maxima, src, span->count, block_shift);
+    choose_scales(job, s, span->block, blocks);
 }
 
 static void load_given_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
     const Kernels *kernels = job->walk.call.kernels;
-    mxcvt_load_scale_values(&job->walk.matrix, kernels, first, blocks, 1, s->factors);
+    const size_t padded = round_up(blocks, RUN_STEP);
+    mxcvt_load_scales(&job->walk.matrix, first, blocks, s->stored);
+    mxcvt_scale_values(s->factors, kernels, s->stored, padded,
+                       job->walk.matrix.tensor->format.scale, 1);
     if (!job->rule.divide)
-        kernels->reciprocals(s->factors, round_up(blocks, RUN_STEP), 1 / job->rule.tensor_scale);
+        kernels->reciprocals(s->factors, padded, 1 / job->rule.tensor_scale);
 }
 
 static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span *span) {
@@ -76,18 +95,32 @@ static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span
     return noise;
 }
 
+static bool take_shortcut(const QuantizeJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
+                          const Span *span) {
+    if (s->has_divisors) {
+        job->kernels->divide(dst, src, span->count, s->divisors + span->block, &s->plan.codec);
+        return true;
+    }
+    return s->has_plan &&
+           job->kernels->quantize(dst, s->stored + span->block, src, span->count, &s->plan);
+}
+
 static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, const Span *span) {
     const MatrixWalk *walk = &job->walk;
     const mxcvt_options *options = walk->call.options;
     const uint8_t *src = read_wide_span(job, s, span);
     float *factors = s->factors + span->block;
     if (options->scale_rule == MXCVT_SCALE_SEARCH)
-        job->kernels->search(s->stored + span->block, factors, src, span->count,
-                             walk->codec.block_shift, &job->rule);
+        mxcvt_search(job->kernels, s->stored + span->block, factors, s->maxima + span->block, src,
+                     walk->matrix.wide, span->count, walk->codec.block_shift, &job->rule);
 
     uint8_t *dst = walk->gguf ? s->codes : begin_write(s->codes, &walk->data, span);
-    job->kernels->encode[options->rounding](dst, src, span->count, factors,
-                                            make_noise(walk, s, span), &walk->codec);
+    if (!take_shortcut(job, s, dst, src, span)) {
+        if (s->plan.chooses_scales)
+            measure_span(job, s, src, span);
+        job->kernels->encode[options->rounding](dst, src, span->count, factors,
+                                                make_noise(walk, s, span), &walk->codec);
+    }
     if (walk->gguf)
         mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(span),
                          s->codes);
@@ -95,27 +128,53 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
         end_write(s->codes, &walk->data, span);
 }
 
+static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
+    const MatrixWalk *walk = &job->walk;
+    const Tiling *t = &walk->tiling;
+    const mxcvt_scale_rule rule = walk->call.options->scale_rule;
+    s->plan.codec = walk->codec;
+    s->has_plan = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
+                                  &walk->codec, &job->rule);
+    s->plan.chooses_scales = s->has_plan && t->block_rows == 1 && t->block_shift >= 4 &&
+                             rule != MXCVT_SCALE_GIVEN && rule != MXCVT_SCALE_SEARCH;
+    s->has_divisors = false;
+    s->stored[0] = E8M0_ONE;
+}
+
 static void quantize_tiles(void *argument, size_t first, size_t end) {
     const QuantizeJob *job = argument;
     const MatrixWalk *walk = &job->walk;
+    const Kernels *kernels = walk->call.kernels;
     const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
+    const bool divides = mxcvt_can_divide(&walk->call, walk->matrix.wide, &walk->codec) &&
+                         has_large_blocks(&walk->tiling);
+    const bool stream = !walk->gguf && should_stream(&walk->tiling, &walk->data);
     Scratch s;
     s.staged_from = NULL;
     s.factors[0] = job->shared_factor;
+    plan_shortcuts(job, &s);
+    if (divides && walk->tiling.block_rows == 0)
+        s.has_divisors = mxcvt_make_divisors(s.divisors, kernels, s.factors, 1, job->rule.element);
 
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
-        const bool measured = tile.blocks > 0 && !given;
-        if (measured)
-            measure_scales(job, &s, &tile);
-        else if (tile.blocks > 0)
+        if (tile.blocks > 0 && given)
             load_given_scales(job, &s, tile.first_block, tile.blocks);
+        else if (tile.blocks > 0 && !s.plan.chooses_scales)
+            measure_scales(job, &s, &tile);
         if (walk->tiling.parts > 1)
             mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
-        FOR_EACH_SPAN (span, &walk->tiling, &tile)
+        if (divides && tile.blocks > 0)
+            s.has_divisors =
+                mxcvt_make_divisors(s.divisors, kernels, s.factors, tile.blocks, job->rule.element);
+        FOR_EACH_SPAN (span, &walk->tiling, &tile) {
+            s.plan.codec.stream = stream && !span.staged;
             encode_span(job, &s, &tile, &span);
-        if (measured)
+        }
+        if (tile.blocks > 0 && !given)
             mxcvt_store_scales(&walk->matrix, tile.first_block, tile.blocks, s.stored);
     }
+    if (stream)
+        end_streaming();
 }
 
 /* ---- Scales of the whole tensor. These are workers, to get the floating-point mode. ---- */
@@ -136,7 +195,7 @@ static void scale_untiled_blocks(void *argument, size_t first, size_t end) {
     } else {
         memset(s.maxima, 0, sizeof s.maxima);
         s.maxima[0] = job->amax;
-        choose_scales(job, &s, 1);
+        choose_scales(job, &s, 0, 1);
         for (size_t block = first; block < end; block++)
             mxcvt_store_scales(&job->walk.matrix, block, 1, s.stored);
     }

@@ -6,7 +6,8 @@
 
 typedef void Bind(Kernels *kernels);
 
-Bind mxcvt_bind_scalar, mxcvt_bind_portable, mxcvt_bind_neon, mxcvt_bind_avx2, mxcvt_bind_avx512;
+Bind mxcvt_bind_scalar, mxcvt_bind_portable, mxcvt_bind_neon, mxcvt_bind_avx2, mxcvt_bind_avx512,
+    mxcvt_bind_avx512icl;
 
 static inline WideKernels *slots_for(Kernels *kernels, mxcvt_type wide) {
     return &kernels->wide[wide - MXCVT_F32];

@@ -11,7 +11,7 @@
 #include "format.h"
 
 enum {
-    MAX_TILE_BLOCKS = 256,
+    MAX_TILE_BLOCKS = MAX_RUN_BLOCKS,
     MAX_STAGED = 1024, /* elements */
 };
 

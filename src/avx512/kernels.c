@@ -1,7 +1,13 @@
 /* The AVX-512 tier. It needs no VBMI, so it runs on every AVX-512 server from Skylake on. */
-#include "primitives.h"
+#include "bytes.h"
+
+#include "x86/rows_tmpl.h"
 
 #define TIER avx512
+#include "shortcut/tier_tmpl.h"
 #include "vector/tier_tmpl.h"
 
-void mxcvt_bind_avx512(Kernels *kernels) { bind_general(kernels); }
+void mxcvt_bind_avx512(Kernels *kernels) {
+    bind_general(kernels);
+    bind_shortcuts(kernels);
+}

@@ -1,11 +1,19 @@
-/* The NEON tier. On any other CPU, SIMDe compiles it as the portable tier. */
+/* The NEON tier. On any other CPU, SIMDe compiles its general kernels as the portable tier. */
 #include "primitives.h"
 
 #ifdef __aarch64__
 #define TIER neon
+#include "rows.h"
+
+#include "shortcut/tier_tmpl.h"
 #else
 #define TIER portable
 #endif
 #include "vector/tier_tmpl.h"
 
-void TIERED(mxcvt_bind)(Kernels *kernels) { bind_general(kernels); }
+void TIERED(mxcvt_bind)(Kernels *kernels) {
+    bind_general(kernels);
+#ifdef __aarch64__
+    bind_shortcuts(kernels);
+#endif
+}

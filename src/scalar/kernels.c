@@ -60,7 +60,8 @@ static void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima
         memcpy(stored + b * size, &code, size);
 
         const float scale = mxcvt_value_of(code, rule->scale);
-        factors[b] = rule->divide ? scale : reciprocal(1 / rule->tensor_scale, scale);
+        const float divisor = maxima[b] == 0 ? 1 : scale;
+        factors[b] = rule->divide ? divisor : reciprocal(1 / rule->tensor_scale, scale);
     }
 }
 

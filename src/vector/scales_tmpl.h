@@ -86,7 +86,8 @@ static inline void float_scales(uint8_t *stored, float *factors, const uint32_t 
 
         const u32v code = if_greater32(maximum, finite, splat32(type.nan_code), scale - rebias);
         scale = if_greater32(maximum, finite, splat32(F32_NAN), scale << dropped);
-        store(factors + b, rule->divide ? scale : reciprocal(numerator, scale));
+        const u32v divisor = if_greater32(maximum, splat32(0), scale, splat32(F32_ONE));
+        store(factors + b, rule->divide ? divisor : reciprocal(numerator, scale));
         store_scale_codes(stored + b * (type.bits / 8), code, type.bits / 8);
     }
 }

@@ -1,0 +1,79 @@
+#include "plan.h"
+
+enum {
+    ROW = 256,
+    TABLES_PAY_FROM = 2048, /* elements */
+};
+
+/* The least bf16, doubled, whose product with `factor` reaches `threshold`. */
+ALWAYS_INLINE unsigned least_reaching(float threshold, float factor) {
+    const uint32_t below = bits_of(threshold / factor) >> 16;
+    return 2 * (below + (float_of(below << 16) * factor < threshold) +
+                (float_of((below + 1) << 16) * factor < threshold));
+}
+
+/* For a scale with this mantissa, and with the exponent of 1. Ties go down at 5 and at 0.25. */
+ALWAYS_INLINE void find_thresholds(Thresholds *t, size_t mantissa, float factor, unsigned bias) {
+    const unsigned origin = least_reaching(0x1.400002p2F, factor) - 6 * ROW;
+    t->origins[mantissa] = (uint16_t)(origin - bias * ROW);
+    t->low_limits[mantissa] = (uint16_t)((least_reaching(0x1.000002p-2F, factor) - origin) % ROW |
+                                         (least_reaching(0.75F, factor) - origin) % ROW << 8);
+    t->high_limits[mantissa] = (uint16_t)((least_reaching(1.75F, factor) - origin) % ROW);
+}
+
+static void plan_nvfp4(Plan *plan, const Kernels *kernels) {
+    const ScaleRule *rule = &plan->rule;
+    for (size_t m = 0; m < 8; m++)
+        find_thresholds(&plan->thresholds, m, 1 / rule->tensor_scale / (1 + (float)m / 8),
+                        (unsigned)rule->scale->bias);
+    kernels->staircase(&plan->scale_codes, rule->element->max, rule->tensor_scale, rule->scale);
+}
+
+static void plan_e8m0(Plan *plan) {
+    const TypeInfo *element = plan->codec.element;
+    find_thresholds(&plan->thresholds, 0, 1, 127);
+    plan->below_scale = element->bits == 4
+                            ? (uint16_t)-plan->thresholds.origins[0]
+                            : ((unsigned)element->bias + element->mantissa_bits + 1) * ROW;
+}
+
+static bool rounds_as_shortcuts_do(const Call *call, const Codec *codec) {
+    return call->options->rounding == MXCVT_ROUND_NEAREST && codec->saturate &&
+           !codec->element->twos_complement;
+}
+
+bool mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
+                     const Codec *codec, const ScaleRule *rule) {
+    if (!kernels_for(call->kernels, wide)->quantize || !rounds_as_shortcuts_do(call, codec) ||
+        codec->divide)
+        return false;
+    plan->codec = *codec;
+    plan->rule = *rule;
+    plan->nvfp4 = rule->scale == &mxcvt_types[MXCVT_E4M3];
+    plan->chooses_scales = false;
+    if (!plan->nvfp4) {
+        plan_e8m0(plan);
+        return true;
+    }
+    /* A threshold falls between two bf16 values, but between no two roundings to bf16. */
+    if (wide != MXCVT_BF16 || elements < TABLES_PAY_FROM || !is_modest(rule->tensor_scale))
+        return false;
+    plan_nvfp4(plan, call->kernels);
+    return true;
+}
+
+bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec) {
+    return kernels_for(call->kernels, wide)->divide && rounds_as_shortcuts_do(call, codec) &&
+           codec->divide && codec->element->specials != NAN_FOR_MINUS_0;
+}
+
+bool mxcvt_make_divisors(Divisor *divisors, const Kernels *kernels, const float *factors,
+                         size_t count, const TypeInfo *element) {
+    for (size_t i = 0; i < count; i++) {
+        if (!is_modest(factors[i]))
+            return false;
+        divisors[i].value = factors[i];
+        kernels->staircase(&divisors[i].staircase, factors[i], 1, element);
+    }
+    return true;
+}

@@ -1,0 +1,19 @@
+/* Decides which shortcuts suit a call that encodes, and prepares their tables. */
+#ifndef MXCVT_PLAN_H
+#define MXCVT_PLAN_H
+
+#include "check.h"
+
+/* Whether the fused slot suits `elements` of `wide`. Without a scale, the rule's is NONE, and the
+ * slot is to be given the E8M0 code for 1. The plan reads its scales, unless the caller changes
+ * that. */
+bool mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
+                     const Codec *codec, const ScaleRule *rule);
+
+bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec);
+
+/* Returns false if a factor is too extreme. */
+bool mxcvt_make_divisors(Divisor *divisors, const Kernels *kernels, const float *factors,
+                         size_t count, const TypeInfo *element);
+
+#endif

@@ -1,0 +1,52 @@
+/* The primitives of shortcut/bytes.h that AVX2 and AVX-512 spell alike.
+ *
+ * Parameters: M(v), a cast to the integer vector type, and X86(name), the intrinsic of that width.
+ */
+#include "shortcut/bytes.h"
+
+#ifndef HAS_BYTE_PERMUTES
+ALWAYS_INLINE Planes planes_of(Halves halves) {
+    const __m128i split = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+    const u8v front = (u8v)shuffle_each_128(M(halves.front), split);
+    const u8v back = (u8v)shuffle_each_128(M(halves.back), split);
+    return (Planes){(u8v)X86(unpacklo_epi64)(M(front), M(back)),
+                    (u8v)X86(unpackhi_epi64)(M(front), M(back))};
+}
+
+ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
+    return sums + (u32v)X86(madd_epi16)(M(v), M(v));
+}
+#endif
+
+ALWAYS_INLINE Halves halves_of(Planes planes) {
+    return (Halves){(u16v)X86(unpacklo_epi8)(M(planes.low), M(planes.high)),
+                    (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
+}
+
+ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)X86(min_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)X86(max_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)X86(adds_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v subtract8(u8v a, u8v b) { return (u8v)X86(subs_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)X86(subs_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)X86(max_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) { return (u16v)X86(mulhi_epu16)(M(a), M(b)); }
+
+ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) {
+    return (u8v)X86(shuffle_epi8)(M(table), M(index));
+}
+
+ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
+    if (level == 0)
+        return max_unsigned16((u16v)X86(unpacklo_epi16)(M(a), M(b)),
+                              (u16v)X86(unpackhi_epi16)(M(a), M(b)));
+    if (level == 1)
+        return max_unsigned16((u16v)X86(unpacklo_epi32)(M(a), M(b)),
+                              (u16v)X86(unpackhi_epi32)(M(a), M(b)));
+    return max_unsigned16((u16v)X86(unpacklo_epi64)(M(a), M(b)),
+                          (u16v)X86(unpackhi_epi64)(M(a), M(b)));
+}
+
+ALWAYS_INLINE void store_nibbles(uint8_t *dst, u8v codes, bool high_first) {
+    const u16v weights = splat16(high_first ? 0x0110 : 0x1001);
+    store_low_bytes(dst, (u16v)X86(maddubs_epi16)(M(codes), M(weights)));
+}
