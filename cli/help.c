@@ -45,5 +45,5 @@ const char help_text[] =
     "  mxcvt compare Llama/ Llama-nvfp4/\n"
     "\n"
     "--help shows this, and --version the version. man mxcvt has more.\n"
-    "MXCVT_ISA=scalar, portable, neon, avx2 or avx512 forces a tier of kernels.\n"
+    "MXCVT_ISA=scalar, portable, neon, avx2, avx512 or avx512icl forces a tier of kernels.\n"
     "Exit status: 0 on success, 1 on failure, 2 for a mistake in the command line.\n";

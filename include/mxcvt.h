@@ -183,8 +183,9 @@ typedef enum mxcvt_isa {
     MXCVT_ISA_SCALAR,
     MXCVT_ISA_PORTABLE, /* the NEON kernels, compiled for another CPU */
     MXCVT_ISA_NEON,
-    MXCVT_ISA_AVX2,  /* with F16C and BMI2 */
-    MXCVT_ISA_AVX512 /* F, BW, DQ and VL */
+    MXCVT_ISA_AVX2,     /* with F16C and BMI2 */
+    MXCVT_ISA_AVX512,   /* F, BW, DQ and VL */
+    MXCVT_ISA_AVX512ICL /* and VBMI, VBMI2, VNNI and GFNI: Ice Lake, Zen 4 and later */
 } mxcvt_isa;
 
 /* A function ignores valid options that it has no use for, so one set serves a round trip. */

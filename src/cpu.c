@@ -5,6 +5,7 @@ enum {
     LEAF1_FOR_AVX2 = LEAF1_OSXSAVE | 1 << 28 /* AVX */ | 1 << 29 /* F16C */,
     LEAF7_FOR_AVX2 = 1 << 5 /* AVX2 */ | 1 << 8 /* BMI2 */,
     LEAF7_GFNI = 1 << 8, /* in ECX; it marks Intel's cores from Ice Lake on */
+    LEAF7_FOR_ICL = LEAF7_GFNI | 1 << 1 /* VBMI */ | 1 << 6 /* VBMI2 */ | 1 << 11 /* VNNI */,
     XCR0_YMM = 0x06,
     XCR0_ZMM = 0xe0,
 };
@@ -14,11 +15,13 @@ enum {
 static bool has_all(uint32_t word, uint32_t bits) { return (word & bits) == bits; }
 
 /* CPUID alone is not enough: XCR0 says which registers the operating system saves. */
-unsigned mxcvt_x86_features(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t xcr0) {
+unsigned mxcvt_x86_features(uint32_t leaf1_ecx, uint32_t leaf7_ebx, uint32_t leaf7_ecx,
+                            uint32_t xcr0) {
     const bool avx2 = has_all(leaf1_ecx, LEAF1_FOR_AVX2) && has_all(leaf7_ebx, LEAF7_FOR_AVX2) &&
                       has_all(xcr0, XCR0_YMM);
     const bool avx512 = avx2 && has_all(leaf7_ebx, LEAF7_FOR_AVX512) && has_all(xcr0, XCR0_ZMM);
-    return (avx2 ? CPU_AVX2 : 0) | (avx512 ? CPU_AVX512 : 0);
+    const bool icl = avx512 && has_all(leaf7_ecx, LEAF7_FOR_ICL);
+    return (avx2 ? CPU_AVX2 : 0) | (avx512 ? CPU_AVX512 : 0) | (icl ? CPU_AVX512ICL : 0);
 }
 
 #ifdef __x86_64__
@@ -71,7 +74,7 @@ void mxcvt_detect_cpu(Cpu *cpu) {
     const Leaf leaf7 = vendor.eax >= 7 ? read_leaf(7) : (Leaf){0};
     const uint32_t xcr0 = leaf1_ecx & LEAF1_OSXSAVE ? read_xcr0() : 0;
     *cpu = (Cpu){
-        .features = mxcvt_x86_features(leaf1_ecx, leaf7.ebx, xcr0),
+        .features = mxcvt_x86_features(leaf1_ecx, leaf7.ebx, leaf7.ecx, xcr0),
         /* Streaming wins on Zen 4 and Ice Lake, and loses to prefetched stores on Skylake. */
         .prefers_streaming = memcmp(&vendor.ebx, "Auth", 4) == 0 || leaf7.ecx & LEAF7_GFNI,
     };

@@ -4,12 +4,13 @@
 #include <stdlib.h>
 
 #include "cpu.h"
+#include "fp_mode.h"
 #include "tier.h"
 
-enum { ISA_COUNT = MXCVT_ISA_AVX512 + 1, STREAM_BYTES = 32 << 20 };
+enum { ISA_COUNT = MXCVT_ISA_AVX512ICL + 1, STREAM_BYTES = 32 << 20 };
 
-static const char *const names[ISA_COUNT] = {"auto", "scalar", "portable",
-                                             "neon", "avx2",   "avx512"};
+static const char *const names[ISA_COUNT] = {"auto", "scalar", "portable", "neon",
+                                             "avx2", "avx512", "avx512icl"};
 
 /* The tiers in this build, slowest first. The order of mxcvt_isa is not a ranking. */
 static const struct {
@@ -30,6 +31,9 @@ static const struct {
 #ifdef HAVE_AVX512
     {MXCVT_ISA_AVX512, CPU_AVX2 | CPU_AVX512, mxcvt_bind_avx512},
 #endif
+#ifdef HAVE_AVX512ICL
+    {MXCVT_ISA_AVX512ICL, CPU_AVX2 | CPU_AVX512 | CPU_AVX512ICL, mxcvt_bind_avx512icl},
+#endif
 };
 
 /* The library's only state, written once. */
@@ -45,6 +49,7 @@ static void detect(void) {
     const char *wanted = getenv("MXCVT_ISA");
     const bool want_best = !wanted || !*wanted || strcmp(wanted, names[MXCVT_ISA_AUTO]) == 0;
     mxcvt_detect_cpu(&detected.cpu);
+    const FpMode saved = enter_fp_mode(); /* binding may work out tables */
     Kernels kernels = {0};
     for (size_t i = 0; i < COUNT_OF(tiers); i++) {
         if (tiers[i].needs & ~detected.cpu.features)
@@ -56,6 +61,7 @@ static void detect(void) {
         if (want_best || strcmp(wanted, names[kernels.isa]) == 0)
             detected.usable[MXCVT_ISA_AUTO] = &detected.tables[i];
     }
+    leave_fp_mode(saved);
 }
 
 static const Machine *machine(void) {

@@ -12,9 +12,11 @@ elif get_option('portable').require(cc.has_header('simde/arm/neon.h'), error_mes
 endif
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']
+  avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   tiers += {
     'avx2': ['avx2', avx2_flags],
-    'avx512': ['avx512', avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']],
+    'avx512': ['avx512', avx512_flags],
+    'avx512icl': ['avx512icl', avx512_flags + ['-mavx512vbmi', '-mavx512vbmi2', '-mavx512vnni', '-mgfni']],
   }
   libcpuid = dependency('libcpuid', required: get_option('libcpuid'))
   if libcpuid.found()

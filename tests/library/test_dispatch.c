@@ -10,12 +10,15 @@ static const char *expected_default;
 TEST(x86_needs_the_operating_system_too) {
     const uint32_t leaf1 = 0x7ffafbff, leaf7 = 0xd19f4fbb, osxsave = 1U << 27;
     const unsigned avx2 = CPU_AVX2, avx512 = CPU_AVX512;
-    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, 0xe7), avx2 | avx512);
-    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, 7), avx2);
-    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, 3), 0);
-    assert_int_equal(mxcvt_x86_features(leaf1 & ~osxsave, leaf7, 0xe7), 0);
-    assert_int_equal(mxcvt_x86_features(leaf1 & ~(1U << 29), leaf7, 0xe7), 0);
-    assert_int_equal(mxcvt_x86_features(leaf1, leaf7 & ~(1U << 30), 0xe7), avx2);
+    const uint32_t skylake = 0x8, cascade_lake = 0x808, zen4 = 0x405f4e;
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, zen4, 0xe7), avx2 | avx512 | CPU_AVX512ICL);
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, skylake, 0xe7), avx2 | avx512);
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, cascade_lake, 0xe7), avx2 | avx512);
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, zen4, 7), avx2);
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7, zen4, 3), 0);
+    assert_int_equal(mxcvt_x86_features(leaf1 & ~osxsave, leaf7, zen4, 0xe7), 0);
+    assert_int_equal(mxcvt_x86_features(leaf1 & ~(1U << 29), leaf7, zen4, 0xe7), 0);
+    assert_int_equal(mxcvt_x86_features(leaf1, leaf7 & ~(1U << 30), zen4, 0xe7), avx2);
 }
 
 TEST(a_forced_tier_runs_or_is_an_error) {
