@@ -26,9 +26,10 @@ typedef struct Codec {
     unsigned block_shift;    /* element i belongs to block i >> block_shift */
     bool high_first;
     bool saturate;
-    bool divide; /* encoding divides by the factors, instead of multiplying */
-    bool scaled; /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
-    bool stream; /* decoding should bypass the cache */
+    bool divide;      /* encoding divides by the factors, instead of multiplying */
+    bool scaled;      /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
+    bool stream;      /* decoding should bypass the cache */
+    size_t next_tile; /* how many bytes further on the source goes on, for prefetching */
 } Codec;
 
 /* How a block's scale follows from its maximum. */
@@ -66,6 +67,12 @@ typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const ui
  * These slots may be NULL. They round to nearest, and give the bytes of the kernels above. One that
  * returns false has declined the run, whose outputs those must then write afresh. */
 
+enum {
+    MIN_SHORTCUT_RUN = 512, /* for those that encode */
+    MX_BLOCK = 32,
+    ROW = 256, /* see shortcut/groups_tmpl.h */
+};
+
 /* A modest scale keeps all that matters among the normal numbers, where a power of two changes no
  * rounding. */
 static inline bool is_modest(float scale) { return scale >= 0x1p-100F && scale <= 0x1p100F; }
@@ -95,9 +102,7 @@ typedef struct Thresholds {
 typedef struct Plan {
     Codec codec;
     ScaleRule rule;
-    bool nvfp4;
-    bool chooses_scales;  /* else they are read; choosing needs blocks of 16 to 128 */
-    unsigned below_scale; /* E8M0: how far an origin lies below its scale */
+    bool chooses_scales; /* else they are read; choosing needs blocks of 32, or NVFP4 */
     Thresholds thresholds;
     Staircase scale_codes; /* NVFP4's, from maxima */
 } Plan;
@@ -117,8 +122,8 @@ typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
                              const uint32_t *maxima, const uint8_t *src, size_t count,
                              const ScaleRule *rule);
 
-/* Encodes FP8 with a signed zero, in blocks of at least RUN_STEP. It saturates. */
-typedef void DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
+/* Encodes FP8 with a signed zero, in blocks of at least 128. It saturates. */
+typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
                             const Codec *codec);
 
 /* Decodes blocks of 16 or more, with palettes[which[b]] for block b. */
@@ -133,7 +138,7 @@ typedef struct WideKernels {
     EncodeKernel *encode[ROUNDING_COUNT];
     DecodeKernel *decode;
     CastKernel *cast[ROUNDING_COUNT];
-    QuantizeShortcut *quantize;
+    QuantizeShortcut *quantize_mx, *quantize_nvfp4;
     SieveShortcut *sieve;
     DivideShortcut *divide;
     PaintShortcut *paint;

@@ -1,9 +1,6 @@
 #include "plan.h"
 
-enum {
-    ROW = 256,
-    TABLES_PAY_FROM = 2048, /* elements */
-};
+enum { TABLES_PAY_FROM = 2048 /* elements */ };
 
 /* The least bf16, doubled, whose product with `factor` reaches `threshold`. */
 ALWAYS_INLINE unsigned least_reaching(float threshold, float factor) {
@@ -29,37 +26,27 @@ static void plan_nvfp4(Plan *plan, const Kernels *kernels) {
     kernels->staircase(&plan->scale_codes, rule->element->max, rule->tensor_scale, rule->scale);
 }
 
-static void plan_e8m0(Plan *plan) {
-    const TypeInfo *element = plan->codec.element;
-    find_thresholds(&plan->thresholds, 0, 1, 127);
-    plan->below_scale = element->bits == 4
-                            ? (uint16_t)-plan->thresholds.origins[0]
-                            : ((unsigned)element->bias + element->mantissa_bits + 1) * ROW;
-}
-
 static bool rounds_as_shortcuts_do(const Call *call, const Codec *codec) {
     return call->options->rounding == MXCVT_ROUND_NEAREST && codec->saturate &&
            !codec->element->twos_complement;
 }
 
-bool mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
-                     const Codec *codec, const ScaleRule *rule) {
-    if (!kernels_for(call->kernels, wide)->quantize || !rounds_as_shortcuts_do(call, codec) ||
-        codec->divide)
-        return false;
+QuantizeShortcut *mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
+                                  const Codec *codec, const ScaleRule *rule) {
+    const WideKernels *kernels = kernels_for(call->kernels, wide);
+    if (elements < MIN_SHORTCUT_RUN || !rounds_as_shortcuts_do(call, codec) || codec->divide)
+        return NULL;
     plan->codec = *codec;
     plan->rule = *rule;
-    plan->nvfp4 = rule->scale == &mxcvt_types[MXCVT_E4M3];
     plan->chooses_scales = false;
-    if (!plan->nvfp4) {
-        plan_e8m0(plan);
-        return true;
+    if (rule->scale != &mxcvt_types[MXCVT_E4M3]) {
+        find_thresholds(&plan->thresholds, 0, 1, 127);
+        return kernels->quantize_mx;
     }
-    /* A threshold falls between two bf16 values, but between no two roundings to bf16. */
-    if (wide != MXCVT_BF16 || elements < TABLES_PAY_FROM || !is_modest(rule->tensor_scale))
-        return false;
+    if (!kernels->quantize_nvfp4 || elements < TABLES_PAY_FROM || !is_modest(rule->tensor_scale))
+        return NULL;
     plan_nvfp4(plan, call->kernels);
-    return true;
+    return kernels->quantize_nvfp4;
 }
 
 bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec) {

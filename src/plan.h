@@ -4,11 +4,11 @@
 
 #include "check.h"
 
-/* Whether the fused slot suits `elements` of `wide`. Without a scale, the rule's is NONE, and the
- * slot is to be given the E8M0 code for 1. The plan reads its scales, unless the caller changes
+/* The fused slot that suits `elements` of `wide`, or NULL. Without a scale, the rule's is NONE, and
+ * the slot is to be given the E8M0 code for 1. The plan reads its scales, unless the caller changes
  * that. */
-bool mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
-                     const Codec *codec, const ScaleRule *rule);
+QuantizeShortcut *mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
+                                  const Codec *codec, const ScaleRule *rule);
 
 bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec);
 

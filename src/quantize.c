@@ -28,7 +28,8 @@ typedef struct Scratch {
 
     Plan plan;
     Divisor divisors[MAX_RUN / 128];
-    bool has_plan, has_divisors;
+    QuantizeShortcut *fused;
+    bool has_divisors;
 } Scratch;
 
 /* A tile is read twice, but its last span need not be staged twice. */
@@ -97,12 +98,12 @@ static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span
 
 static bool take_shortcut(const QuantizeJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
                           const Span *span) {
-    if (s->has_divisors) {
-        job->kernels->divide(dst, src, span->count, s->divisors + span->block, &s->plan.codec);
-        return true;
-    }
-    return s->has_plan &&
-           job->kernels->quantize(dst, s->stored + span->block, src, span->count, &s->plan);
+    if (span->count < MIN_SHORTCUT_RUN)
+        return false;
+    if (s->has_divisors)
+        return job->kernels->divide(dst, src, span->count, s->divisors + span->block,
+                                    &s->plan.codec);
+    return s->fused && s->fused(dst, s->stored + span->block, src, span->count, &s->plan);
 }
 
 static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, const Span *span) {
@@ -133,10 +134,14 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
     const Tiling *t = &walk->tiling;
     const mxcvt_scale_rule rule = walk->call.options->scale_rule;
     s->plan.codec = walk->codec;
-    s->has_plan = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
-                                  &walk->codec, &job->rule);
-    s->plan.chooses_scales = s->has_plan && t->block_rows == 1 && t->block_shift >= 4 &&
-                             rule != MXCVT_SCALE_GIVEN && rule != MXCVT_SCALE_SEARCH;
+    s->fused = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
+                               &walk->codec, &job->rule);
+    s->plan.chooses_scales =
+        s->fused && t->block_rows == 1 &&
+        (1U << t->block_shift == MX_BLOCK || has_tensor_scale(&walk->matrix.tensor->format)) &&
+        rule != MXCVT_SCALE_GIVEN && rule != MXCVT_SCALE_SEARCH;
+    s->plan.codec.next_tile =
+        t->tile_cols < t->cols ? 2 * t->tile_cols : t->tile_rows * walk->wide.row_bytes;
     s->has_divisors = false;
     s->stored[0] = E8M0_ONE;
 }

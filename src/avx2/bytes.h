@@ -7,14 +7,14 @@
 #define X86(name) _mm256_##name
 #include "x86/bytes_tmpl.h"
 
-ALWAYS_INLINE Halves split_units(u16v first, u16v second) {
-    return (Halves){(u16v)_mm256_permute2x128_si256(M(first), M(second), 0x20),
-                    (u16v)_mm256_permute2x128_si256(M(first), M(second), 0x31)};
+ALWAYS_INLINE Halves load_units(const uint8_t *src) {
+    return (Halves){(u16v)_mm256_setr_m128i(load_128(src), load_128(src + 32)),
+                    (u16v)_mm256_setr_m128i(load_128(src + 16), load_128(src + 48))};
 }
 
 ALWAYS_INLINE Pair join_units(Halves halves) {
-    const Halves joined = split_units(halves.front, halves.back);
-    return (Pair){(u32v)joined.front, (u32v)joined.back};
+    return (Pair){(u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x20),
+                  (u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x31)};
 }
 
 ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) {
@@ -30,9 +30,23 @@ ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned fir
     return (u8v)_mm256_inserti128_si256(M(tables), load_128(table), 1);
 }
 
-ALWAYS_INLINE u16v maxima_in_order(u16v root) {
+ALWAYS_INLINE u16v from_tree_order(u16v v) {
     const __m128i weave = _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15);
-    return (u16v)shuffle_each_128(swap_middle(M(root)), weave);
+    return (u16v)shuffle_each_128(swap_middle(M(v)), weave);
+}
+
+ALWAYS_INLINE u16v to_tree_order(u16v v) {
+    const __m128i split = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    return (u16v)swap_middle(shuffle_each_128(M(v), split));
+}
+
+/* ---- For shortcut/words_tmpl.h ---- */
+
+ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) { return max_unsigned16(first, second); }
+
+ALWAYS_INLINE u8v block_high_bytes(u16v root) {
+    const u16v both = max_unsigned16(root, (u16v)_mm256_permute4x64_epi64(M(root), 0x4e));
+    return shuffle_units((u8v)both, byte_numbers() % 8 * 2 + 1);
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* The AVX2 tier. */
 #include "bytes.h"
 
-#include "x86/rows_tmpl.h"
+#include "shortcut/words_tmpl.h"
 
 #define TIER avx2
 #include "shortcut/tier_tmpl.h"

@@ -12,6 +12,10 @@ ALWAYS_INLINE Halves split_units(u16v first, u16v second) {
                     (u16v)_mm512_shuffle_i32x4(M(first), M(second), 0xdd)};
 }
 
+ALWAYS_INLINE Halves load_units(const uint8_t *src) {
+    return split_units((u16v)load(src), (u16v)load(src + VECTOR_BYTES));
+}
+
 ALWAYS_INLINE Pair join_units(Halves halves) {
     const u32v first = {0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23};
     return (Pair){(u32v)_mm512_permutex2var_epi32(M(halves.front), M(first), M(halves.back)),
@@ -19,7 +23,8 @@ ALWAYS_INLINE Pair join_units(Halves halves) {
 }
 
 ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) {
-    return v - min8(subtract8(b, a), splat8(1));
+    return (u8v)_mm512_mask_add_epi8(M(v), _mm512_cmplt_epu8_mask(M(a), M(b)), M(v),
+                                     M(splat8(255)));
 }
 
 ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return _mm512_cmplt_epu8_mask(M(a), M(b)) != 0; }
@@ -31,9 +36,28 @@ ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned fir
                                             load_128(table));
 }
 
-ALWAYS_INLINE u16v maxima_in_order(u16v root) {
+ALWAYS_INLINE u16v from_tree_order(u16v v) {
     const u16v unit = lane_numbers16();
-    return (u16v)_mm512_permutexvar_epi16(M(unit % 4 * 8 + unit / 4), M(root));
+    return (u16v)_mm512_permutexvar_epi16(M(unit % 4 * 8 + unit / 4), M(v));
+}
+
+ALWAYS_INLINE u16v to_tree_order(u16v v) {
+    const u16v lane = lane_numbers16();
+    return (u16v)_mm512_permutexvar_epi16(M(lane % 8 * 4 + lane / 8), M(v));
+}
+
+/* ---- For shortcut/words_tmpl.h ---- */
+
+ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) {
+    const Halves halves = split_units(first, second);
+    return max_unsigned16(halves.front, halves.back);
+}
+
+ALWAYS_INLINE u8v block_high_bytes(u16v root) {
+    const __m512i both =
+        M(max_unsigned16(root, (u16v)_mm512_shuffle_i32x4(M(root), M(root), 0xb1)));
+    return (u8v)((u16v)_mm512_shuffle_i32x4(both, both, 0) >> 8 |
+                 ((u16v)_mm512_shuffle_i32x4(both, both, 0xaa) & 0xff00));
 }
 
 #endif

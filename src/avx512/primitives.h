@@ -61,20 +61,24 @@ ALWAYS_INLINE u32v every_other_lane(Pair pair, uint32_t start) {
 ALWAYS_INLINE u32v even_lanes(Pair pair) { return every_other_lane(pair, 0); }
 ALWAYS_INLINE u32v odd_lanes(Pair pair) { return every_other_lane(pair, 1); }
 
+#ifdef __AVX512VBMI__ /* where this permutation is quick */
+ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
+    const u32v evens = {0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60};
+    const u32v index = (evens + start) * 0x10001 + 0x20000;
+    return (u16v)_mm512_permutex2var_epi16(M(pair.first), M(index), M(pair.second));
+}
+#else
 /* Both halves start from the same two byte shuffles, which the compiler shares. */
-ALWAYS_INLINE u16v halves(Pair pair, __m512i quadwords) {
+ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
+    const __m512i quadwords = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14) + start;
     const __m128i split = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
     return (u16v)_mm512_permutex2var_epi64(shuffle_each_128(M(pair.first), split), quadwords,
                                            shuffle_each_128(M(pair.second), split));
 }
+#endif
 
-ALWAYS_INLINE u16v low_halves(Pair pair) {
-    return halves(pair, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14));
-}
-
-ALWAYS_INLINE u16v high_halves(Pair pair) {
-    return halves(pair, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15));
-}
+ALWAYS_INLINE u16v low_halves(Pair pair) { return halves(pair, 0); }
+ALWAYS_INLINE u16v high_halves(Pair pair) { return halves(pair, 1); }
 
 ALWAYS_INLINE Pair as_high_halves(u16v v) {
     const __m512i dealt = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), M(v));

@@ -1,5 +1,7 @@
 /* The tier for Ice Lake, Zen 4 and later. It keeps AVX-512's general kernels. */
-#include "rows.h"
+#include "planes.h"
+
+#include "shortcut/planes_tmpl.h"
 
 /* The sieve's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie between
  * FP4 values lies inside one. Replacing it subtracts the nearest. */
@@ -27,6 +29,7 @@ ALWAYS_INLINE Halves fp4_errors(Halves v) {
 #include "shortcut/tier_tmpl.h"
 
 void mxcvt_bind_avx512icl(Kernels *kernels) {
+    make_row_tables(&mxcvt_types[MXCVT_E2M1]);
     make_row_tables(&mxcvt_types[MXCVT_E5M2]);
     make_row_tables(&mxcvt_types[MXCVT_E4M3]);
     make_error_table(&mxcvt_types[MXCVT_E2M1]);

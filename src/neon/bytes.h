@@ -6,7 +6,10 @@
 
 #include "shortcut/bytes.h"
 
-ALWAYS_INLINE Halves split_units(u16v first, u16v second) { return (Halves){first, second}; }
+ALWAYS_INLINE Halves load_units(const uint8_t *src) {
+    return (Halves){(u16v)load(src), (u16v)load(src + VECTOR_BYTES)};
+}
+
 ALWAYS_INLINE Pair join_units(Halves halves) {
     return (Pair){(u32v)halves.front, (u32v)halves.back};
 }
@@ -52,10 +55,23 @@ ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
     return (u16v)vpmaxq_u16(U16(a), U16(b));
 }
 
-ALWAYS_INLINE u16v maxima_in_order(u16v root) { return root; }
+ALWAYS_INLINE u16v from_tree_order(u16v v) { return v; }
+ALWAYS_INLINE u16v to_tree_order(u16v v) { return v; }
 
-ALWAYS_INLINE void store_nibbles(uint8_t *dst, u8v codes, bool high_first) {
-    vst1_u8(dst, vshrn_n_u16(U16((u16v)codes * splat16(high_first ? 0x1001 : 0x0110)), 8));
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
+    return (Halves){(u16v)vzip1q_u16(U16(a), U16(b)), (u16v)vzip2q_u16(U16(a), U16(b))};
+}
+
+ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x1001 : 0x0110); }
+
+/* The products gather two codes in each high byte. */
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights) {
+    return pack_signs((u16v)first * weights, (u16v)second * weights);
+}
+
+ALWAYS_INLINE u32v join_sixes(u8v codes) {
+    const uint32x4_t twos = U32(vsliq_n_u16(U16(codes), U16((u16v)codes >> 8), 6));
+    return (u32v)vsliq_n_u32(twos, U32((u32v)twos >> 16), 12);
 }
 
 #endif

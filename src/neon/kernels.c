@@ -3,8 +3,9 @@
 
 #ifdef __aarch64__
 #define TIER neon
-#include "rows.h"
+#include "planes.h"
 
+#include "shortcut/planes_tmpl.h"
 #include "shortcut/tier_tmpl.h"
 #else
 #define TIER portable

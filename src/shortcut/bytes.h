@@ -24,10 +24,12 @@ typedef struct Planes {
 ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
 
 /* From the two vectors that hold a step in order, and back. */
-ALWAYS_INLINE Halves split_units(u16v first, u16v second);
+ALWAYS_INLINE Halves load_units(const uint8_t *src);
 ALWAYS_INLINE Pair join_units(Halves halves);
 ALWAYS_INLINE Planes planes_of(Halves halves);
 ALWAYS_INLINE Halves halves_of(Planes planes);
+/* In each unit, the lanes of both in turn. */
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b);
 
 /* Unsigned. Sums and differences saturate. */
 ALWAYS_INLINE u8v min8(u8v a, u8v b);
@@ -53,16 +55,35 @@ ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned fir
 
 /* One level, from 0 to 2, of a tree that takes 8 steps to their units' unsigned maxima. */
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level);
-ALWAYS_INLINE u16v maxima_in_order(u16v root);
+/* Between the order of its root, where step s has lane s of each unit, and the units' own. */
+ALWAYS_INLINE u16v from_tree_order(u16v v);
+ALWAYS_INLINE u16v to_tree_order(u16v v);
 
-/* Packs a step's 4-bit codes. */
-ALWAYS_INLINE void store_nibbles(uint8_t *dst, u8v codes, bool high_first);
+/* Packs the 4-bit codes of two steps, and each four 6-bit codes into their 32-bit lane. */
+ALWAYS_INLINE u16v nibble_weights(bool high_first);
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights);
+ALWAYS_INLINE u32v join_sixes(u8v codes);
 
 /* Bytes shifted as 16-bit lanes, for ISAs with no other shift. No bit may leave a byte. */
 ALWAYS_INLINE u8v shift_up8(u8v v, unsigned count) { return (u8v)((u16v)v << count); }
 
-ALWAYS_INLINE u8v unit_numbers(void) { return (u8v)((lane_numbers() >> 2) * 0x01010101); }
-
 ALWAYS_INLINE u16v lane_numbers16(void) { return (u16v)(lane_numbers() * 0x20002 + 0x10000); }
+ALWAYS_INLINE u8v byte_numbers(void) { return (u8v)(lane_numbers() * 0x04040404 + 0x03020100); }
+
+/* For shuffle_units() to fill each unit with its lane i. */
+ALWAYS_INLINE u8v word_index(unsigned i) {
+    return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & UNIT);
+}
+
+/* table[i] in each 16-bit lane, for i below 8. */
+ALWAYS_INLINE u16v lookup_words(const uint16_t table[8], u16v i) {
+    return (u16v)shuffle_units(load_table((const uint8_t *)table), (u8v)(i * 0x202 + 0x100));
+}
+
+ALWAYS_INLINE void write_vectors(uint8_t *dst, Pair v, bool stream) {
+    prefetch_output(dst, 2 * VECTOR_BYTES, stream);
+    store_or_stream(dst, v.first, stream);
+    store_or_stream(dst + VECTOR_BYTES, v.second, stream);
+}
 
 #endif

@@ -11,7 +11,7 @@
 #ifndef MXCVT_SIEVE_TMPL_H
 #define MXCVT_SIEVE_TMPL_H
 
-#include "origins_tmpl.h"
+#include "bytes.h"
 #include "vector/search_tmpl.h"
 
 enum { SURE_MARGIN = 20, CANDIDATES = SEARCH_E4M3_BELOW + 1 + SEARCH_E4M3_ABOVE, PAIRS = UNIT / 2 };

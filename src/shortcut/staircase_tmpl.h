@@ -11,7 +11,7 @@
 #include "bytes.h"
 #include "vector/scales_tmpl.h"
 
-ALWAYS_INLINE u8v high_nibbles(u8v v) { return (u8v)((u16v)v >> 4) & 15; }
+ALWAYS_INLINE u8v high_nibbles(u8v v) { return v >> 4; }
 
 /* The stairs of doubled mantissas. */
 ALWAYS_INLINE u8v climb(u8v addends, u8v mantissas) {

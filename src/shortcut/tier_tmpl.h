@@ -5,14 +5,15 @@
 #include "tier.h"
 
 #include "divide_tmpl.h"
+#include "mx_tmpl.h"
+#include "nvfp4_tmpl.h"
 #include "palette_tmpl.h"
-#include "quantize_tmpl.h"
 #include "sieve_tmpl.h"
 
 #define DEFINE_SHORTCUTS(name, wide)                                                               \
-    static bool TIERED(quantize_##name)(uint8_t *dst, uint8_t *stored, const uint8_t *src,         \
-                                        size_t count, const Plan *plan) {                          \
-        return quantize(dst, stored, src, count, plan, wide);                                      \
+    static bool TIERED(quantize_mx_##name)(uint8_t *dst, uint8_t *stored, const uint8_t *src,      \
+                                           size_t count, const Plan *plan) {                       \
+        return quantize_mx(dst, stored, src, count, plan, wide);                                   \
     }                                                                                              \
     static size_t TIERED(sieve_##name)(uint16_t *unsure, uint8_t *stored, float *factors,          \
                                        const uint32_t *maxima, const uint8_t *src, size_t count,   \
@@ -23,11 +24,12 @@
 FOR_WIDE_TYPES(DEFINE_SHORTCUTS)
 
 #define BIND_SHORTCUTS(name, wide)                                                                 \
-    slots_for(kernels, wide)->quantize = TIERED(quantize_##name);                                  \
+    slots_for(kernels, wide)->quantize_mx = TIERED(quantize_mx_##name);                            \
     slots_for(kernels, wide)->sieve = TIERED(sieve_##name);
 
 static void bind_shortcuts(Kernels *kernels) {
     FOR_WIDE_TYPES(BIND_SHORTCUTS)
+    slots_for(kernels, MXCVT_BF16)->quantize_nvfp4 = TIERED(quantize_nvfp4);
     slots_for(kernels, MXCVT_BF16)->divide = TIERED(divide);
     slots_for(kernels, MXCVT_BF16)->paint = TIERED(paint);
     slots_for(kernels, MXCVT_F16)->paint = TIERED(paint);

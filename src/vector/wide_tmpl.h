@@ -30,9 +30,15 @@ ALWAYS_INLINE u32v load(const void *src) {
 
 ALWAYS_INLINE void store(void *dst, u32v v) { memcpy(dst, &v, sizeof v); }
 
+/* A literal, so that all that follows from it is worked out by the compiler. */
 ALWAYS_INLINE u32v lane_numbers(void) {
-    static const uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load(numbers);
+#if VECTOR_BYTES == 16
+    return (u32v){0, 1, 2, 3};
+#elif VECTOR_BYTES == 32
+    return (u32v){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (u32v){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#endif
 }
 
 ALWAYS_INLINE u32v multiply(u32v a, u32v b) { return (u32v)((f32v)a * (f32v)b); }
@@ -40,11 +46,14 @@ ALWAYS_INLINE u32v divide(u32v a, u32v b) { return (u32v)((f32v)a / (f32v)b); }
 
 /* ---- Reading ---- */
 
-/* From memory into the second-level cache, which can wait for more lines at once, and later on into
- * the first. */
-ALWAYS_INLINE void prefetch_input(const uint8_t *src, size_t bytes) {
+/* Into the second-level cache, which can wait for more lines at once than the first. */
+ALWAYS_INLINE void prefetch_far(const uint8_t *src, size_t ahead, size_t bytes) {
     for (size_t i = 0; i < bytes; i += CACHE_LINE)
-        __builtin_prefetch(address_ahead(src, READ_AHEAD + i), 0, 2);
+        __builtin_prefetch(address_ahead(src, ahead + i), 0, 2);
+}
+
+ALWAYS_INLINE void prefetch_input(const uint8_t *src, size_t bytes) {
+    prefetch_far(src, READ_AHEAD, bytes);
     prefetch(src, READ_SOON, bytes);
 }
 

@@ -46,7 +46,18 @@ ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
                           (u16v)X86(unpackhi_epi64)(M(a), M(b)));
 }
 
-ALWAYS_INLINE void store_nibbles(uint8_t *dst, u8v codes, bool high_first) {
-    const u16v weights = splat16(high_first ? 0x0110 : 0x1001);
-    store_low_bytes(dst, (u16v)X86(maddubs_epi16)(M(codes), M(weights)));
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
+    return (Halves){(u16v)X86(unpacklo_epi16)(M(a), M(b)), (u16v)X86(unpackhi_epi16)(M(a), M(b))};
+}
+
+ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x0110 : 0x1001); }
+
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights) {
+    return in_order(pack_bytes((u16v)X86(maddubs_epi16)(M(first), M(weights)),
+                               (u16v)X86(maddubs_epi16)(M(second), M(weights))));
+}
+
+ALWAYS_INLINE u32v join_sixes(u8v codes) {
+    return (u32v)X86(madd_epi16)(X86(maddubs_epi16)(M(codes), M(splat16(1 | 64 << 8))),
+                                 M(splat32(1 | 4096 << 16)));
 }

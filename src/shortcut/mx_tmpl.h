@@ -1,0 +1,122 @@
+/* Wide values to codes under E8M0 scales, without floating-point arithmetic.
+ *
+ * Parameter: a way to hold and round a step, from words_tmpl.h or planes_tmpl.h:
+ *
+ *   Step, Origins, Rounder
+ *   make_rounder(plan, bits)
+ *   load_step(src, i, ...)
+ *   read_group(steps, src, ...)      loads them, and gives a table of their blocks' exponents,
+ *                                    each raised where the scale rule says
+ *   spread_origins(table, step)      from a byte for each block of 32
+ *   origins_of(bytes)                from a byte for each element
+ *   top_exponents(step)              bytes that include its largest exponent
+ *   strays(step, origins, rounder)   nonzero if a value that is not zero has an origin of 0
+ *   round_step(step, origins, ...)   its codes; row 1 is the binade below the smallest value
+ *
+ * An origin of 0 may stand for a negative one. That is right for zeros alone, so strays make the
+ * kernel decline, as NaN and Inf do.
+ */
+#ifndef MXCVT_MX_TMPL_H
+#define MXCVT_MX_TMPL_H
+
+#include "groups_tmpl.h"
+
+enum { F16_TO_BF16_BIAS = 127 - 15 };
+
+ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {
+    return (unsigned)element->bias + element->mantissa_bits + 1;
+}
+
+ALWAYS_INLINE bool choose_and_round(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                                    const Plan *plan, Source source, unsigned bits) {
+    const TypeInfo *element = plan->codec.element;
+    const Rounder rounder = make_rounder(plan, bits);
+    const Writer writer = make_writer(dst, &plan->codec);
+    const unsigned carry = plan->rule.carry >> 15,
+                   rebias = source == FROM_F16_BITS ? F16_TO_BF16_BIAS : 0;
+    const u8v above = splat8((unsigned)max_exponent(element));
+    const u8v below = splat8(rows_below_scale(element) + rebias);
+    u8v top = {0};
+
+    FOR_EACH_PIECE (first, count, GROUP) {
+        const uint8_t *group = src + first * source_size(source);
+        uint8_t *out = codes_at(dst, first, &writer, bits);
+        Step steps[GROUP_STEPS];
+        const u8v exponents = read_group(steps, group, carry, &rounder, source, bits);
+        const u8v codes = subtract8(exponents + ((u8v)(exponents != 0) & splat8(rebias)), above);
+        const u8v origins = subtract8(codes, below);
+        memcpy(stored + first / MX_BLOCK, &codes, GROUP / MX_BLOCK);
+        top = max8(top, exponents);
+
+        if (__builtin_expect(any_less8(origins, splat8(1)), 0)) {
+            u8v found = {0};
+            UNROLL
+            for (size_t s = 0; s < GROUP_STEPS; s++)
+                found |= strays(steps[s], spread_origins(origins, s), bits);
+            if (any_bit((u32v)found))
+                return false;
+        }
+        u8v rounded[GROUP_STEPS];
+        UNROLL
+        for (size_t s = 0; s < GROUP_STEPS; s++) {
+            fetch_share(group, s, 1, source);
+            if (reading_beats_keeping(source))
+                steps[s] = load_step(group, s * VECTOR_BYTES, &rounder, source, bits);
+            rounded[s] =
+                round_step(steps[s], spread_origins(origins, s), &rounder, source, bits, true);
+            if (s % 2)
+                write_steps(out, (s - 1) * VECTOR_BYTES, rounded[s - 1], rounded[s], &writer, bits);
+        }
+    }
+    return !any_less8(splat8(source == FROM_F16_BITS ? 30 : 254), top);
+}
+
+ALWAYS_INLINE bool round_as_given(uint8_t *dst, const uint8_t *stored, const uint8_t *src,
+                                  size_t count, const Plan *plan, Source source, unsigned bits) {
+    const Rounder rounder = make_rounder(plan, bits);
+    const Writer writer = make_writer(dst, &plan->codec);
+    const unsigned block_shift = plan->codec.block_shift;
+    const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
+    const u8v below = splat8(rows_below_scale(plan->codec.element));
+    u8v top = {0}, found = {0};
+
+    FOR_EACH_PIECE (first, count, TWO_STEPS) {
+        prefetch_input(src + first * source_size(source), TWO_STEPS * source_size(source));
+        u8v rounded[2];
+        UNROLL
+        for (size_t s = 0; s < 2; s++) {
+            const size_t i = first + s * VECTOR_BYTES;
+            const u8v codes = __builtin_expect(block_shift == 0, 0)
+                                  ? (u8v)load(stored + i)
+                                  : shuffle_units(load_table(stored + (i >> block_shift)), blocks);
+            const Origins origins = origins_of(subtract8(codes, below));
+            const Step step = load_step(src, i, &rounder, source, bits);
+            top = max8(top, max8(codes, top_exponents(step)));
+            found |= strays(step, origins, bits);
+            rounded[s] = round_step(step, origins, &rounder, source, bits, false);
+        }
+        write_steps(codes_at(dst, first, &writer, bits), 0, rounded[0], rounded[1], &writer, bits);
+    }
+    return !any_less8(splat8(254), top) && !any_bit((u32v)found);
+}
+
+ALWAYS_INLINE bool quantize_to_bits(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                                    const Plan *plan, Source source, unsigned bits) {
+    if (!plan->chooses_scales)
+        return round_as_given(dst, stored, src, count, plan, source, bits);
+    return (source == FROM_F16 && bits == 4 &&
+            choose_and_round(dst, stored, src, count, plan, FROM_F16_BITS, bits)) ||
+           choose_and_round(dst, stored, src, count, plan, source, bits);
+}
+
+ALWAYS_INLINE bool quantize_mx(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                               const Plan *plan, mxcvt_type wide) {
+    const Source source = wide == MXCVT_BF16 ? FROM_BF16 : wide == MXCVT_F32 ? FROM_F32 : FROM_F16;
+    switch (plan->codec.element->bits) {
+    case 4: return quantize_to_bits(dst, stored, src, count, plan, source, 4);
+    case 6: return quantize_to_bits(dst, stored, src, count, plan, source, 6);
+    default: return quantize_to_bits(dst, stored, src, count, plan, source, 8);
+    }
+}
+
+#endif

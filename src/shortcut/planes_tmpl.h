@@ -1,0 +1,76 @@
+/* The steps of mx_tmpl.h as two vectors of bytes, for ISAs that can round within a byte.
+ *
+ * Parameters:
+ *
+ *   Rounder, make_rounder(plan, bits)
+ *   planes_in_order(first, second)
+ *   exponent_plane(planes)
+ *   classify(planes, rounder, bits)      all that rounding needs of each sign and mantissa; its
+ *                                        class_bits(bits) are zero just if the mantissa is
+ *   round_classes(rows, classes, ...)    the codes; `bounded` if no row is past the largest value's
+ *   byte_maxima(bytes)                  a table that repeats the maxima of a group's blocks
+ */
+#ifndef MXCVT_PLANES_TMPL_H
+#define MXCVT_PLANES_TMPL_H
+
+#include "groups_tmpl.h"
+
+typedef struct Step {
+    u8v exponents, classes;
+} Step;
+
+typedef u8v Origins;
+
+ALWAYS_INLINE bool reading_beats_keeping(Source source) { return (void)source, false; }
+
+/* Of an f16's mantissa, FP4 needs two bits, and whether any other is set. */
+ALWAYS_INLINE Planes load_planes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
+    Planes x = planes_in_order(load_words(src, i, source), load_words(src, i + LANES16, source));
+    *exponents = source == FROM_F16_BITS ? x.high >> 2 & 31 : exponent_plane(x);
+    if (source == FROM_F16_BITS)
+        x.low = x.high << 5 | min8(x.low, splat8(1));
+    return x;
+}
+
+ALWAYS_INLINE Step load_step(const uint8_t *src, size_t i, const Rounder *r, Source source,
+                             unsigned bits) {
+    Step step;
+    step.classes = classify(load_planes(&step.exponents, src, i, source), r, bits);
+    return step;
+}
+
+ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, const Rounder *r,
+                             Source source, unsigned bits) {
+    u8v raised[GROUP_STEPS];
+    UNROLL
+    for (size_t s = 0; s < GROUP_STEPS; s++) {
+        fetch_share(group, s, 0, source);
+        const Planes x = load_planes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
+        steps[s].classes = classify(x, r, bits);
+        raised[s] = steps[s].exponents;
+        if (__builtin_expect(carry != 0, 0))
+            raised[s] = add8(raised[s], (u8v)(x.low + x.low > splat8(255 - carry)) & 1);
+    }
+    return byte_maxima(raised);
+}
+
+ALWAYS_INLINE Origins spread_origins(u8v table, size_t step) {
+    return shuffle_units(table,
+                         byte_numbers() / MX_BLOCK + (uint8_t)(step * VECTOR_BYTES / MX_BLOCK));
+}
+
+ALWAYS_INLINE Origins origins_of(u8v bytes) { return bytes; }
+
+ALWAYS_INLINE u8v top_exponents(Step step) { return step.exponents; }
+
+ALWAYS_INLINE u8v strays(Step step, Origins origins, unsigned bits) {
+    return (u8v)(origins == 0) & (step.exponents | (step.classes & class_bits(bits)));
+}
+
+ALWAYS_INLINE u8v round_step(Step step, Origins origins, const Rounder *r, Source source,
+                             unsigned bits, bool bounded) {
+    (void)source;
+    return round_classes(subtract8(step.exponents, origins), step.classes, r, bits, bounded);
+}
+
+#endif

@@ -1,0 +1,135 @@
+/* The steps of mx_tmpl.h in 16-bit lanes, for ISAs whose byte tables have only 16 entries.
+ *
+ * Parameters:
+ *
+ *   fold_blocks(first, second)   a step's maxima, with each block's in two units
+ *   block_high_bytes(root)       from tree_maxima() of those, a table that repeats the high bytes
+ *                                of the blocks' maxima
+ */
+#ifndef MXCVT_WORDS_TMPL_H
+#define MXCVT_WORDS_TMPL_H
+
+#include "groups_tmpl.h"
+
+typedef struct Step {
+    u16v first, second;
+} Step, Origins;
+
+typedef struct Rounder {
+    u16v nudge; /* by which origins are lowered */
+    u8v fp4_limits;
+    u16v to_cells, subnormal_offset;
+    u8v first_subnormal, subnormals, max;
+    Rounder16 general;
+} Rounder;
+
+ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
+    const TypeInfo *type = plan->codec.element;
+    const Thresholds *t = &plan->thresholds;
+    const unsigned m = type->mantissa_bits, pair_of_codes = 2 * ROW >> m;
+    if (bits == 4)
+        return (Rounder){
+            .nudge = splat16(-(t->origins[0] + 3U * ROW)),
+            .fp4_limits = limits_by_row(
+                (u8v)splat32(t->low_limits[0] | (uint32_t)t->high_limits[0] << 16), 0)};
+    return (Rounder){
+        .nudge = splat16(bits == 8 ? pair_of_codes / 4 : 0),
+        .to_cells = splat16(33U * 65536 / (2 * ROW) << m),
+        .subnormal_offset = splat16(-((m + 1) << 7)),
+        .first_subnormal = splat8(1U << m),
+        .subnormals = splat8((m + 1) << m),
+        .max = splat8(type->max_code),
+        .general = make_rounder16(type, true),
+    };
+}
+
+ALWAYS_INLINE bool reading_beats_keeping(Source source) {
+    return source == FROM_BF16 || source == FROM_F16_BITS;
+}
+
+ALWAYS_INLINE u16v doubled(u16v x, Source source) {
+    x += x;
+    return source == FROM_F16_BITS ? x >> 3 | (x & 14) : x;
+}
+
+ALWAYS_INLINE Step load_step(const uint8_t *src, size_t i, const Rounder *r, Source source,
+                             unsigned bits) {
+    (void)r, (void)bits;
+    return (Step){load_words(src, i, source), load_words(src, i + LANES16, source)};
+}
+
+ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, const Rounder *r,
+                             Source source, unsigned bits) {
+    u16v folded[GROUP_STEPS];
+    UNROLL
+    for (size_t s = 0; s < GROUP_STEPS; s++) {
+        fetch_share(group, s, 0, source);
+        steps[s] = load_step(group, s * VECTOR_BYTES, r, source, bits);
+        folded[s] = fold_blocks(steps[s].first & BF16_MAGNITUDE, steps[s].second & BF16_MAGNITUDE);
+    }
+    const u16v maxima = min_unsigned16(doubled(tree_maxima(folded), source), splat16(255 * ROW));
+    return block_high_bytes(maxima + (uint16_t)carry);
+}
+
+/* Any index from 128 up clears a low byte. Unequal ones keep GCC from building it anew each time.
+ */
+ALWAYS_INLINE u16v spread_origin(u8v table, size_t i) {
+    return (u16v)shuffle_units(table,
+                               (u8v)(lane_numbers16() + (uint16_t)(i / MX_BLOCK * ROW + 128)));
+}
+
+ALWAYS_INLINE Origins spread_origins(u8v table, size_t step) {
+    return (Origins){spread_origin(table, step * VECTOR_BYTES),
+                     spread_origin(table, step * VECTOR_BYTES + LANES16)};
+}
+
+ALWAYS_INLINE Origins origins_of(u8v bytes) {
+    const Pair words = join_units(halves_of((Planes){{0}, bytes}));
+    return (Origins){(u16v)words.first, (u16v)words.second};
+}
+
+ALWAYS_INLINE u8v top_exponents(Step x) {
+    return (u8v)(max_unsigned16(x.first + x.first, x.second + x.second) >> 8);
+}
+
+ALWAYS_INLINE u8v strays(Step x, Origins origins, unsigned bits) {
+    (void)bits;
+    const u16v both =
+        ((u16v)(origins.first == 0) & x.first) | ((u16v)(origins.second == 0) & x.second);
+    return (u8v)(both + both);
+}
+
+ALWAYS_INLINE u16v round_any_row(u16v v, const Rounder *r) {
+    return round16(v >> 1, r->subnormal_offset, &r->general, MXCVT_ROUND_NEAREST, false);
+}
+
+/* Under ties to even, an even code owns both of its ties, and an odd one neither. So the first
+ * multiplication cuts each pair of codes into 33 cells, and the second, by 1 / 16.5, deals out 17
+ * and 16 of them in turn. */
+ALWAYS_INLINE u16v round_normal_row(u16v v, const Rounder *r) {
+    return multiply_high(multiply_high(v, r->to_cells), splat16(3972));
+}
+
+ALWAYS_INLINE u8v round_to_fp8(Halves v, const Rounder *r) {
+    const u8v codes = pack_bytes(round_normal_row(v.front, r), round_normal_row(v.back, r));
+    if (__builtin_expect(!any_less8(codes - r->first_subnormal, r->subnormals), 1))
+        return min8(subtract8(codes, r->subnormals), r->max);
+    return pack_bytes(round_any_row(subtract16(v.front, r->nudge), r),
+                      round_any_row(subtract16(v.back, r->nudge), r));
+}
+
+ALWAYS_INLINE u8v round_step(Step x, Origins origins, const Rounder *r, Source source,
+                             unsigned bits, bool bounded) {
+    (void)bounded;
+    if (bits != 6)
+        origins =
+            (Origins){subtract16(origins.first, r->nudge), subtract16(origins.second, r->nudge)};
+    const Halves v = {subtract16(doubled(x.first, source), origins.first),
+                      subtract16(doubled(x.second, source), origins.second)};
+    const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
+                      : bits == 6 ? pack_bytes(round_any_row(v.front, r), round_any_row(v.back, r))
+                                  : round_to_fp8(v, r);
+    return in_order(signed_codes(codes, pack_signs(x.first, x.second), bits));
+}
+
+#endif
