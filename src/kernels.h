@@ -26,10 +26,10 @@ typedef struct Codec {
     unsigned block_shift;    /* element i belongs to block i >> block_shift */
     bool high_first;
     bool saturate;
-    bool divide;      /* encoding divides by the factors, instead of multiplying */
-    bool scaled;      /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
-    bool stream;      /* decoding should bypass the cache */
-    size_t next_tile; /* how many bytes further on the source goes on, for prefetching */
+    bool divide; /* encoding divides by the factors, instead of multiplying */
+    bool scaled; /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
+    bool stream; /* decoding should bypass the cache */
+    size_t prefetch_distance; /* for dividing: from the source to bytes that are read next */
 } Codec;
 
 /* How a block's scale follows from its maximum. */

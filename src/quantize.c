@@ -29,7 +29,7 @@ typedef struct Scratch {
     Plan plan;
     Divisor divisors[MAX_RUN / 128];
     QuantizeShortcut *fused;
-    bool has_divisors;
+    bool divides, has_divisors;
 } Scratch;
 
 /* A tile is read twice, but its last span need not be staged twice. */
@@ -129,54 +129,79 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
         end_write(s->codes, &walk->data, span);
 }
 
+/* A tall tile's neighbour is to its right. Other tiles follow each other in memory, and their
+ * maxima's pass prefetches the next few pages itself. */
+static size_t prefetch_distance(const MatrixWalk *walk) {
+    const Tiling *t = &walk->tiling;
+    if (t->block_rows > 1 && t->tile_cols < t->cols)
+        return t->tile_cols * wide_size(walk->matrix.wide);
+    return (t->block_rows ? t->tile_rows * walk->wide.row_bytes : 0) + 8 * MAX_RUN;
+}
+
 static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
     const MatrixWalk *walk = &job->walk;
     const Tiling *t = &walk->tiling;
+    const mxcvt_format *format = &walk->matrix.tensor->format;
     const mxcvt_scale_rule rule = walk->call.options->scale_rule;
     s->plan.codec = walk->codec;
     s->fused = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
                                &walk->codec, &job->rule);
-    s->plan.chooses_scales =
-        s->fused && t->block_rows == 1 &&
-        (1U << t->block_shift == MX_BLOCK || has_tensor_scale(&walk->matrix.tensor->format)) &&
-        rule != MXCVT_SCALE_GIVEN && rule != MXCVT_SCALE_SEARCH;
-    s->plan.codec.next_tile =
-        t->tile_cols < t->cols ? 2 * t->tile_cols : t->tile_rows * walk->wide.row_bytes;
-    s->has_divisors = false;
+    s->plan.chooses_scales = s->fused && t->block_rows == 1 && rule != MXCVT_SCALE_GIVEN &&
+                             rule != MXCVT_SCALE_SEARCH &&
+                             (1U << t->block_shift == MX_BLOCK || has_tensor_scale(format));
+    s->plan.codec.prefetch_distance = prefetch_distance(walk);
     s->stored[0] = E8M0_ONE;
+    s->divides =
+        mxcvt_can_divide(&walk->call, walk->matrix.wide, &walk->codec) && has_large_blocks(t);
+    s->has_divisors =
+        s->divides && t->block_rows == 0 &&
+        mxcvt_make_divisors(s->divisors, walk->call.kernels, s->factors, 1, job->rule.element);
+}
+
+/* The usual case, where the fused slot can write straight to the tensor. */
+static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *tile, bool stream) {
+    const MatrixWalk *walk = &job->walk;
+    const mxcvt_tensor *tensor = walk->matrix.tensor;
+    if (!s->plan.chooses_scales || tile->cols < MIN_SHORTCUT_RUN || tile->cols % RUN_STEP != 0 ||
+        walk->gguf || tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
+        return false;
+    const Span span = {.row = tile->row, .col = tile->col};
+    s->plan.codec.stream = stream;
+    return s->fused(span_address(&walk->data, &span), (uint8_t *)tensor->scales + tile->first_block,
+                    span_address(&walk->wide, &span), tile->cols, &s->plan);
+}
+
+static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile, bool stream) {
+    const MatrixWalk *walk = &job->walk;
+    const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
+    if (tile->blocks > 0 && given)
+        load_given_scales(job, s, tile->first_block, tile->blocks);
+    else if (tile->blocks > 0 && !s->plan.chooses_scales)
+        measure_scales(job, s, tile);
+    if (walk->tiling.parts > 1)
+        mxcvt_spread_to_parts(&walk->tiling, tile, s->factors);
+    if (s->divides && tile->blocks > 0)
+        s->has_divisors = mxcvt_make_divisors(s->divisors, walk->call.kernels, s->factors,
+                                              tile->blocks, job->rule.element);
+    FOR_EACH_SPAN (span, &walk->tiling, tile) {
+        s->plan.codec.stream = stream && !span.staged;
+        encode_span(job, s, tile, &span);
+    }
+    if (tile->blocks > 0 && !given)
+        mxcvt_store_scales(&walk->matrix, tile->first_block, tile->blocks, s->stored);
 }
 
 static void quantize_tiles(void *argument, size_t first, size_t end) {
     const QuantizeJob *job = argument;
     const MatrixWalk *walk = &job->walk;
-    const Kernels *kernels = walk->call.kernels;
-    const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
-    const bool divides = mxcvt_can_divide(&walk->call, walk->matrix.wide, &walk->codec) &&
-                         has_large_blocks(&walk->tiling);
     const bool stream = !walk->gguf && should_stream(&walk->tiling, &walk->data);
     Scratch s;
     s.staged_from = NULL;
     s.factors[0] = job->shared_factor;
     plan_shortcuts(job, &s);
-    if (divides && walk->tiling.block_rows == 0)
-        s.has_divisors = mxcvt_make_divisors(s.divisors, kernels, s.factors, 1, job->rule.element);
-
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
-        if (tile.blocks > 0 && given)
-            load_given_scales(job, &s, tile.first_block, tile.blocks);
-        else if (tile.blocks > 0 && !s.plan.chooses_scales)
-            measure_scales(job, &s, &tile);
-        if (walk->tiling.parts > 1)
-            mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
-        if (divides && tile.blocks > 0)
-            s.has_divisors =
-                mxcvt_make_divisors(s.divisors, kernels, s.factors, tile.blocks, job->rule.element);
-        FOR_EACH_SPAN (span, &walk->tiling, &tile) {
-            s.plan.codec.stream = stream && !span.staged;
-            encode_span(job, &s, &tile, &span);
-        }
-        if (tile.blocks > 0 && !given)
-            mxcvt_store_scales(&walk->matrix, tile.first_block, tile.blocks, s.stored);
+        if (!quantize_directly(job, &s, &tile, stream))
+            quantize_tile(job, &s, &tile, stream);
     }
     if (stream)
         end_streaming();

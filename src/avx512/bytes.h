@@ -13,7 +13,7 @@ ALWAYS_INLINE Halves split_units(u16v first, u16v second) {
 }
 
 ALWAYS_INLINE Halves load_units(const uint8_t *src) {
-    return split_units((u16v)load(src), (u16v)load(src + VECTOR_BYTES));
+    return split_units(loaded_once((u16v)load(src)), loaded_once((u16v)load(src + VECTOR_BYTES)));
 }
 
 ALWAYS_INLINE Pair join_units(Halves halves) {

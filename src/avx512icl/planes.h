@@ -61,7 +61,7 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
 }
 
 ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second) {
-    const LongTable both = {(u8v)first, (u8v)second};
+    const LongTable both = {(u8v)loaded_once(first), (u8v)loaded_once(second)};
     return (Planes){lookup_long(both, byte_numbers() * 2),
                     lookup_long(both, byte_numbers() * 2 + 1)};
 }

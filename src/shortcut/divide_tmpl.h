@@ -22,7 +22,7 @@ ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count,
     const u8v zero = splat8((m + 2) << m), last_row = splat8(m + 2 + (128 >> m));
     const u8v max = splat8(codec->element->max_code);
     const unsigned block_shift = codec->block_shift;
-    const size_t ahead = codec->next_tile;
+    const size_t ahead = codec->prefetch_distance;
     const bool stream = can_stream(dst, codec);
     uint16_t doubtful[MAX_RUN / DIVIDE_STEP];
     size_t doubts = 0;

@@ -42,6 +42,15 @@ ALWAYS_INLINE void fetch_share(const uint8_t *group, size_t step, unsigned pass,
         prefetch_input(group + offset, share);
 }
 
+/* For a kernel that reads a whole run of 16-bit values twice, during its longer second pass. */
+ALWAYS_INLINE void fetch_next_run(const uint8_t *group, size_t step) {
+    const size_t run_bytes = 2 * (size_t)MAX_RUN;
+    if (step * TWO_STEPS % CACHE_LINE != 0)
+        return;
+    prefetch_far(group + step * TWO_STEPS, 4 * run_bytes, TWO_STEPS);
+    prefetch(group + step * TWO_STEPS, run_bytes, TWO_STEPS);
+}
+
 /* In each unit, lane s gets the maximum of that unit of v[s]. */
 ALWAYS_INLINE u16v tree_maxima(const u16v v[GROUP_STEPS]) {
     return merge_maxima(merge_maxima(merge_maxima(v[0], v[1], 0), merge_maxima(v[2], v[3], 0), 1),
@@ -72,12 +81,14 @@ ALWAYS_INLINE u8v round_to_fp4(Halves v, u8v limits) {
 typedef struct Writer {
     unsigned stored_bits;
     bool stream, one_zero;
+    bool in_order; /* else steps come as pack_bytes() leaves them */
     u16v nibble_weights;
 } Writer;
 
-ALWAYS_INLINE Writer make_writer(const uint8_t *dst, const Codec *codec) {
+ALWAYS_INLINE Writer make_writer(const uint8_t *dst, const Codec *codec, bool in_order) {
     return (Writer){codec->stored_bits, can_stream(dst, codec),
-                    codec->element->specials == NAN_FOR_MINUS_0, nibble_weights(codec->high_first)};
+                    codec->element->specials == NAN_FOR_MINUS_0, in_order,
+                    nibble_weights(codec->high_first)};
 }
 
 ALWAYS_INLINE uint8_t *codes_at(uint8_t *dst, size_t i, const Writer *w, unsigned bits) {
@@ -87,22 +98,32 @@ ALWAYS_INLINE uint8_t *codes_at(uint8_t *dst, size_t i, const Writer *w, unsigne
 /* Writes the codes of two steps from element i on. */
 ALWAYS_INLINE void write_steps(uint8_t *dst, size_t i, u8v first, u8v second, const Writer *w,
                                unsigned bits) {
-    if (bits == 8 || __builtin_expect(w->stored_bits == 8, 0)) {
-        if (bits == 8 && __builtin_expect(w->one_zero, 0)) {
-            first &= (u8v)(first != 0x80);
-            second &= (u8v)(second != 0x80);
-        }
-        write_vectors(dst + i, (Pair){(u32v)first, (u32v)second}, w->stream);
-    } else if (bits == 6) {
+    if (bits == 4 && __builtin_expect(w->stored_bits == 4, 1)) {
+        const u8v bytes = join_nibbles(first, second, w->nibble_weights);
+        const u32v twice_shuffled = lane_numbers() % STEP_UNITS * 4 + lane_numbers() / STEP_UNITS;
+        if (i / 2 % CACHE_LINE == 0)
+            prefetch_output(dst + i / 2, 1, w->stream);
+        store_or_stream(dst + i / 2,
+                        w->in_order ? (u32v)in_order(bytes)
+                                    : permute32((u32v)bytes, twice_shuffled),
+                        w->stream);
+        return;
+    }
+    if (!w->in_order) {
+        first = in_order(first);
+        second = in_order(second);
+    }
+    if (bits == 6 && __builtin_expect(w->stored_bits == 6, 1)) {
         prefetch_output(dst + i / 4 * 3, TWO_STEPS / 4 * 3, false);
         store_low_3_bytes(dst + i / 4 * 3, join_sixes(first));
         store_low_3_bytes(dst + (i + VECTOR_BYTES) / 4 * 3, join_sixes(second));
-    } else {
-        if (i / 2 % CACHE_LINE == 0)
-            prefetch_output(dst + i / 2, 1, w->stream);
-        store_or_stream(dst + i / 2, (u32v)join_nibbles(first, second, w->nibble_weights),
-                        w->stream);
+        return;
     }
+    if (bits == 8 && __builtin_expect(w->one_zero, 0)) {
+        first &= (u8v)(first != 0x80);
+        second &= (u8v)(second != 0x80);
+    }
+    write_vectors(dst + i, (Pair){(u32v)first, (u32v)second}, w->stream);
 }
 
 #endif

@@ -2,15 +2,18 @@
  *
  * Parameter: a way to hold and round a step, from words_tmpl.h or planes_tmpl.h:
  *
- *   Step, Origins, Rounder
+ *   Step, Origins, Spread, Rounder, STEPS_ARE_IN_ORDER
  *   make_rounder(plan, bits)
  *   load_step(src, i, ...)
  *   read_group(steps, src, ...)      loads them, and gives a table of their blocks' exponents,
  *                                    each raised where the scale rule says
- *   spread_origins(table, step)      from a byte for each block of 32
- *   origins_of(bytes)                from a byte for each element
+ *   reads_twice(source)              whether that is quicker than keeping a group's steps
+ *   step_again(steps, src, s, ...)   does whichever it is
+ *   make_spread(spread, table, ...)  from an origin for each block of a group
+ *   spread_origins(spread, s)        those of a step
+ *   origins_of(bytes, rounder)       likewise, from one for each element
  *   top_exponents(step)              bytes that include its largest exponent
- *   strays(step, origins, rounder)   nonzero if a value that is not zero has an origin of 0
+ *   strays(step, origins, bits)      nonzero if a value that is not zero has an origin of 0
  *   round_step(step, origins, ...)   its codes; row 1 is the binade below the smallest value
  *
  * An origin of 0 may stand for a negative one. That is right for zeros alone, so strays make the
@@ -21,60 +24,93 @@
 
 #include "groups_tmpl.h"
 
-enum { F16_TO_BF16_BIAS = 127 - 15 };
+ALWAYS_INLINE unsigned rebias_of(Source source) { return source == FROM_F16_BITS ? 127 - 15 : 0; }
 
 ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {
     return (unsigned)element->bias + element->mantissa_bits + 1;
+}
+
+typedef struct Chooser {
+    unsigned carry; /* for doubled magnitudes */
+    u8v above, below;
+    u8v top; /* of the exponents seen */
+} Chooser;
+
+/* Reads a group, and stores its scales. Returns false if there are strays. */
+ALWAYS_INLINE bool choose_scales(Chooser *c, Step *steps, Spread *spread, uint8_t *stored,
+                                 const uint8_t *group, const Rounder *r, Source source,
+                                 unsigned bits) {
+    const u8v exponents = __builtin_expect(c->carry == 0, 1)
+                              ? read_group(steps, group, 0, r, source, bits)
+                              : read_group(steps, group, c->carry, r, source, bits);
+    const u8v codes =
+        subtract8(exponents + ((u8v)(exponents != 0) & splat8(rebias_of(source))), c->above);
+    const u8v origins = subtract8(codes, c->below);
+    memcpy(stored, &codes, GROUP / MX_BLOCK);
+    c->top = max8(c->top, exponents);
+    make_spread(spread, origins, r);
+    if (__builtin_expect(!any_less8(origins, splat8(1)), 1))
+        return true;
+
+    u8v found = {0};
+    UNROLL
+    for (size_t s = 0; s < GROUP_STEPS; s++)
+        found |= strays(step_again(steps, group, s, source), spread_origins(spread, s), bits);
+    return !any_bit((u32v)found);
+}
+
+ALWAYS_INLINE void round_group(uint8_t *dst, const Step *steps, const Spread *spread,
+                               const uint8_t *group, const Rounder *r, const Writer *w,
+                               Source source, unsigned bits) {
+    u8v codes[GROUP_STEPS];
+    UNROLL
+    for (size_t s = 0; s < GROUP_STEPS; s++) {
+        if (reads_twice(source))
+            fetch_next_run(group, s);
+        else
+            fetch_share(group, s, 1, source);
+        codes[s] = round_step(step_again(steps, group, s, source), spread_origins(spread, s), r,
+                              source, bits, true);
+        if (s % 2)
+            write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], w, bits);
+    }
 }
 
 ALWAYS_INLINE bool choose_and_round(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
                                     const Plan *plan, Source source, unsigned bits) {
     const TypeInfo *element = plan->codec.element;
     const Rounder rounder = make_rounder(plan, bits);
-    const Writer writer = make_writer(dst, &plan->codec);
-    const unsigned carry = plan->rule.carry >> 15,
-                   rebias = source == FROM_F16_BITS ? F16_TO_BF16_BIAS : 0;
-    const u8v above = splat8((unsigned)max_exponent(element));
-    const u8v below = splat8(rows_below_scale(element) + rebias);
-    u8v top = {0};
+    const Writer writer = make_writer(dst, &plan->codec, STEPS_ARE_IN_ORDER);
+    Chooser chooser = {.carry = plan->rule.carry >> 15,
+                       .above = splat8((unsigned)max_exponent(element)),
+                       .below = splat8(rows_below_scale(element) + rebias_of(source))};
+    Step steps[GROUP_STEPS];
+    Spread spreads[MAX_RUN / GROUP], *spread = spreads;
 
     FOR_EACH_PIECE (first, count, GROUP) {
         const uint8_t *group = src + first * source_size(source);
-        uint8_t *out = codes_at(dst, first, &writer, bits);
-        Step steps[GROUP_STEPS];
-        const u8v exponents = read_group(steps, group, carry, &rounder, source, bits);
-        const u8v codes = subtract8(exponents + ((u8v)(exponents != 0) & splat8(rebias)), above);
-        const u8v origins = subtract8(codes, below);
-        memcpy(stored + first / MX_BLOCK, &codes, GROUP / MX_BLOCK);
-        top = max8(top, exponents);
-
-        if (__builtin_expect(any_less8(origins, splat8(1)), 0)) {
-            u8v found = {0};
-            UNROLL
-            for (size_t s = 0; s < GROUP_STEPS; s++)
-                found |= strays(steps[s], spread_origins(origins, s), bits);
-            if (any_bit((u32v)found))
-                return false;
-        }
-        u8v rounded[GROUP_STEPS];
-        UNROLL
-        for (size_t s = 0; s < GROUP_STEPS; s++) {
-            fetch_share(group, s, 1, source);
-            if (reading_beats_keeping(source))
-                steps[s] = load_step(group, s * VECTOR_BYTES, &rounder, source, bits);
-            rounded[s] =
-                round_step(steps[s], spread_origins(origins, s), &rounder, source, bits, true);
-            if (s % 2)
-                write_steps(out, (s - 1) * VECTOR_BYTES, rounded[s - 1], rounded[s], &writer, bits);
-        }
+        if (!choose_scales(&chooser, steps, spread, stored + first / MX_BLOCK, group, &rounder,
+                           source, bits))
+            return false;
+        if (reads_twice(source))
+            spread++;
+        else
+            round_group(codes_at(dst, first, &writer, bits), steps, spread, group, &rounder,
+                        &writer, source, bits);
     }
-    return !any_less8(splat8(source == FROM_F16_BITS ? 30 : 254), top);
+    spread = spreads;
+    if (reads_twice(source)) {
+        FOR_EACH_PIECE (first, count, GROUP)
+            round_group(codes_at(dst, first, &writer, bits), steps, spread++,
+                        src + first * source_size(source), &rounder, &writer, source, bits);
+    }
+    return !any_less8(splat8(source == FROM_F16_BITS ? 30 : 254), chooser.top);
 }
 
 ALWAYS_INLINE bool round_as_given(uint8_t *dst, const uint8_t *stored, const uint8_t *src,
                                   size_t count, const Plan *plan, Source source, unsigned bits) {
     const Rounder rounder = make_rounder(plan, bits);
-    const Writer writer = make_writer(dst, &plan->codec);
+    const Writer writer = make_writer(dst, &plan->codec, STEPS_ARE_IN_ORDER);
     const unsigned block_shift = plan->codec.block_shift;
     const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
     const u8v below = splat8(rows_below_scale(plan->codec.element));
@@ -89,7 +125,7 @@ ALWAYS_INLINE bool round_as_given(uint8_t *dst, const uint8_t *stored, const uin
             const u8v codes = __builtin_expect(block_shift == 0, 0)
                                   ? (u8v)load(stored + i)
                                   : shuffle_units(load_table(stored + (i >> block_shift)), blocks);
-            const Origins origins = origins_of(subtract8(codes, below));
+            const Origins origins = origins_of(subtract8(codes, below), &rounder);
             const Step step = load_step(src, i, &rounder, source, bits);
             top = max8(top, max8(codes, top_exponents(step)));
             found |= strays(step, origins, bits);

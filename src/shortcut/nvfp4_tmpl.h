@@ -21,28 +21,30 @@ ALWAYS_INLINE u16v e4m3_codes(u16v maxima, u8v addends, u16v rebias) {
     return clamp_to_e4m3(((maxima >> 8) + rebias) * 8 + ((u16v)climb(addends, (u8v)maxima) & 0xff));
 }
 
-static bool TIERED(quantize_nvfp4)(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
-                                   const Plan *plan) {
+/* What rounding needs to know of a group's blocks. */
+typedef struct Blocks {
+    u16v origins;
+    Halves limits;
+} Blocks;
+
+/* Chooses or reads the scales. Returns false for a NaN, an Inf, or a scale that is not normal. */
+ALWAYS_INLINE bool settle_scales(Blocks *blocks, uint8_t *stored, const uint8_t *src, size_t count,
+                                 const Plan *plan) {
     const Thresholds t = plan->thresholds;
-    const Writer writer = make_writer(dst, &plan->codec);
     const u8v addends = load_table(plan->scale_codes.addends);
     const u16v rebias = splat16((unsigned)plan->scale_codes.rebias);
     const bool chooses = plan->chooses_scales;
-    u16v faults = {0};
+    u16v top = {0}, faults = {0};
 
     FOR_EACH_PIECE (first, count, GROUP) {
-        const uint8_t *group = src + 2 * first;
-        uint8_t *out = codes_at(dst, first, &writer, 4);
         u16v folded[GROUP_STEPS];
         UNROLL
         for (size_t s = 0; s < GROUP_STEPS; s++) {
-            fetch_share(group, s, 0, FROM_BF16);
-            const Halves x = load_blocks(group, s);
+            const Halves x = load_blocks(src + 2 * first, s);
             folded[s] = max_unsigned16(x.front + x.front, x.back + x.back);
         }
         const u16v maxima = tree_maxima(folded);
-        faults |= subtract16(maxima, splat16(2 * BF16_INF - 1));
-
+        top = max_unsigned16(top, maxima);
         u16v codes;
         if (chooses) {
             codes = e4m3_codes(maxima, addends, rebias);
@@ -52,24 +54,39 @@ static bool TIERED(quantize_nvfp4)(uint8_t *dst, uint8_t *stored, const uint8_t 
             faults |= codes ^ clamp_to_e4m3(codes);
         }
         const u16v mantissas = codes & 7;
-        const u8v origins = (u8v)(lookup_words(t.origins, mantissas) + (codes >> 3 << 8));
-        const Halves limits = interleave_words(lookup_words(t.low_limits, mantissas),
-                                               lookup_words(t.high_limits, mantissas));
-        u8v rounded[GROUP_STEPS];
+        *blocks++ = (Blocks){lookup_words(t.origins, mantissas) + (codes >> 3 << 8),
+                             interleave_words(lookup_words(t.low_limits, mantissas),
+                                              lookup_words(t.high_limits, mantissas))};
+    }
+    return !any_bit((u32v)(faults | subtract16(top, splat16(2 * BF16_INF - 1))));
+}
+
+static bool TIERED(quantize_nvfp4)(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                                   const Plan *plan) {
+    Blocks groups[MAX_RUN / GROUP], *next_group = groups;
+    if (!settle_scales(groups, stored, src, count, plan))
+        return false;
+
+    const Writer writer = make_writer(dst, &plan->codec, true);
+    FOR_EACH_PIECE (first, count, GROUP) {
+        const Blocks b = *next_group++;
+        uint8_t *out = codes_at(dst, first, &writer, 4);
+        u8v codes[GROUP_STEPS];
         UNROLL
         for (unsigned s = 0; s < GROUP_STEPS; s++) {
-            fetch_share(group, s, 1, FROM_BF16);
-            const Halves x = load_blocks(group, s);
-            const u16v origin = (u16v)shuffle_units(origins, word_index(s));
+            fetch_next_run(src + 2 * first, s);
+            const Halves x = load_blocks(src + 2 * first, s);
+            const u16v origin = (u16v)shuffle_units((u8v)b.origins, word_index(s));
             const Halves v = {subtract16(x.front + x.front, origin),
                               subtract16(x.back + x.back, origin)};
-            const u8v by_row = limits_by_row((u8v)(s < 4 ? limits.front : limits.back), s % 4 * 4);
-            rounded[s] = signed_codes(round_to_fp4(v, by_row), pack_signs(x.front, x.back), 4);
+            const u8v limits =
+                limits_by_row((u8v)(s < 4 ? b.limits.front : b.limits.back), s % 4 * 4);
+            codes[s] = signed_codes(round_to_fp4(v, limits), pack_signs(x.front, x.back), 4);
             if (s % 2)
-                write_steps(out, (s - 1) * VECTOR_BYTES, rounded[s - 1], rounded[s], &writer, 4);
+                write_steps(out, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], &writer, 4);
         }
     }
-    return !any_bit((u32v)faults);
+    return true;
 }
 
 #endif

@@ -19,9 +19,16 @@ typedef struct Step {
     u8v exponents, classes;
 } Step;
 
-typedef u8v Origins;
+typedef u8v Origins, Spread;
 
-ALWAYS_INLINE bool reading_beats_keeping(Source source) { return (void)source, false; }
+enum { STEPS_ARE_IN_ORDER = true };
+
+ALWAYS_INLINE bool reads_twice(Source source) { return (void)source, false; }
+
+ALWAYS_INLINE Step step_again(const Step *steps, const uint8_t *group, size_t s, Source source) {
+    (void)group, (void)source;
+    return steps[s];
+}
 
 /* Of an f16's mantissa, FP4 needs two bits, and whether any other is set. */
 ALWAYS_INLINE Planes load_planes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
@@ -48,18 +55,22 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
         const Planes x = load_planes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
         steps[s].classes = classify(x, r, bits);
         raised[s] = steps[s].exponents;
-        if (__builtin_expect(carry != 0, 0))
+        if (carry != 0)
             raised[s] = add8(raised[s], (u8v)(x.low + x.low > splat8(255 - carry)) & 1);
     }
     return byte_maxima(raised);
 }
 
-ALWAYS_INLINE Origins spread_origins(u8v table, size_t step) {
-    return shuffle_units(table,
-                         byte_numbers() / MX_BLOCK + (uint8_t)(step * VECTOR_BYTES / MX_BLOCK));
+ALWAYS_INLINE Origins origins_of(u8v bytes, const Rounder *r) { return (void)r, bytes; }
+
+ALWAYS_INLINE void make_spread(Spread *spread, u8v table, const Rounder *r) {
+    *spread = origins_of(table, r);
 }
 
-ALWAYS_INLINE Origins origins_of(u8v bytes) { return bytes; }
+ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
+    return shuffle_units(*spread,
+                         byte_numbers() / MX_BLOCK + (uint8_t)(s * VECTOR_BYTES / MX_BLOCK));
+}
 
 ALWAYS_INLINE u8v top_exponents(Step step) { return step.exponents; }
 

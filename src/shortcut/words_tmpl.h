@@ -15,6 +15,13 @@ typedef struct Step {
     u16v first, second;
 } Step, Origins;
 
+/* Each origin is in both halves of its word, since broadcasting that takes only a load. */
+typedef struct Spread {
+    uint32_t words[GROUP / MX_BLOCK];
+} Spread;
+
+enum { STEPS_ARE_IN_ORDER = false };
+
 typedef struct Rounder {
     u16v nudge; /* by which origins are lowered */
     u8v fp4_limits;
@@ -43,7 +50,7 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
     };
 }
 
-ALWAYS_INLINE bool reading_beats_keeping(Source source) {
+ALWAYS_INLINE bool reads_twice(Source source) {
     return source == FROM_BF16 || source == FROM_F16_BITS;
 }
 
@@ -63,7 +70,8 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     u16v folded[GROUP_STEPS];
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
-        fetch_share(group, s, 0, source);
+        if (!reads_twice(source))
+            fetch_share(group, s, 0, source);
         steps[s] = load_step(group, s * VECTOR_BYTES, r, source, bits);
         folded[s] = fold_blocks(steps[s].first & BF16_MAGNITUDE, steps[s].second & BF16_MAGNITUDE);
     }
@@ -71,21 +79,25 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     return block_high_bytes(maxima + (uint16_t)carry);
 }
 
-/* Any index from 128 up clears a low byte. Unequal ones keep GCC from building it anew each time.
- */
-ALWAYS_INLINE u16v spread_origin(u8v table, size_t i) {
-    return (u16v)shuffle_units(table,
-                               (u8v)(lane_numbers16() + (uint16_t)(i / MX_BLOCK * ROW + 128)));
+ALWAYS_INLINE Step step_again(const Step *steps, const uint8_t *group, size_t s, Source source) {
+    return reads_twice(source) ? load_step(group, s * VECTOR_BYTES, NULL, source, 0) : steps[s];
 }
 
-ALWAYS_INLINE Origins spread_origins(u8v table, size_t step) {
-    return (Origins){spread_origin(table, step * VECTOR_BYTES),
-                     spread_origin(table, step * VECTOR_BYTES + LANES16)};
+ALWAYS_INLINE void make_spread(Spread *spread, u8v table, const Rounder *r) {
+    const u8v to_high_bytes = (u8v)(lane_numbers() * 0x01000100 + 0x00800080);
+    store(spread->words, (u32v)subtract16((u16v)shuffle_units(table, to_high_bytes), r->nudge));
+    __asm__("" : "+m"(*spread)); /* or the compiler would shuffle it out of the register */
 }
 
-ALWAYS_INLINE Origins origins_of(u8v bytes) {
+ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
+    return (Origins){(u16v)splat32(spread->words[s * VECTOR_BYTES / MX_BLOCK]),
+                     (u16v)splat32(spread->words[(s * VECTOR_BYTES + LANES16) / MX_BLOCK])};
+}
+
+ALWAYS_INLINE Origins origins_of(u8v bytes, const Rounder *r) {
     const Pair words = join_units(halves_of((Planes){{0}, bytes}));
-    return (Origins){(u16v)words.first, (u16v)words.second};
+    return (Origins){subtract16((u16v)words.first, r->nudge),
+                     subtract16((u16v)words.second, r->nudge)};
 }
 
 ALWAYS_INLINE u8v top_exponents(Step x) {
@@ -121,15 +133,12 @@ ALWAYS_INLINE u8v round_to_fp8(Halves v, const Rounder *r) {
 ALWAYS_INLINE u8v round_step(Step x, Origins origins, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
     (void)bounded;
-    if (bits != 6)
-        origins =
-            (Origins){subtract16(origins.first, r->nudge), subtract16(origins.second, r->nudge)};
     const Halves v = {subtract16(doubled(x.first, source), origins.first),
                       subtract16(doubled(x.second, source), origins.second)};
     const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
                       : bits == 6 ? pack_bytes(round_any_row(v.front, r), round_any_row(v.back, r))
                                   : round_to_fp8(v, r);
-    return in_order(signed_codes(codes, pack_signs(x.first, x.second), bits));
+    return signed_codes(codes, pack_signs(x.first, x.second), bits);
 }
 
 #endif

@@ -4,6 +4,12 @@
  */
 #include "shortcut/bytes.h"
 
+/* GCC would load a vector anew for each use. */
+ALWAYS_INLINE u16v loaded_once(u16v v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
 #ifndef HAS_BYTE_PERMUTES
 ALWAYS_INLINE Planes planes_of(Halves halves) {
     const __m128i split = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
@@ -53,8 +59,8 @@ ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
 ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x0110 : 0x1001); }
 
 ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights) {
-    return in_order(pack_bytes((u16v)X86(maddubs_epi16)(M(first), M(weights)),
-                               (u16v)X86(maddubs_epi16)(M(second), M(weights))));
+    return pack_bytes((u16v)X86(maddubs_epi16)(M(first), M(weights)),
+                      (u16v)X86(maddubs_epi16)(M(second), M(weights)));
 }
 
 ALWAYS_INLINE u32v join_sixes(u8v codes) {
