@@ -7,7 +7,7 @@
 
 typedef struct Scratch {
     _Alignas(64) uint8_t wide[MAX_STAGED * sizeof(float)];
-    ScalePalettes palettes;
+    Painter painter;
     uint8_t codes[MAX_STAGED];
     uint8_t stored[MAX_TILE_BLOCKS * sizeof(float)];
     float factors[MAX_TILE_BLOCKS + SLACK];
@@ -22,37 +22,25 @@ static void find_factors(const MatrixWalk *walk, Scratch *s) {
     s->has_factors = true;
 }
 
-/* Gives each block a palette of its own, and its number as a code. */
-static void number_palettes(const MatrixWalk *walk, Scratch *s) {
-    mxcvt_make_palettes(s->palettes.by_code, walk->call.kernels, walk->matrix.wide, s->factors,
-                        s->blocks, &walk->codec);
-    for (size_t b = 0; b < s->blocks; b++)
-        s->stored[b] = (uint8_t)b;
-}
-
-static void load_scales(const MatrixWalk *walk, Scratch *s, size_t first, size_t blocks,
-                        bool paints) {
+static void load_scales(const MatrixWalk *walk, Scratch *s, size_t first, size_t blocks) {
     const mxcvt_tensor *tensor = walk->matrix.tensor;
     mxcvt_load_scales(&walk->matrix, first, blocks, s->stored);
     s->blocks = blocks;
     s->has_factors = false;
-    if (!paints || is_wide(tensor->format.scale))
+    if (is_wide(tensor->format.scale)) {
         find_factors(walk, s);
-    if (paints && is_wide(tensor->format.scale))
-        number_palettes(walk, s);
-    else if (paints)
-        mxcvt_need_palettes(
-            &s->palettes, walk->call.kernels, walk->matrix.wide, s->stored,
-            round_up(blocks, ((walk->tiling.grain - 1) >> walk->tiling.block_shift) + 1),
-            tensor->format.scale, tensor->tensor_scale, &walk->codec);
+        mxcvt_paint_by_factors(&s->painter, s->factors, blocks);
+    } else {
+        mxcvt_paint_by_codes(&s->painter, s->stored, blocks, tensor->format.scale,
+                             tensor->tensor_scale);
+    }
 }
 
 /* A palette for one block must serve many elements. */
-static bool should_paint(const MatrixWalk *walk) {
+static void plan_painting(const MatrixWalk *walk, Scratch *s) {
     const Tiling *t = &walk->tiling;
-    return mxcvt_can_paint(walk->call.kernels, walk->matrix.wide, &walk->codec,
-                           t->rows * t->cols) &&
-           (!walk->codec.divide || has_large_blocks(t));
+    mxcvt_plan_painting(&s->painter, walk->call.kernels, walk->matrix.wide, &walk->codec,
+                        walk->codec.divide && !has_large_blocks(t) ? 0 : t->rows * t->cols);
 }
 
 static const uint8_t *read_codes(const MatrixWalk *walk, Scratch *s, const Tile *tile,
@@ -66,12 +54,11 @@ static const uint8_t *read_codes(const MatrixWalk *walk, Scratch *s, const Tile 
 }
 
 static void decode_span(const MatrixWalk *walk, Scratch *s, const Tile *tile, const Span *span,
-                        const Codec *codec, bool paints) {
+                        const Codec *codec) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->matrix.wide);
     const uint8_t *src = read_codes(walk, s, tile, span);
     uint8_t *dst = begin_write(s->wide, &walk->wide, span);
-    if (!paints || !kernels->paint(dst, src, span->count, s->stored + span->block,
-                                   s->palettes.by_code, codec)) {
+    if (!paint_run(&s->painter, dst, src, span->count, span->block, codec)) {
         if (!s->has_factors)
             find_factors(walk, s);
         kernels->decode(dst, src, span->count, s->factors + span->block, codec);
@@ -81,28 +68,26 @@ static void decode_span(const MatrixWalk *walk, Scratch *s, const Tile *tile, co
 
 static void dequantize_tiles(void *argument, size_t first, size_t end) {
     const MatrixWalk *walk = argument;
-    const bool stream = should_stream(&walk->tiling, &walk->wide), paints = should_paint(walk);
+    const bool stream = should_stream(&walk->tiling, &walk->wide);
     Codec codec = walk->codec;
     Scratch s;
-    s.palettes.made = 0;
+    plan_painting(walk, &s);
     s.factors[0] = 1;
     s.blocks = 1;
     s.has_factors = true;
-    if (codec.scaled && is_one_block(&walk->matrix.geometry)) {
-        load_scales(walk, &s, 0, 1, paints);
-    } else if (!codec.scaled && paints) {
-        s.factors[1] = s.factors[2] = s.factors[3] = 1;
-        number_palettes(walk, &s);
-    }
+    if (!codec.scaled)
+        mxcvt_paint_by_factors(&s.painter, s.factors, 1);
+    else if (is_one_block(&walk->matrix.geometry))
+        load_scales(walk, &s, 0, 1);
 
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
         if (tile.blocks > 0)
-            load_scales(walk, &s, tile.first_block, tile.blocks, paints);
+            load_scales(walk, &s, tile.first_block, tile.blocks);
         if (walk->tiling.parts > 1)
             mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
         FOR_EACH_SPAN (span, &walk->tiling, &tile) {
             codec.stream = stream && !span.staged;
-            decode_span(walk, &s, &tile, &span, &codec, paints);
+            decode_span(walk, &s, &tile, &span, &codec);
         }
     }
     if (stream)

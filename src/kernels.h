@@ -29,7 +29,6 @@ typedef struct Codec {
     bool divide; /* encoding divides by the factors, instead of multiplying */
     bool scaled; /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
     bool stream; /* decoding should bypass the cache */
-    size_t prefetch_distance; /* for dividing: from the source to bytes that are read next */
 } Codec;
 
 /* How a block's scale follows from its maximum. */
@@ -68,7 +67,7 @@ typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const ui
  * returns false has declined the run, whose outputs those must then write afresh. */
 
 enum {
-    MIN_SHORTCUT_RUN = 512, /* for those that encode */
+    MIN_SHORTCUT_RUN = 512,
     MX_BLOCK = 32,
     ROW = 256, /* see shortcut/groups_tmpl.h */
 };
@@ -84,10 +83,20 @@ typedef struct Staircase {
     int rebias;
 } Staircase;
 
+/* A wide scale, with whichever table its tier divides by. */
 typedef struct Divisor {
-    Staircase staircase;
+    union {
+        Staircase staircase;
+        _Alignas(64) uint8_t classes[128];
+    };
     float value;
 } Divisor;
+
+/* How many bytes on to prefetch, into the first-level cache and into the second. */
+typedef struct Lookahead {
+    size_t near, far;
+} Lookahead;
+enum { RUN_BYTES = 2 * MAX_RUN, FAR_AHEAD = 4 * RUN_BYTES };
 
 /* Where FP4's codes change, for each mantissa of a scale. With the origin placed so that rows 4, 5
  * and 6 start just above 1.25, 2.5 and 5, no row holds more than one other threshold. Its place in
@@ -105,12 +114,13 @@ typedef struct Plan {
     bool chooses_scales; /* else they are read; choosing needs blocks of 32, or NVFP4 */
     Thresholds thresholds;
     Staircase scale_codes; /* NVFP4's, from maxima */
+    Lookahead lookahead;   /* for dividing */
 } Plan;
 
-/* The values of a type's first 16 codes under one scale; see palette.h. */
-typedef struct Palette {
-    uint8_t low[16], high[16];
-} Palette;
+/* A palette has the low bytes of some codes' values under one scale, and then their high bytes.
+ * A short one is for a type's first codes; FP8's has mantissas and exponents instead. A long one is
+ * for codes from 0x80 on. Those of FP8 are its negative ones, whose sign a positive code clears. */
+enum { SHORT_PALETTE = 16, LONG_PALETTE = 128 };
 
 /* The fused slot: maxima, scales and encoding in one. It saturates. */
 typedef bool QuantizeShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
@@ -124,11 +134,12 @@ typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
 
 /* Encodes FP8 with a signed zero, in blocks of at least 128. It saturates. */
 typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
-                            const Codec *codec);
+                            const Plan *plan);
 
-/* Decodes blocks of 16 or more, with palettes[which[b]] for block b. */
-typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint8_t *which,
-                           const Palette *palettes, const Codec *codec);
+/* Decodes blocks of 16 or more; of 32, with long palettes. Block b's is at palettes + offsets[b].
+ */
+typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
+                           const uint8_t *palettes, const Codec *codec);
 
 /* ---- The table ---- */
 
@@ -141,7 +152,7 @@ typedef struct WideKernels {
     QuantizeShortcut *quantize_mx, *quantize_nvfp4;
     SieveShortcut *sieve;
     DivideShortcut *divide;
-    PaintShortcut *paint;
+    PaintShortcut *paint, *paint_long;
 } WideKernels;
 
 typedef struct Kernels {
@@ -156,6 +167,7 @@ typedef struct Kernels {
     /* For x / divisor / second_divisor, which must be a normal f32 for x from 1 to 2. */
     void (*staircase)(Staircase *staircase, float divisor, float second_divisor,
                       const TypeInfo *type);
+    void (*divisor)(Divisor *divisor, float value, const TypeInfo *type);
 } Kernels;
 
 static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type wide) {

@@ -1,26 +1,42 @@
-/* Palettes for decoding. The general kernel works out their values, so the two cannot disagree. */
+/* Decoding by palettes. The general kernel works out their values, so the two cannot disagree. */
 #ifndef MXCVT_PALETTE_H
 #define MXCVT_PALETTE_H
 
 #include "kernels.h"
 
-enum { PALETTE_COUNT = 256, PALETTE_BATCH = RUN_STEP / 16 };
+enum { PALETTE_ROOM = 256 * 2 * SHORT_PALETTE };
 
-/* Whether painting can write `wide`, and is worth its palettes for so many elements. */
-bool mxcvt_can_paint(const Kernels *kernels, mxcvt_type wide, const Codec *codec, size_t elements);
+typedef struct Painter {
+    _Alignas(64) uint8_t palettes[PALETTE_ROOM];
+    uint16_t offsets[MAX_RUN_BLOCKS + SLACK]; /* of each block's palette */
+    const Kernels *kernels;
+    mxcvt_type wide;
+    Codec codec;
+    PaintShortcut *paint; /* NULL if painting does not suit the call */
+    size_t entries;
+    bool ready; /* for the blocks that it was last shown */
 
-/* Makes palettes for these factors. Both arrays run on to a multiple of PALETTE_BATCH. */
-void mxcvt_make_palettes(Palette *palettes, const Kernels *kernels, mxcvt_type wide,
-                         const float *factors, size_t count, const Codec *codec);
+    /* For one-byte scales. The first palette is for code 0, which blocks of zeros have, and the
+     * one at i is for code base + i. Those of codes [first, end) are made. */
+    unsigned base, first, end;
+} Painter;
 
-/* A palette for each code of a one-byte scale, made when it is first needed. */
-typedef struct ScalePalettes {
-    _Alignas(64) Palette by_code[PALETTE_COUNT];
-    unsigned made; /* a bit for each 16 codes */
-} ScalePalettes;
+/* `elements` is how many the palettes will serve. */
+void mxcvt_plan_painting(Painter *painter, const Kernels *kernels, mxcvt_type wide,
+                         const Codec *codec, size_t elements);
 
-void mxcvt_need_palettes(ScalePalettes *palettes, const Kernels *kernels, mxcvt_type wide,
-                         const uint8_t *codes, size_t count, mxcvt_type scale, float tensor_scale,
-                         const Codec *codec);
+/* Each gets the painter ready for some blocks, if it can. The first makes a palette for every one.
+ */
+void mxcvt_paint_by_factors(Painter *painter, const float *factors, size_t blocks);
+void mxcvt_paint_by_codes(Painter *painter, const uint8_t *codes, size_t blocks, mxcvt_type scale,
+                          float tensor_scale);
+
+/* Returns false if the general kernel must decode this run. */
+static inline bool paint_run(const Painter *painter, uint8_t *dst, const uint8_t *src, size_t count,
+                             size_t first_block, const Codec *codec) {
+    return painter->ready && count >= MIN_SHORTCUT_RUN &&
+           painter->paint(dst, src, count, painter->offsets + first_block, painter->palettes,
+                          codec);
+}
 
 #endif

@@ -59,8 +59,7 @@ bool mxcvt_make_divisors(Divisor *divisors, const Kernels *kernels, const float 
     for (size_t i = 0; i < count; i++) {
         if (!is_modest(factors[i]))
             return false;
-        divisors[i].value = factors[i];
-        kernels->staircase(&divisors[i].staircase, factors[i], 1, element);
+        kernels->divisor(&divisors[i], factors[i], element);
     }
     return true;
 }

@@ -101,8 +101,7 @@ static bool take_shortcut(const QuantizeJob *job, Scratch *s, uint8_t *dst, cons
     if (span->count < MIN_SHORTCUT_RUN)
         return false;
     if (s->has_divisors)
-        return job->kernels->divide(dst, src, span->count, s->divisors + span->block,
-                                    &s->plan.codec);
+        return job->kernels->divide(dst, src, span->count, s->divisors + span->block, &s->plan);
     return s->fused && s->fused(dst, s->stored + span->block, src, span->count, &s->plan);
 }
 
@@ -129,13 +128,14 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
         end_write(s->codes, &walk->data, span);
 }
 
-/* A tall tile's neighbour is to its right. Other tiles follow each other in memory, and their
- * maxima's pass prefetches the next few pages itself. */
-static size_t prefetch_distance(const MatrixWalk *walk) {
+/* To the next span, and to the next tile: one that is tall has it on its right. Other tiles follow
+ * each other, and the pass for their maxima does some prefetching of its own. */
+static Lookahead look_ahead(const MatrixWalk *walk) {
     const Tiling *t = &walk->tiling;
+    const size_t row_bytes = walk->wide.row_bytes;
     if (t->block_rows > 1 && t->tile_cols < t->cols)
-        return t->tile_cols * wide_size(walk->matrix.wide);
-    return (t->block_rows ? t->tile_rows * walk->wide.row_bytes : 0) + 8 * MAX_RUN;
+        return (Lookahead){row_bytes, RUN_BYTES};
+    return (Lookahead){RUN_BYTES, (t->block_rows ? t->tile_rows * row_bytes : 0) + FAR_AHEAD};
 }
 
 static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
@@ -149,7 +149,7 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
     s->plan.chooses_scales = s->fused && t->block_rows == 1 && rule != MXCVT_SCALE_GIVEN &&
                              rule != MXCVT_SCALE_SEARCH &&
                              (1U << t->block_shift == MX_BLOCK || has_tensor_scale(format));
-    s->plan.codec.prefetch_distance = prefetch_distance(walk);
+    s->plan.lookahead = look_ahead(walk);
     s->stored[0] = E8M0_ONE;
     s->divides =
         mxcvt_can_divide(&walk->call, walk->matrix.wide, &walk->codec) && has_large_blocks(t);

@@ -1,6 +1,7 @@
 /* The AVX2 tier. */
 #include "bytes.h"
 
+#include "shortcut/divide_tmpl.h"
 #include "shortcut/words_tmpl.h"
 
 #define TIER avx2

@@ -1,6 +1,7 @@
 /* The AVX-512 tier. It needs no VBMI, so it runs on every AVX-512 server from Skylake on. */
 #include "bytes.h"
 
+#include "shortcut/divide_tmpl.h"
 #include "shortcut/words_tmpl.h"
 
 #define TIER avx512

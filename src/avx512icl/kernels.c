@@ -1,4 +1,6 @@
 /* The tier for Ice Lake, Zen 4 and later. It keeps AVX-512's general kernels. */
+#include "divide.h"
+#include "paint.h"
 #include "planes.h"
 
 #include "shortcut/planes_tmpl.h"
@@ -34,4 +36,6 @@ void mxcvt_bind_avx512icl(Kernels *kernels) {
     make_row_tables(&mxcvt_types[MXCVT_E4M3]);
     make_error_table(&mxcvt_types[MXCVT_E2M1]);
     bind_shortcuts(kernels);
+    slots_for(kernels, MXCVT_BF16)->paint_long = slots_for(kernels, MXCVT_F16)->paint_long =
+        paint_long;
 }

@@ -82,15 +82,18 @@ ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits) {
     return bits == 4 ? signed_codes(starts, x.high, 7) : with_top_bits(starts, x.high);
 }
 
+/* For FP8 and FP6. */
+ALWAYS_INLINE u8v round_magnitudes(u8v rows, u8v classes, const Rounder *r) {
+    const u8v codes = lookup_long(r->codes, classes + min8(rows, r->first_normal));
+    return min8(codes + (u8v)_mm512_sllv_epi16(M(rows), M(r->mantissa_bits)), r->max);
+}
+
 ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
                                 bool bounded) {
     if (!bounded)
         rows = min8(rows, r->last);
-    if (bits == 4)
-        return lookup_long(r->codes, classes + rows);
-    const u8v codes = lookup_long(r->codes, classes + min8(rows, r->first_normal)) +
-                      (u8v)_mm512_sllv_epi16(M(rows), M(r->mantissa_bits));
-    return signed_codes(min8(codes, r->max), classes, bits);
+    return bits == 4 ? lookup_long(r->codes, classes + rows)
+                     : signed_codes(round_magnitudes(rows, classes, r), classes, bits);
 }
 
 #define MERGE(width, a, b)                                                                         \

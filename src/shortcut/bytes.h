@@ -11,6 +11,12 @@
 
 enum { UNIT = 16, UNIT_SHIFT = 4, STEP_UNITS = VECTOR_BYTES / UNIT };
 
+/* Loops take at least a PIECE at a time. They have no tail: the last overlaps the one before. */
+enum { PIECE = 128 };
+#define FOR_EACH_PIECE(first, count, size)                                                         \
+    for (size_t next = 0, first = 0; next < (count);                                               \
+         next += (size), (first) = MIN(next, (count) - (size)))
+
 /* A step in 16-bit lanes: the first 8 elements of each unit, and the last 8. */
 typedef struct Halves {
     u16v front, back;
@@ -80,10 +86,16 @@ ALWAYS_INLINE u16v lookup_words(const uint16_t table[8], u16v i) {
     return (u16v)shuffle_units(load_table((const uint8_t *)table), (u8v)(i * 0x202 + 0x100));
 }
 
-ALWAYS_INLINE void write_vectors(uint8_t *dst, Pair v, bool stream) {
-    prefetch_output(dst, 2 * VECTOR_BYTES, stream);
-    store_or_stream(dst, v.first, stream);
-    store_or_stream(dst + VECTOR_BYTES, v.second, stream);
+ALWAYS_INLINE void write_vectors(uint8_t *dst, size_t offset, Pair v, bool stream) {
+    if (stream) {
+        store_streaming(dst + offset, v.first);
+        store_streaming(dst + offset + VECTOR_BYTES, v.second);
+        return;
+    }
+    if (offset % CACHE_LINE == 0)
+        prefetch(dst + offset, WRITE_AHEAD, 2 * (size_t)VECTOR_BYTES);
+    store(dst + offset, v.first);
+    store(dst + offset + VECTOR_BYTES, v.second);
 }
 
 #endif

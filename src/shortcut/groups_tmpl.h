@@ -12,11 +12,6 @@
 
 enum { GROUP_STEPS = 8, GROUP = GROUP_STEPS * VECTOR_BYTES, TWO_STEPS = 2 * VECTOR_BYTES };
 
-/* There is no tail: the last piece overlaps the one before it. */
-#define FOR_EACH_PIECE(first, count, size)                                                         \
-    for (size_t next = 0, first = 0; next < (count);                                               \
-         next += (size), (first) = MIN(next, (count) - (size)))
-
 /* Values are read as bf16, with any lost bit remembered as in round_to_odd(). */
 typedef enum Source {
     FROM_BF16,
@@ -42,13 +37,20 @@ ALWAYS_INLINE void fetch_share(const uint8_t *group, size_t step, unsigned pass,
         prefetch_input(group + offset, share);
 }
 
-/* For a kernel that reads a whole run of 16-bit values twice, during its longer second pass. */
+/* For a step of 16-bit values. */
+ALWAYS_INLINE void fetch_step(const uint8_t *step, Lookahead ahead) {
+    prefetch_far(step, ahead.far, TWO_STEPS);
+    prefetch(step, ahead.near, TWO_STEPS);
+}
+
+/* For a kernel that reads a whole run twice, during its longer second pass. */
 ALWAYS_INLINE void fetch_next_run(const uint8_t *group, size_t step) {
-    const size_t run_bytes = 2 * (size_t)MAX_RUN;
-    if (step * TWO_STEPS % CACHE_LINE != 0)
-        return;
-    prefetch_far(group + step * TWO_STEPS, 4 * run_bytes, TWO_STEPS);
-    prefetch(group + step * TWO_STEPS, run_bytes, TWO_STEPS);
+    if (step * TWO_STEPS % CACHE_LINE == 0)
+        fetch_step(group + step * TWO_STEPS, (Lookahead){RUN_BYTES, FAR_AHEAD});
+}
+
+ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {
+    return (unsigned)element->bias + element->mantissa_bits + 1;
 }
 
 /* In each unit, lane s gets the maximum of that unit of v[s]. */
@@ -123,7 +125,7 @@ ALWAYS_INLINE void write_steps(uint8_t *dst, size_t i, u8v first, u8v second, co
         first &= (u8v)(first != 0x80);
         second &= (u8v)(second != 0x80);
     }
-    write_vectors(dst + i, (Pair){(u32v)first, (u32v)second}, w->stream);
+    write_vectors(dst, i, (Pair){(u32v)first, (u32v)second}, w->stream);
 }
 
 #endif

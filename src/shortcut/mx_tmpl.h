@@ -26,10 +26,6 @@
 
 ALWAYS_INLINE unsigned rebias_of(Source source) { return source == FROM_F16_BITS ? 127 - 15 : 0; }
 
-ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {
-    return (unsigned)element->bias + element->mantissa_bits + 1;
-}
-
 typedef struct Chooser {
     unsigned carry; /* for doubled magnitudes */
     u8v above, below;

@@ -12,6 +12,16 @@ ALWAYS_INLINE Halves load_blocks(const uint8_t *group, size_t step) {
     return load_units(group + step * TWO_STEPS);
 }
 
+ALWAYS_INLINE u16v doubled_maxima(const uint8_t *group) {
+    u16v folded[GROUP_STEPS];
+    UNROLL
+    for (size_t s = 0; s < GROUP_STEPS; s++) {
+        const Halves x = load_blocks(group, s);
+        folded[s] = max_unsigned16(x.front + x.front, x.back + x.back);
+    }
+    return tree_maxima(folded);
+}
+
 ALWAYS_INLINE u16v clamp_to_e4m3(u16v codes) {
     return min16(max16(codes, splat16(E4M3_MIN_NORMAL_CODE)), splat16(E4M3_MAX_CODE));
 }
@@ -37,19 +47,16 @@ ALWAYS_INLINE bool settle_scales(Blocks *blocks, uint8_t *stored, const uint8_t 
     u16v top = {0}, faults = {0};
 
     FOR_EACH_PIECE (first, count, GROUP) {
-        u16v folded[GROUP_STEPS];
-        UNROLL
-        for (size_t s = 0; s < GROUP_STEPS; s++) {
-            const Halves x = load_blocks(src + 2 * first, s);
-            folded[s] = max_unsigned16(x.front + x.front, x.back + x.back);
-        }
-        const u16v maxima = tree_maxima(folded);
-        top = max_unsigned16(top, maxima);
         u16v codes;
         if (chooses) {
+            const u16v maxima = doubled_maxima(src + 2 * first);
+            top = max_unsigned16(top, maxima);
             codes = e4m3_codes(maxima, addends, rebias);
             store_low_bytes(stored + first / UNIT, from_tree_order(codes));
         } else {
+            UNROLL
+            for (size_t i = 0; i < GROUP; i += LANES16)
+                top = max_unsigned16(top, (u16v)load(src + 2 * (first + i)) << 1);
             codes = to_tree_order(load_8bit(stored + first / UNIT));
             faults |= codes ^ clamp_to_e4m3(codes);
         }

@@ -1,32 +1,25 @@
-/* Packed codes to f16 or bf16, by looking each up in its block's palette. */
+/* Packed codes to f16 or bf16, by looking each up in its block's short palette. */
 #ifndef MXCVT_PALETTE_TMPL_H
 #define MXCVT_PALETTE_TMPL_H
 
 #include "bytes.h"
-#include "vector/unpack_tmpl.h"
 
-/* The palettes of the step from element i on. `block_units` is 1, 2, or 4 for more. */
-ALWAYS_INLINE Planes load_palettes(const Palette *palettes, const uint8_t *which, size_t i,
-                                   unsigned block_shift, unsigned block_units) {
-    which += i >> block_shift;
-    Planes tables = {load_table(palettes[*which].low), load_table(palettes[*which].high)};
+/* The palettes of a step. `block_units` is 1, 2, or 4 for more. */
+ALWAYS_INLINE Planes load_palettes(const uint8_t *palettes, const uint16_t *offsets,
+                                   unsigned block_units) {
+    const uint8_t *palette = palettes + offsets[0];
+    Planes tables = {load_table(palette), load_table(palette + SHORT_PALETTE)};
     UNROLL
     for (unsigned unit = block_units; unit < STEP_UNITS; unit += block_units) {
-        const Palette *palette = &palettes[which[unit / block_units]];
-        tables.low = insert_table(tables.low, palette->low, unit);
-        tables.high = insert_table(tables.high, palette->high, unit);
+        palette = palettes + offsets[unit / block_units];
+        tables.low = insert_table(tables.low, palette, unit);
+        tables.high = insert_table(tables.high, palette + SHORT_PALETTE, unit);
     }
     return tables;
 }
 
 ALWAYS_INLINE Planes look_up(Planes tables, u8v index) {
     return (Planes){shuffle_units(tables.low, index), shuffle_units(tables.high, index)};
-}
-
-ALWAYS_INLINE void store_step(uint8_t *dst, Halves values, bool stream) {
-    const Pair joined = join_units(values);
-    store_or_stream(dst, joined.first, stream);
-    store_or_stream(dst + VECTOR_BYTES, joined.second, stream);
 }
 
 /* ---- FP4, all of whose codes are in the palette ---- */
@@ -36,7 +29,7 @@ ALWAYS_INLINE u8v load_nibbles(const uint8_t *src, bool high_first) {
     return (u8v)(high_first ? bytes >> 4 | bytes << 8 : bytes | bytes << 4) & 15;
 }
 
-/* ---- FP8 and FP6, to bf16 ----
+/* ---- FP8, to bf16 ----
  *
  * The palette has the subnormal codes and the first normal binade. A code that is k binades above
  * that has the same rounded mantissa, and k more in its exponent. */
@@ -47,54 +40,41 @@ typedef struct Extender {
     u8v largest_code, largest_exponent; /* of those seen */
 } Extender;
 
-ALWAYS_INLINE Halves extend_palette(Extender *e, Planes tables, u8v magnitudes, u8v signs) {
+ALWAYS_INLINE Planes extend_palette(Extender *e, Planes tables, u8v codes) {
+    const u8v magnitudes = codes & 0x7f;
     const u8v above = subtract8(magnitudes, e->binade) & e->binades_mask;
-    const Planes doubled = look_up(tables, magnitudes - above);
-    const u8v exponents = add8(doubled.high, (u8v)((u16v)above >> e->mantissa_bits));
+    const Planes first = look_up(tables, magnitudes - above);
+    const u8v exponents = add8(first.high, (u8v)((u16v)above >> e->mantissa_bits));
     e->largest_code = max8(e->largest_code, magnitudes);
     e->largest_exponent = max8(e->largest_exponent, exponents);
-    return halves_of((Planes){doubled.low | ((u8v)((u16v)exponents << 7) & 0x80),
-                              (signs & 0x80) | ((u8v)((u16v)exponents >> 1) & 0x7f)});
+    return (Planes){first.low | exponents << 7, (codes ^ magnitudes) | exponents >> 1};
 }
 
-/* 6-bit codes at the tops of their bytes. */
-ALWAYS_INLINE u8v load_sixes(const uint8_t *src) {
-    const u16v to_top = repeat4(1 << 10, 1 << 4, 1 << 6, 1);
-    return in_order(
-        pack_bytes(load_6bit(src) * to_top >> 8, load_6bit(src + LANES16 / 8 * 6) * to_top >> 8));
-}
+typedef enum Packing { NIBBLES, NIBBLES_HIGH_FIRST, FP4_BYTES, FP8_BYTES } Packing;
 
-typedef enum Packing { NIBBLES, NIBBLES_HIGH_FIRST, FP4_BYTES, SIXES, FP8_BYTES } Packing;
-
-ALWAYS_INLINE bool paint_loop(uint8_t *dst, const uint8_t *src, size_t count, const uint8_t *which,
-                              const Palette *palettes, const Codec *codec, Packing packing,
-                              unsigned block_units) {
-    const unsigned bits = packing <= NIBBLES_HIGH_FIRST ? 4 : packing == SIXES ? 6 : 8;
-    const unsigned m = codec->element->mantissa_bits;
+ALWAYS_INLINE bool paint_loop(uint8_t *dst, const uint8_t *src, size_t count,
+                              const uint16_t *offsets, const uint8_t *palettes, const Codec *codec,
+                              Packing packing, unsigned block_units) {
+    const unsigned bits = packing <= NIBBLES_HIGH_FIRST ? 4 : 8, m = codec->element->mantissa_bits;
     const unsigned shift = block_units < 4 ? UNIT_SHIFT + block_units - 1 : codec->block_shift;
     const bool stream = can_stream(dst, codec);
     Extender e = {
         .binade = splat8(1U << m), .binades_mask = splat8(0xffU << m), .mantissa_bits = m};
 
-    for (size_t first = 0; first < count; first += RUN_STEP) {
-        prefetch(src, WRITE_AHEAD, 1);
-        prefetch_output(dst + 2 * first, 2 * (size_t)RUN_STEP, stream);
+    FOR_EACH_PIECE (first, count, PIECE) {
+        const uint8_t *piece = src + first / 8 * bits;
+        prefetch(piece, WRITE_AHEAD, (size_t)PIECE / 8 * bits);
         UNROLL
-        for (size_t i = first; i < first + RUN_STEP;
-             i += VECTOR_BYTES, src += (size_t)VECTOR_BYTES / 8 * bits) {
-            const Planes tables = load_palettes(palettes, which, i, shift, block_units);
-            Halves values;
-            if (packing == FP8_BYTES)
-                values = extend_palette(&e, tables, (u8v)load(src) & 0x7f, (u8v)load(src));
-            else if (packing == SIXES)
-                values = extend_palette(&e, tables, (u8v)((u16v)load_sixes(src) >> 2) & 0x1f,
-                                        load_sixes(src));
-            else if (packing == FP4_BYTES)
-                values = halves_of(look_up(tables, (u8v)load(src) & 15));
-            else
-                values =
-                    halves_of(look_up(tables, load_nibbles(src, packing == NIBBLES_HIGH_FIRST)));
-            store_step(dst + 2 * i, values, stream);
+        for (size_t i = 0; i < PIECE; i += VECTOR_BYTES) {
+            const uint8_t *step = piece + i / 8 * bits;
+            const Planes tables =
+                load_palettes(palettes, offsets + (first >> shift) + (i >> shift), block_units);
+            const Planes values =
+                packing == FP8_BYTES ? extend_palette(&e, tables, (u8v)load(step))
+                : packing == FP4_BYTES
+                    ? look_up(tables, (u8v)load(step) & 15)
+                    : look_up(tables, load_nibbles(step, packing == NIBBLES_HIGH_FIRST));
+            write_vectors(dst + 2 * first, 2 * i, join_units(halves_of(values)), stream);
         }
     }
     return !any_less8(splat8(codec->element->max_code), e.largest_code) &&
@@ -102,26 +82,24 @@ ALWAYS_INLINE bool paint_loop(uint8_t *dst, const uint8_t *src, size_t count, co
 }
 
 ALWAYS_INLINE bool paint_any_blocks(uint8_t *dst, const uint8_t *src, size_t count,
-                                    const uint8_t *which, const Palette *palettes,
+                                    const uint16_t *offsets, const uint8_t *palettes,
                                     const Codec *codec, Packing packing) {
-    if (STEP_UNITS > 1 && codec->block_shift == UNIT_SHIFT)
-        return paint_loop(dst, src, count, which, palettes, codec, packing, 1);
+    if (codec->block_shift == UNIT_SHIFT)
+        return paint_loop(dst, src, count, offsets, palettes, codec, packing, 1);
     if (codec->block_shift == UNIT_SHIFT + 1)
-        return paint_loop(dst, src, count, which, palettes, codec, packing, 2);
-    return paint_loop(dst, src, count, which, palettes, codec, packing, 4);
+        return paint_loop(dst, src, count, offsets, palettes, codec, packing, 2);
+    return paint_loop(dst, src, count, offsets, palettes, codec, packing, 4);
 }
 
-static bool TIERED(paint)(uint8_t *dst, const uint8_t *src, size_t count, const uint8_t *which,
-                          const Palette *palettes, const Codec *codec) {
+static bool TIERED(paint)(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
+                          const uint8_t *palettes, const Codec *codec) {
     if (codec->element->bits == 8)
-        return paint_any_blocks(dst, src, count, which, palettes, codec, FP8_BYTES);
-    if (codec->element->bits == 6)
-        return paint_any_blocks(dst, src, count, which, palettes, codec, SIXES);
+        return paint_any_blocks(dst, src, count, offsets, palettes, codec, FP8_BYTES);
     if (codec->stored_bits == 8)
-        return paint_any_blocks(dst, src, count, which, palettes, codec, FP4_BYTES);
+        return paint_any_blocks(dst, src, count, offsets, palettes, codec, FP4_BYTES);
     return codec->high_first
-               ? paint_any_blocks(dst, src, count, which, palettes, codec, NIBBLES_HIGH_FIRST)
-               : paint_any_blocks(dst, src, count, which, palettes, codec, NIBBLES);
+               ? paint_any_blocks(dst, src, count, offsets, palettes, codec, NIBBLES_HIGH_FIRST)
+               : paint_any_blocks(dst, src, count, offsets, palettes, codec, NIBBLES);
 }
 
 #endif

@@ -1,10 +1,10 @@
 /* Stamps out a tier's shortcuts, and bind_shortcuts(), which puts them in a table.
  *
- * Parameters: TIER, the primitives of bytes.h, and those that the templates below name.
+ * Parameters: TIER, the primitives of bytes.h, those that the templates below name, and
+ * make_divisor() and divide_bf16(), as from divide_tmpl.h.
  */
 #include "tier.h"
 
-#include "divide_tmpl.h"
 #include "mx_tmpl.h"
 #include "nvfp4_tmpl.h"
 #include "palette_tmpl.h"
@@ -30,8 +30,9 @@ FOR_WIDE_TYPES(DEFINE_SHORTCUTS)
 static void bind_shortcuts(Kernels *kernels) {
     FOR_WIDE_TYPES(BIND_SHORTCUTS)
     slots_for(kernels, MXCVT_BF16)->quantize_nvfp4 = TIERED(quantize_nvfp4);
-    slots_for(kernels, MXCVT_BF16)->divide = TIERED(divide);
+    slots_for(kernels, MXCVT_BF16)->divide = divide_bf16;
     slots_for(kernels, MXCVT_BF16)->paint = TIERED(paint);
     slots_for(kernels, MXCVT_F16)->paint = TIERED(paint);
+    kernels->divisor = make_divisor;
     kernels->staircase = make_staircase;
 }
