@@ -28,21 +28,31 @@ ALWAYS_INLINE Halves fp4_errors(Halves v) {
 }
 #endif
 
+/* They are one too large, against the truncation that follows. */
+ALWAYS_INLINE u32v to_units(Pair unwoven, u32v factor) {
+    const f32v even = (f32v)multiply(unwoven.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    const f32v odd = (f32v)multiply(unwoven.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    return (u32v)weave_low_halves((Pair){(u32v)even, (u32v)odd});
+}
+
 /* Sets columns[j] to elements 2j and 2j + 1 of each of LANES32 blocks, over the first scale, in
- * units of 1 / 8192. They are one too large, against the truncation that follows. */
+ * units of 1 / 8192. Pairs of bf16 can be transposed first, which lines them up with the factors.
+ */
 ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *factors, size_t count,
                               mxcvt_type wide) {
     const u32v units = multiply(load(factors), splat32(bits_of(8192)));
     UNROLL
     for (size_t j = 0; j < PAIRS; j++) {
         const size_t i = j * LANES16;
-        const Pair x = i < count ? load_unwoven(src, i, wide) : (Pair){{0}, {0}};
         const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / UNIT);
-        const f32v even = (f32v)multiply(x.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
-        const f32v odd = (f32v)multiply(x.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
-        columns[j] = (u32v)weave_low_halves((Pair){(u32v)even, (u32v)odd});
+        columns[j] = i / RUN_STEP * RUN_STEP >= count ? splat32(0)
+                     : wide == MXCVT_BF16             ? load(src + 2 * i)
+                                          : to_units(load_unwoven(src, i, wide), factor);
     }
     transpose(columns, PAIRS);
+    UNROLL
+    for (size_t j = 0; wide == MXCVT_BF16 && j < PAIRS; j++)
+        columns[j] = to_units(unweave((u16v)columns[j]), units);
 }
 
 /* 32768 times the first scale over a candidate's, by the candidate and the first's mantissa. */
@@ -60,6 +70,8 @@ ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
     const u32v first = *code;
     const u16v mantissas = weave_low_halves((Pair){first, first}) & 7;
     u32v least = splat32(F32_MAX), second = least;
+    const u32v first_scale = (u32v)normal_e4m3_values(first);
+    UNROLL
     for (uint32_t c = 0; c < CANDIDATES; c++) {
         const u16v ratio = lookup_words(ratios[c], mantissas);
         u32v sums = {0};
@@ -70,7 +82,7 @@ ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
             sums = add_squares(add_squares(sums, errors.front), errors.back);
         }
         /* Errors sort as integers, and their last 4 bits can name the candidate. */
-        const f32v scale = normal_e4m3_values(first + c - SEARCH_E4M3_BELOW);
+        const f32v scale = (f32v)(first_scale + ((c - SEARCH_E4M3_BELOW) << 20));
         const u32v key =
             ((u32v)(__builtin_convertvector((i32v)sums, f32v) * (scale * scale)) & ~15U) | c;
         second = min32(second, max32(least, key));
