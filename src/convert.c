@@ -3,17 +3,18 @@
 #include "cpu.h"
 #include "dispatch.h"
 #include "noise.h"
+#include "palette.h"
+#include "plan.h"
 #include "run.h"
-#include "scalar/number.h"
 #include "tiling.h"
 
 enum { GROUP = 8 };
 
 /* What only packed-8 has. */
 typedef struct Groups {
-    const void *scale_words;
+    const uint8_t *scale_words;
     unsigned scale_shift; /* of the E8M0 code within its word */
-    const void *random_words;
+    const uint8_t *random_words;
 } Groups;
 
 typedef struct ConvertJob {
@@ -28,36 +29,42 @@ typedef struct ConvertJob {
 typedef struct Scratch {
     _Alignas(64) uint8_t src[MAX_STAGED * sizeof(float)];
     uint8_t dst[MAX_STAGED * sizeof(float)];
-    float between[MAX_STAGED]; /* narrow to narrow passes through f32, which is exact */
+    union {
+        float between[MAX_STAGED]; /* narrow to narrow passes through f32, which is exact */
+        Painter painter;           /* narrow to wide */
+    };
+    uint8_t codes[MAX_TILE_BLOCKS + SLACK];
     float factors[MAX_TILE_BLOCKS + SLACK];
-    uint16_t noise[1 + MAX_STAGED + SLACK];
+    union {
+        uint16_t noise[1 + MAX_STAGED + SLACK];
+        uint32_t words[MAX_TILE_BLOCKS + SLACK];
+    };
+    Plan plan;
+    QuantizeShortcut *fused;
 } Scratch;
 
-static void load_group_factors(const ConvertJob *job, float *factors, const Tile *tile) {
+static void load_groups(const ConvertJob *job, Scratch *s, const Tile *tile) {
     const Groups groups = *job->groups;
-    const size_t padded = round_up(tile->blocks, RUN_STEP);
-    uint8_t codes[MAX_TILE_BLOCKS];
-    for (size_t i = 0; i < tile->blocks; i++)
-        codes[i] = (uint8_t)(read_uint(groups.scale_words, tile->first_block + i, 4) >>
-                             groups.scale_shift);
-    memset(codes + tile->blocks, 127, padded - tile->blocks);
-    job->call.kernels->expand_e8m0(factors, codes, padded);
-    if (is_wide(job->from))
-        job->call.kernels->reciprocals(factors, padded, 1);
+    const size_t first = 4 * tile->first_block, size = 4 * tile->blocks;
+    prefetch(groups.scale_words + first, 2 * size, size);
+    job->call.kernels->pick_codes(s->codes, groups.scale_words + first, tile->blocks,
+                                  groups.scale_shift);
+    memset(s->codes + tile->blocks, E8M0_ONE, RUN_STEP);
+    if (groups.random_words) {
+        memcpy(s->words, groups.random_words + first, size);
+        memset(s->words + tile->blocks, 0, RUN_STEP / GROUP * sizeof *s->words);
+    }
 }
 
-/* One word rounds a whole group, by as many of its low bits as f32 has more than the element. */
-static void encode_with_words(const ConvertJob *job, uint8_t *dst, const uint8_t *src,
-                              const float *factors, const Span *span) {
-    const TypeInfo *type = job->codec.element;
-    const uint32_t range = 1U << (23 - type->mantissa_bits);
-    for (size_t i = 0; i < span->cols; i++) {
-        const uint32_t word = read_uint(job->groups->random_words, (span->col + i) / GROUP, 4);
-        const float x = read_wide(src, i, job->from), factor = factors[i / GROUP];
-        const double scaled = __builtin_isnan(factor) ? 0 : with_sign_of((double)x * factor, x);
-        dst[i] = (uint8_t)mxcvt_code_of(scaled, type, MXCVT_ROUND_STOCHASTIC,
-                                        (double)(word & (range - 1)) / range, job->codec.saturate);
+/* The fused slot has no use for them, so they are not made sooner. */
+static const float *find_factors(const ConvertJob *job, Scratch *s, const Span *span) {
+    if (job->groups) {
+        const size_t padded = round_up(span->count / GROUP, RUN_STEP / 2);
+        job->call.kernels->expand_e8m0(s->factors, s->codes + span->block, padded);
+        if (is_wide(job->from))
+            job->call.kernels->reciprocals(s->factors, padded, 1);
     }
+    return s->factors;
 }
 
 static bool passes_through_f32(mxcvt_type to, mxcvt_type from) {
@@ -77,50 +84,72 @@ static void widen(const ConvertJob *job, Scratch *s, const uint8_t *src, const S
     memset(s->between + span->cols, 0, (count - span->cols) * sizeof(float));
 }
 
-static void convert_span(const ConvertJob *job, Scratch *s, const Span *span, const Codec *codec) {
+static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
+                   mxcvt_type from, const Span *span) {
     const mxcvt_options *options = job->call.options;
-    const Kernels *kernels = job->call.kernels;
-    const float *factors = s->factors + span->block;
+    const WideKernels *kernels = kernels_for(job->call.kernels, from);
+    const Codec *codec = &s->plan.codec;
+    if (job->groups && job->groups->random_words) {
+        kernels->encode_with_words(dst, src, span->count, find_factors(job, s, span),
+                                   s->words + span->block, codec);
+        return;
+    }
+    if (s->fused && span->count >= MIN_SHORTCUT_RUN &&
+        s->fused(dst, s->codes + span->block, src, span->count, &s->plan))
+        return;
+
+    uint16_t *noise = s->noise + 1;
+    if (options->rounding == MXCVT_ROUND_STOCHASTIC)
+        mxcvt_fill_noise(job->call.kernels, noise, span->count, options->seed,
+                         options->first_index + span->col);
+    if (is_wide(job->to))
+        kernels->cast[options->rounding](dst, src, span->count, noise, codec);
+    else
+        kernels->encode[options->rounding](dst, src, span->count, find_factors(job, s, span), noise,
+                                           codec);
+}
+
+static void convert_span(const ConvertJob *job, Scratch *s, const Span *span) {
     const uint8_t *src = read_span(s->src, &job->src, span);
     uint8_t *dst = begin_write(s->dst, &job->dst, span);
-    mxcvt_type from = job->from;
-    if (passes_through_f32(job->to, from)) {
+    if (passes_through_f32(job->to, job->from)) {
         widen(job, s, src, span);
-        src = (const uint8_t *)s->between;
-        from = MXCVT_F32;
-    }
-
-    if (!is_wide(from)) {
-        kernels_for(kernels, job->to)->decode(dst, src, span->count, factors, codec);
-    } else if (job->groups && job->groups->random_words) {
-        encode_with_words(job, dst, src, factors, span);
-    } else {
-        uint16_t *noise = s->noise + 1;
-        if (options->rounding == MXCVT_ROUND_STOCHASTIC)
-            mxcvt_fill_noise(kernels, noise, span->count, options->seed,
-                             options->first_index + span->col);
-        if (is_wide(job->to))
-            kernels_for(kernels, from)
-                ->cast[options->rounding](dst, src, span->count, noise, codec);
-        else
-            kernels_for(kernels, from)
-                ->encode[options->rounding](dst, src, span->count, factors, noise, codec);
+        narrow(job, s, dst, (const uint8_t *)s->between, MXCVT_F32, span);
+    } else if (is_wide(job->from)) {
+        narrow(job, s, dst, src, job->from, span);
+    } else if (!paint_run(&s->painter, dst, src, span->count, 0, &s->plan.codec)) {
+        kernels_for(job->call.kernels, job->to)
+            ->decode(dst, src, span->count, find_factors(job, s, span), &s->plan.codec);
     }
     end_write(s->dst, &job->dst, span);
+}
+
+static void plan_shortcuts(const ConvertJob *job, Scratch *s) {
+    const size_t count = job->tiling.cols;
+    s->plan.codec = job->codec;
+    s->fused = NULL;
+    if (is_wide(job->from) && !is_wide(job->to)) {
+        const ScaleRule rule = {job->codec.element, &mxcvt_types[MXCVT_E8M0], .tensor_scale = 1};
+        s->fused = mxcvt_make_plan(&s->plan, &job->call, job->from, count, &job->codec, &rule);
+    } else if (!is_wide(job->from) && !passes_through_f32(job->to, job->from)) {
+        mxcvt_plan_painting(&s->painter, job->call.kernels, job->to, &job->codec, count);
+        mxcvt_paint_by_factors(&s->painter, s->factors, 1);
+    }
 }
 
 static void convert_tiles(void *argument, size_t first, size_t end) {
     const ConvertJob *job = argument;
     const bool stream = mxcvt_should_stream(job->dst.row_bytes);
-    Codec codec = job->codec;
     Scratch s;
+    s.codes[0] = E8M0_ONE;
     s.factors[0] = 1;
+    plan_shortcuts(job, &s);
     FOR_EACH_TILE (tile, &job->tiling, first, end) {
         if (job->groups)
-            load_group_factors(job, s.factors, &tile);
+            load_groups(job, &s, &tile);
         FOR_EACH_SPAN (span, &job->tiling, &tile) {
-            codec.stream = stream && !span.staged;
-            convert_span(job, &s, &span, &codec);
+            s.plan.codec.stream = stream && !span.staged;
+            convert_span(job, &s, &span);
         }
     }
     if (stream)
@@ -189,7 +218,8 @@ mxcvt_status mxcvt_pk8_encode(void *dst, mxcvt_type dst_type, const void *src, m
     TRY(check_pk8_types(dst_type, src_type));
     if (random && !is_fp8(dst_type))
         return MXCVT_ERROR_RANDOM_WORDS;
-    return convert(dst, dst_type, src, src_type, count, &(Groups){scales, 23, random}, options);
+    return convert(dst, dst_type, src, src_type, count,
+                   &(Groups){(const uint8_t *)scales, 23, (const uint8_t *)random}, options);
 }
 
 mxcvt_status mxcvt_pk8_decode(void *dst, mxcvt_type dst_type, const void *src, mxcvt_type src_type,
@@ -199,5 +229,5 @@ mxcvt_status mxcvt_pk8_decode(void *dst, mxcvt_type dst_type, const void *src, m
     if (scale_byte > 3)
         return MXCVT_ERROR_SCALE_BYTE;
     return convert(dst, dst_type, src, src_type, count,
-                   &(Groups){scale_words, 8 * scale_byte, NULL}, options);
+                   &(Groups){(const uint8_t *)scale_words, 8 * scale_byte, NULL}, options);
 }

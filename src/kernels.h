@@ -54,6 +54,11 @@ typedef void SearchKernel(uint8_t *stored, float *factors, const uint8_t *src, s
 typedef void EncodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const uint16_t *noise, const Codec *codec);
 
+/* Packed-8 to FP8. One word rounds a whole block, by as many of its low bits as f32 has more than
+ * the element. */
+typedef void WordsKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                         const uint32_t *words, const Codec *codec);
+
 typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const Codec *codec);
 
@@ -147,6 +152,7 @@ typedef struct WideKernels {
     MaximaKernel *maxima;
     SearchKernel *search;
     EncodeKernel *encode[ROUNDING_COUNT];
+    WordsKernel *encode_with_words;
     DecodeKernel *decode;
     CastKernel *cast[ROUNDING_COUNT];
     QuantizeShortcut *quantize_mx, *quantize_nvfp4;
@@ -160,6 +166,8 @@ typedef struct Kernels {
     WideKernels wide[WIDE_TYPE_COUNT]; /* by the wide type read, or written by decode */
     ScalesKernel *e8m0_scales, *float_scales;
     void (*expand_e8m0)(float *values, const uint8_t *codes, size_t count);
+    /* codes[i] is the byte from bit `shift` on of the caller's word i. Any count will do. */
+    void (*pick_codes)(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift);
     /* values[i] = numerator / values[i], kept finite. */
     void (*reciprocals)(float *values, size_t count, float numerator);
     /* Two 16-bit words for each counter; see noise.h. */

@@ -2,9 +2,9 @@
  * The including file defines:
  *
  *   TIER             its name, as in avx2
- *   maxima, search, encode, decode, cast
+ *   maxima, search, encode, encode_with_words, decode, cast
  *                    bodies that take the wide type, and the rounding, as constant arguments
- *   e8m0_scales, float_scales, expand_e8m0, reciprocals, fill_noise
+ *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, fill_noise
  */
 #include "tier.h"
 
@@ -33,6 +33,11 @@
                                       size_t count, unsigned block_shift, const ScaleRule *rule) { \
         search(stored, factors, src, count, block_shift, rule, wide);                              \
     }                                                                                              \
+    static void TIERED(encode_##name##_with_words)(uint8_t *dst, const uint8_t *src, size_t count, \
+                                                   const float *factors, const uint32_t *words,    \
+                                                   const Codec *codec) {                           \
+        encode_with_words(dst, src, count, factors, words, codec, wide);                           \
+    }                                                                                              \
     static void TIERED(decode_##name)(uint8_t *dst, const uint8_t *src, size_t count,              \
                                       const float *factors, const Codec *codec) {                  \
         decode(dst, src, count, factors, codec, wide);                                             \
@@ -49,6 +54,7 @@ FOR_WIDE_TYPES(DEFINE_WIDE_KERNELS)
     slots = slots_for(kernels, wide);                                                              \
     slots->maxima = TIERED(maxima_##name);                                                         \
     slots->search = TIERED(search_##name);                                                         \
+    slots->encode_with_words = TIERED(encode_##name##_with_words);                                 \
     slots->decode = TIERED(decode_##name);                                                         \
     FOR_ROUNDINGS(BIND_ROUNDING_KERNELS, name, wide)
 
@@ -58,6 +64,7 @@ static void bind_general(Kernels *kernels) {
     kernels->e8m0_scales = e8m0_scales;
     kernels->float_scales = float_scales;
     kernels->expand_e8m0 = expand_e8m0;
+    kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;
     kernels->noise = fill_noise;
 }

@@ -4,9 +4,8 @@
 
 #include "check.h"
 
-/* The fused slot that suits `elements` of `wide`, or NULL. Without a scale, the rule's is NONE, and
- * the slot is to be given the E8M0 code for 1. The plan reads its scales, unless the caller changes
- * that. */
+/* The fused slot that suits `elements` of `wide`, or NULL. Where there is no scale, it is to be
+ * given E8M0_ONE. The plan reads its scales, unless the caller changes that. */
 QuantizeShortcut *mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
                                   const Codec *codec, const ScaleRule *rule);
 

@@ -70,6 +70,11 @@ static void expand_e8m0(float *values, const uint8_t *codes, size_t count) {
         values[i] = e8m0_value(codes[i]);
 }
 
+static void pick_codes(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift) {
+    for (size_t i = 0; i < count; i++)
+        codes[i] = (uint8_t)(read_uint(words, i, 4) >> shift);
+}
+
 static void reciprocals(float *values, size_t count, float numerator) {
     for (size_t i = 0; i < count; i++)
         values[i] = reciprocal(numerator, values[i]);
@@ -156,6 +161,17 @@ ALWAYS_INLINE void encode(uint8_t *dst, const uint8_t *src, size_t count, const 
         dst[bit / 8] |= (uint8_t)(code << bit % 8);
         if (bit % 8 + codec->stored_bits > 8)
             dst[bit / 8 + 1] |= (uint8_t)(code >> (8 - bit % 8));
+    }
+}
+
+static void encode_with_words(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                              const uint32_t *words, const Codec *codec, mxcvt_type wide) {
+    const uint32_t range = 1U << (23 - codec->element->mantissa_bits);
+    for (size_t i = 0; i < count; i++) {
+        const size_t b = i >> codec->block_shift;
+        dst[i] = (uint8_t)mxcvt_code_of(apply_factor(read_wide(src, i, wide), factors[b], false),
+                                        codec->element, MXCVT_ROUND_STOCHASTIC,
+                                        (double)(words[b] & (range - 1)) / range, codec->saturate);
     }
 }
 

@@ -25,6 +25,7 @@ enum { STEPS_ARE_IN_ORDER = false };
 typedef struct Rounder {
     u16v nudge; /* by which origins are lowered */
     u8v fp4_limits;
+    bool mostly_normal; /* as FP8 is where it has scales */
     u16v to_cells, subnormal_offset;
     u8v first_subnormal, subnormals, max;
     Rounder16 general;
@@ -41,6 +42,7 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
                 (u8v)splat32(t->low_limits[0] | (uint32_t)t->high_limits[0] << 16), 0)};
     return (Rounder){
         .nudge = splat16(bits == 8 ? pair_of_codes / 4 : 0),
+        .mostly_normal = plan->codec.scaled,
         .to_cells = splat16(33U * 65536 / (2 * ROW) << m),
         .subnormal_offset = splat16(-((m + 1) << 7)),
         .first_subnormal = splat8(1U << m),
@@ -111,8 +113,13 @@ ALWAYS_INLINE u8v strays(Step x, Origins origins, unsigned bits) {
     return (u8v)(both + both);
 }
 
-ALWAYS_INLINE u16v round_any_row(u16v v, const Rounder *r) {
-    return round16(v >> 1, r->subnormal_offset, &r->general, MXCVT_ROUND_NEAREST, false);
+ALWAYS_INLINE u16v round_any_row(u16v v, const Rounder *r, unsigned bits) {
+    return round16((bits == 8 ? subtract16(v, r->nudge) : v) >> 1, r->subnormal_offset, &r->general,
+                   MXCVT_ROUND_NEAREST, false);
+}
+
+ALWAYS_INLINE u8v round_any_rows(Halves v, const Rounder *r, unsigned bits) {
+    return pack_bytes(round_any_row(v.front, r, bits), round_any_row(v.back, r, bits));
 }
 
 /* Under ties to even, an even code owns both of its ties, and an odd one neither. So the first
@@ -122,22 +129,20 @@ ALWAYS_INLINE u16v round_normal_row(u16v v, const Rounder *r) {
     return multiply_high(multiply_high(v, r->to_cells), splat16(3972));
 }
 
-ALWAYS_INLINE u8v round_to_fp8(Halves v, const Rounder *r) {
+ALWAYS_INLINE u8v round_normal_rows(Halves v, const Rounder *r) {
     const u8v codes = pack_bytes(round_normal_row(v.front, r), round_normal_row(v.back, r));
     if (__builtin_expect(!any_less8(codes - r->first_subnormal, r->subnormals), 1))
         return min8(subtract8(codes, r->subnormals), r->max);
-    return pack_bytes(round_any_row(subtract16(v.front, r->nudge), r),
-                      round_any_row(subtract16(v.back, r->nudge), r));
+    return round_any_rows(v, r, 8);
 }
 
 ALWAYS_INLINE u8v round_step(Step x, Origins origins, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
-    (void)bounded;
     const Halves v = {subtract16(doubled(x.first, source), origins.first),
                       subtract16(doubled(x.second, source), origins.second)};
-    const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
-                      : bits == 6 ? pack_bytes(round_any_row(v.front, r), round_any_row(v.back, r))
-                                  : round_to_fp8(v, r);
+    const u8v codes = bits == 4                                    ? round_to_fp4(v, r->fp4_limits)
+                      : bits == 8 && (bounded || r->mostly_normal) ? round_normal_rows(v, r)
+                                                                   : round_any_rows(v, r, bits);
     return signed_codes(codes, pack_signs(x.first, x.second), bits);
 }
 

@@ -9,7 +9,8 @@ typedef enum Scaling {
     ADD_EXPONENT, /* modest powers of two, in 16-bit lanes */
     MULTIPLY,
     DIVIDE,
-    MULTIPLY_TO_INT8
+    MULTIPLY_TO_INT8,
+    MULTIPLY_WITH_WORDS,
 } Scaling;
 
 typedef struct Encoder {
@@ -17,6 +18,7 @@ typedef struct Encoder {
     const float *factors;
     const Exponents *exponents;
     const uint16_t *noise;
+    const uint32_t *words;
     unsigned block_shift;
     bool has_nan_factor;
     Rounder16 rounder16;
@@ -53,7 +55,12 @@ ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wi
 
     /* The signs are the source's, because arithmetic need not keep a NaN's. */
     Rounded r = {.signs = wide == MXCVT_F32 ? weave_high_halves(x) : (u16v)load(e->src + 2 * i)};
-    if (scaling == MULTIPLY_TO_INT8 && rounding == MXCVT_ROUND_NEAREST)
+    if (scaling == MULTIPLY_WITH_WORDS)
+        r.codes = round_by_words(
+            y,
+            permute32(load(e->words + (i >> e->block_shift)), lane_numbers() * 2 >> e->block_shift),
+            &e->rounder32);
+    else if (scaling == MULTIPLY_TO_INT8 && rounding == MXCVT_ROUND_NEAREST)
         r.codes = round_int8(y, &e->rounder32);
     else if (scaling == MULTIPLY_TO_INT8 || rounding == MXCVT_ROUND_STOCHASTIC)
         r.codes = round32(y, &e->rounder32, e->noise, i, rounding, false);
@@ -162,6 +169,17 @@ ALWAYS_INLINE void encode(uint8_t *dst, const uint8_t *src, size_t count, const 
         encode_loop(dst, count, e, codec, wide, rounding, DIVIDE, 8);
     else
         encode_any_width(dst, count, e, codec, wide, rounding, MULTIPLY);
+}
+
+ALWAYS_INLINE void encode_with_words(uint8_t *dst, const uint8_t *src, size_t count,
+                                     const float *factors, const uint32_t *words,
+                                     const Codec *codec, mxcvt_type wide) {
+    const Encoder e = {.src = src,
+                       .factors = factors,
+                       .words = words,
+                       .block_shift = 3,
+                       .has_nan_factor = !all_factors_up_to(factors, count, 3, F32_MAX)};
+    encode_loop(dst, count, e, codec, wide, MXCVT_ROUND_STOCHASTIC, MULTIPLY_WITH_WORDS, 8);
 }
 
 #endif

@@ -112,6 +112,18 @@ ALWAYS_INLINE u16v round32(Pair x, const Rounder32 *r, const uint16_t *noise, si
     return round_fixed(places, noise, i, rounding);
 }
 
+/* Likewise for FP8, with a fraction of as many bits as f32 has more than the type. */
+ALWAYS_INLINE u16v round_by_words(Pair x, u32v words, const Rounder32 *r) {
+    Rounder32 finer = *r;
+    finer.nan <<= r->shift;
+    finer.subnormal_steps += r->shift << 23;
+    finer.shift = splat32(0);
+    words &= (0x10000 << r->shift) - 1;
+    return weave_high_halves(
+        (Pair){(position(x.first, &finer, MXCVT_ROUND_STOCHASTIC, false) + words) >> r->shift,
+               (position(x.second, &finer, MXCVT_ROUND_STOCHASTIC, false) + words) >> r->shift});
+}
+
 /* INT8's magnitudes, to nearest: the last bit of 2^17 is worth 1/64. NaN sorts above the limit. */
 ALWAYS_INLINE u16v round_int8(Pair x, const Rounder32 *r) {
     const f32v first = (f32v)min32(x.first & F32_MAGNITUDE, r->max) + 0x1p17F;

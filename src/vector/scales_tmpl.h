@@ -34,6 +34,16 @@ static inline void expand_e8m0(float *values, const uint8_t *codes, size_t count
     }
 }
 
+static inline void pick_codes(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift) {
+    size_t i = 0;
+    for (; i + LANES16 <= count; i += LANES16) {
+        const Pair two = {load(words + 4 * i) >> shift, load(words + 4 * (i + LANES32)) >> shift};
+        store_low_bytes(codes + i, low_halves(two) & 0xff);
+    }
+    for (; i < count; i++)
+        codes[i] = (uint8_t)(read_uint(words, i, 4) >> shift);
+}
+
 static inline void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *maxima,
                                size_t blocks, const ScaleRule *rule) {
     const uint32_t carry = rule->carry;
