@@ -1,12 +1,10 @@
 /* Flat arrays: mxcvt_convert, and packed-8, which is a cast with a scale for each group of 8. */
 #include "check.h"
-#include "cpu.h"
-#include "dispatch.h"
 #include "noise.h"
+#include "output.h"
 #include "palette.h"
 #include "plan.h"
 #include "run.h"
-#include "tiling.h"
 
 enum { GROUP = 8 };
 
@@ -23,22 +21,23 @@ typedef struct ConvertJob {
     const Groups *groups; /* or NULL */
     Plane dst, src;
     Tiling tiling;
+    Route route;
     Codec codec;
 } ConvertJob;
 
 typedef struct Scratch {
-    _Alignas(64) uint8_t src[MAX_STAGED * sizeof(float)];
-    uint8_t dst[MAX_STAGED * sizeof(float)];
+    Output output;
+    _Alignas(64) uint8_t src[STAGE_BYTES];
     union {
-        float between[MAX_STAGED]; /* narrow to narrow passes through f32, which is exact */
-        Painter painter;           /* narrow to wide */
+        struct {
+            float between[MAX_STAGED]; /* narrow to narrow passes through f32, which is exact */
+            uint16_t noise[1 + MAX_STAGED + SLACK];
+            uint32_t words[MAX_TILE_BLOCKS + SLACK];
+        };
+        Painter painter; /* for widening */
     };
     uint8_t codes[MAX_TILE_BLOCKS + SLACK];
     float factors[MAX_TILE_BLOCKS + SLACK];
-    union {
-        uint16_t noise[1 + MAX_STAGED + SLACK];
-        uint32_t words[MAX_TILE_BLOCKS + SLACK];
-    };
     Plan plan;
     QuantizeShortcut *fused;
 } Scratch;
@@ -94,7 +93,7 @@ static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_
                                    s->words + span->block, codec);
         return;
     }
-    if (s->fused && span->count >= MIN_SHORTCUT_RUN &&
+    if (s->fused && span->count >= MIN_FUSED_RUN &&
         s->fused(dst, s->codes + span->block, src, span->count, &s->plan))
         return;
 
@@ -111,7 +110,7 @@ static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_
 
 static void convert_span(const ConvertJob *job, Scratch *s, const Span *span) {
     const uint8_t *src = read_span(s->src, &job->src, span);
-    uint8_t *dst = begin_write(s->dst, &job->dst, span);
+    uint8_t *dst = begin_write(&s->output, span, &s->plan.codec);
     if (passes_through_f32(job->to, job->from)) {
         widen(job, s, src, span);
         narrow(job, s, dst, (const uint8_t *)s->between, MXCVT_F32, span);
@@ -121,12 +120,13 @@ static void convert_span(const ConvertJob *job, Scratch *s, const Span *span) {
         kernels_for(job->call.kernels, job->to)
             ->decode(dst, src, span->count, find_factors(job, s, span), &s->plan.codec);
     }
-    end_write(s->dst, &job->dst, span);
+    end_write(&s->output, span);
 }
 
 static void plan_shortcuts(const ConvertJob *job, Scratch *s) {
     const size_t count = job->tiling.cols;
     s->plan.codec = job->codec;
+    s->plan.lookahead = (Lookahead){RUN_BYTES, FAR_AHEAD};
     s->fused = NULL;
     if (is_wide(job->from) && !is_wide(job->to)) {
         const ScaleRule rule = {job->codec.element, &mxcvt_types[MXCVT_E8M0], .tensor_scale = 1};
@@ -139,21 +139,18 @@ static void plan_shortcuts(const ConvertJob *job, Scratch *s) {
 
 static void convert_tiles(void *argument, size_t first, size_t end) {
     const ConvertJob *job = argument;
-    const bool stream = mxcvt_should_stream(job->dst.row_bytes);
     Scratch s;
     s.codes[0] = E8M0_ONE;
     s.factors[0] = 1;
+    open_output(&s.output, &job->dst, job->route);
     plan_shortcuts(job, &s);
     FOR_EACH_TILE (tile, &job->tiling, first, end) {
         if (job->groups)
             load_groups(job, &s, &tile);
-        FOR_EACH_SPAN (span, &job->tiling, &tile) {
-            s.plan.codec.stream = stream && !span.staged;
+        FOR_EACH_SPAN (span, &job->tiling, &tile)
             convert_span(job, &s, &span);
-        }
     }
-    if (stream)
-        end_streaming();
+    close_output(&s.output);
 }
 
 static Plane flat_plane(const void *array, mxcvt_type type, size_t count) {
@@ -185,6 +182,7 @@ static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_typ
     const Geometry geometry = flat_geometry(groups ? GROUP : MXCVT_WHOLE_AXIS);
     mxcvt_plan_tiles(&job.tiling, &geometry, 1, count, count, decoding ? to : from,
                      indirect || options->rounding == MXCVT_ROUND_STOCHASTIC);
+    job.route = mxcvt_choose_route(&job.tiling, &job.dst);
     const TypeInfo *element = &mxcvt_types[decoding ? from : to];
     job.codec = (Codec){
         .element = element,

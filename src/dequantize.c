@@ -1,14 +1,13 @@
 /* mxcvt_dequantize: for each tile, read the scales and decode. */
-#include "cpu.h"
 #include "layout.h"
 #include "matrix.h"
 #include "palette.h"
 #include "run.h"
 
 typedef struct Scratch {
-    _Alignas(64) uint8_t wide[MAX_STAGED * sizeof(float)];
+    Output output;
     Painter painter;
-    uint8_t codes[MAX_STAGED];
+    uint8_t codes[MAX_RUN];
     uint8_t stored[MAX_TILE_BLOCKS * sizeof(float)];
     float factors[MAX_TILE_BLOCKS + SLACK];
     size_t blocks;    /* in `stored` */
@@ -54,23 +53,50 @@ static const uint8_t *read_codes(const MatrixWalk *walk, Scratch *s, const Tile 
 }
 
 static void decode_span(const MatrixWalk *walk, Scratch *s, const Tile *tile, const Span *span,
-                        const Codec *codec) {
+                        Codec *codec) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->matrix.wide);
     const uint8_t *src = read_codes(walk, s, tile, span);
-    uint8_t *dst = begin_write(s->wide, &walk->wide, span);
+    uint8_t *dst = begin_write(&s->output, span, codec);
     if (!paint_run(&s->painter, dst, src, span->count, span->block, codec)) {
         if (!s->has_factors)
             find_factors(walk, s);
         kernels->decode(dst, src, span->count, s->factors + span->block, codec);
     }
-    end_write(s->wide, &walk->wide, span);
+    end_write(&s->output, span);
+}
+
+static void dequantize_tile(const MatrixWalk *walk, Scratch *s, const Tile *tile, Codec *codec) {
+    if (tile->blocks > 0)
+        load_scales(walk, s, tile->first_block, tile->blocks);
+    if (walk->tiling.parts > 1)
+        mxcvt_spread_to_parts(&walk->tiling, tile, s->factors);
+    FOR_EACH_SPAN (span, &walk->tiling, tile)
+        decode_span(walk, s, tile, &span, codec);
+}
+
+/* Returns how many of the tile's columns it has done. */
+static size_t dequantize_columns(const MatrixWalk *walk, Scratch *s, const Tile *tile,
+                                 Codec *codec) {
+    DecodeColumnsShortcut *decode =
+        kernels_for(walk->call.kernels, walk->matrix.wide)->decode_columns;
+    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
+    const uint8_t *stored = (const uint8_t *)walk->matrix.tensor->scales + tile->first_block;
+    if (!decode || most.cols == 0)
+        return 0;
+    FOR_EACH_SPAN (span, &walk->tiling, &most) {
+        if (!decode(begin_write(&s->output, &span, codec), span_address(&walk->data, &span),
+                    span.count, stored + span.block, codec))
+            return 0;
+        end_write(&s->output, &span);
+    }
+    return most.cols;
 }
 
 static void dequantize_tiles(void *argument, size_t first, size_t end) {
     const MatrixWalk *walk = argument;
-    const bool stream = should_stream(&walk->tiling, &walk->wide);
     Codec codec = walk->codec;
     Scratch s;
+    open_output(&s.output, &walk->wide, walk->route);
     plan_painting(walk, &s);
     s.factors[0] = 1;
     s.blocks = 1;
@@ -81,17 +107,17 @@ static void dequantize_tiles(void *argument, size_t first, size_t end) {
         load_scales(walk, &s, 0, 1);
 
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
-        if (tile.blocks > 0)
-            load_scales(walk, &s, tile.first_block, tile.blocks);
-        if (walk->tiling.parts > 1)
-            mxcvt_spread_to_parts(&walk->tiling, &tile, s.factors);
-        FOR_EACH_SPAN (span, &walk->tiling, &tile) {
-            codec.stream = stream && !span.staged;
-            decode_span(walk, &s, &tile, &span, &codec);
+        if (has_column_blocks(&walk->tiling)) {
+            for (size_t col = dequantize_columns(walk, &s, &tile, &codec); col < tile.cols;
+                 col += MAX_TILE_BLOCKS) {
+                const Tile slice = slice_of(&tile, col, MAX_TILE_BLOCKS);
+                dequantize_tile(walk, &s, &slice, &codec);
+            }
+        } else {
+            dequantize_tile(walk, &s, &tile, &codec);
         }
     }
-    if (stream)
-        end_streaming();
+    close_output(&s.output);
 }
 
 mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor *src,
@@ -105,6 +131,7 @@ mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 1));
 
     plan_walk(&walk, dst_type, false);
+    walk.route = mxcvt_choose_route(&walk.tiling, &walk.wide);
     mxcvt_run(dequantize_tiles, &walk, walk.tiling.tiles, src->rows * src->cols, options->threads);
     return MXCVT_OK;
 }

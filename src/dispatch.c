@@ -7,7 +7,7 @@
 #include "fp_mode.h"
 #include "tier.h"
 
-enum { ISA_COUNT = MXCVT_ISA_AVX512ICL + 1, STREAM_BYTES = 32 << 20 };
+enum { ISA_COUNT = MXCVT_ISA_AVX512ICL + 1 };
 
 static const char *const names[ISA_COUNT] = {"auto", "scalar", "portable", "neon",
                                              "avx2", "avx512", "avx512icl"};
@@ -77,9 +77,7 @@ mxcvt_status mxcvt_find_kernels(const Kernels **kernels, mxcvt_isa isa) {
     return isa == MXCVT_ISA_AUTO ? MXCVT_ERROR_ISA_ENVIRONMENT : MXCVT_ERROR_ISA;
 }
 
-bool mxcvt_should_stream(size_t bytes) {
-    return bytes >= STREAM_BYTES && machine()->cpu.prefers_streaming;
-}
+bool mxcvt_prefers_streaming(void) { return machine()->cpu.prefers_streaming; }
 
 int mxcvt_isa_supported(mxcvt_isa isa) {
     const Kernels *kernels;

@@ -6,7 +6,7 @@
 
 mxcvt_status mxcvt_find_kernels(const Kernels **kernels, mxcvt_isa isa);
 
-/* Whether an output of this size is best written past the cache. */
-bool mxcvt_should_stream(size_t bytes);
+/* For outputs that overflow the cache. */
+bool mxcvt_prefers_streaming(void);
 
 #endif

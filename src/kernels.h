@@ -72,7 +72,8 @@ typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const ui
  * returns false has declined the run, whose outputs those must then write afresh. */
 
 enum {
-    MIN_SHORTCUT_RUN = 512,
+    MIN_SHORTCUT_RUN = 128,
+    MIN_FUSED_RUN = 512,
     MX_BLOCK = 32,
     ROW = 256, /* see shortcut/groups_tmpl.h */
 };
@@ -88,13 +89,10 @@ typedef struct Staircase {
     int rebias;
 } Staircase;
 
-/* A wide scale, with whichever table its tier divides by. */
-typedef struct Divisor {
-    union {
-        Staircase staircase;
-        _Alignas(64) uint8_t classes[128];
-    };
-    float value;
+/* Whichever table a tier divides by, for one wide scale. */
+typedef union Divisor {
+    Staircase staircase;
+    _Alignas(64) uint8_t classes[128];
 } Divisor;
 
 /* How many bytes on to prefetch, into the first-level cache and into the second. */
@@ -119,7 +117,7 @@ typedef struct Plan {
     bool chooses_scales; /* else they are read; choosing needs blocks of 32, or NVFP4 */
     Thresholds thresholds;
     Staircase scale_codes; /* NVFP4's, from maxima */
-    Lookahead lookahead;   /* for dividing */
+    Lookahead lookahead;   /* for given scales, and for dividing */
 } Plan;
 
 /* A palette has the low bytes of some codes' values under one scale, and then their high bytes.
@@ -138,13 +136,20 @@ typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
                              const ScaleRule *rule);
 
 /* Encodes FP8 with a signed zero, in blocks of at least 128. It saturates. */
-typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
-                            const Plan *plan);
+typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                            const Divisor *divisors, const Plan *plan);
 
 /* Decodes blocks of 16 or more; of 32, with long palettes. Block b's is at palettes + offsets[b].
  */
 typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
                            const uint8_t *palettes, const Codec *codec);
+
+/* For blocks that are columns, of which these take a whole run's width. The scales that the first
+ * chooses stand only if the fused slot accepts every row. */
+typedef void ColumnScalesShortcut(uint8_t *stored, const uint8_t *src, size_t row_bytes,
+                                  size_t rows, size_t count, const ScaleRule *rule);
+typedef bool DecodeColumnsShortcut(uint8_t *dst, const uint8_t *src, size_t count,
+                                   const uint8_t *stored, const Codec *codec);
 
 /* ---- The table ---- */
 
@@ -158,7 +163,10 @@ typedef struct WideKernels {
     QuantizeShortcut *quantize_mx, *quantize_nvfp4;
     SieveShortcut *sieve;
     DivideShortcut *divide;
-    PaintShortcut *paint, *paint_long;
+    PaintShortcut *paint_fp4, *paint_fp8; /* with short palettes */
+    PaintShortcut *paint_long;
+    ColumnScalesShortcut *column_scales;
+    DecodeColumnsShortcut *decode_columns;
 } WideKernels;
 
 typedef struct Kernels {

@@ -95,10 +95,15 @@ void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *co
 /* Byte j of a block holds element j low and element j + 16 high. */
 typedef uint8_t HalfBlock __attribute__((vector_size(GGUF_BLOCK / 2)));
 
+/* A kernel's own prefetches see only the buffer of codes. */
+enum { GGUF_AHEAD = 2 * MAX_RUN / GGUF_BLOCK * GGUF_BLOCK_BYTES };
+
 void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
     uint8_t *blocks = gguf_block(matrix, first);
     for (size_t i = 0; i < count; i++) {
         HalfBlock halves[2];
+        if (i % 2 == 0)
+            prefetch(blocks + i * GGUF_BLOCK_BYTES, GGUF_AHEAD, 1);
         memcpy(halves, codes + i * GGUF_BLOCK, GGUF_BLOCK);
         const HalfBlock packed = halves[0] | halves[1] << 4;
         memcpy(blocks + i * GGUF_BLOCK_BYTES + 1, &packed, sizeof packed);
@@ -109,6 +114,8 @@ void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *
     const uint8_t *blocks = gguf_block(matrix, first);
     for (size_t i = 0; i < count; i++) {
         HalfBlock packed;
+        if (i % 2 == 0)
+            prefetch(blocks + i * GGUF_BLOCK_BYTES, GGUF_AHEAD, 1);
         memcpy(&packed, blocks + i * GGUF_BLOCK_BYTES + 1, sizeof packed);
         const HalfBlock halves[2] = {packed & 15, packed >> 4};
         memcpy(codes + i * GGUF_BLOCK, halves, GGUF_BLOCK);

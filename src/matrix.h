@@ -3,14 +3,14 @@
 #define MXCVT_MATRIX_H
 
 #include "check.h"
-#include "dispatch.h"
-#include "tiling.h"
+#include "output.h"
 
 typedef struct MatrixWalk {
     Call call;
     Matrix matrix;
     Tiling tiling;
     Plane wide, data;
+    Route route;
     Codec codec;
     bool gguf;
 } MatrixWalk;
@@ -22,7 +22,7 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
     const unsigned wide_bits = mxcvt_types[m->wide].bits;
     walk->gguf = tensor->format.packing == MXCVT_PACK_GGUF;
     mxcvt_plan_tiles(&walk->tiling, &m->geometry, tensor->rows, tensor->cols, m->stride, m->wide,
-                     small_spans || walk->gguf);
+                     small_spans);
     walk->wide = (Plane){(uint8_t *)m->wide_buffer.start, m->stride * (wide_bits / 8), wide_bits};
     walk->data = (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits};
     walk->codec = (Codec){
@@ -34,13 +34,6 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
         .divide = is_wide(tensor->format.scale),
         .scaled = tensor->format.scale != MXCVT_NONE,
     };
-}
-
-/* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
-static inline bool should_stream(const Tiling *t, const Plane *written) {
-    const bool even_rows =
-        t->rows == 1 || (t->cols % t->grain == 0 && written->row_bytes % 16 == 0);
-    return even_rows && mxcvt_should_stream(packed_size(t->rows * t->cols, written->bits));
 }
 
 /* Whether each wide scale serves enough elements to pay for a table. */

@@ -22,8 +22,8 @@ void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, co
     if (element->bits > 4 && slots->paint_long && codec->block_shift >= 5) {
         p->entries = LONG_PALETTE;
         p->paint = slots->paint_long;
-    } else if (element->bits == 4 || (element->bits == 8 && wide == MXCVT_BF16)) {
-        p->paint = slots->paint;
+    } else if (element->bits != 6) {
+        p->paint = element->bits == 4 ? slots->paint_fp4 : slots->paint_fp8;
     }
     p->kernels = kernels;
     p->wide = wide;

@@ -34,7 +34,7 @@ static bool rounds_as_shortcuts_do(const Call *call, const Codec *codec) {
 QuantizeShortcut *mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide, size_t elements,
                                   const Codec *codec, const ScaleRule *rule) {
     const WideKernels *kernels = kernels_for(call->kernels, wide);
-    if (elements < MIN_SHORTCUT_RUN || !rounds_as_shortcuts_do(call, codec) || codec->divide)
+    if (elements < MIN_FUSED_RUN || !rounds_as_shortcuts_do(call, codec) || codec->divide)
         return NULL;
     plan->codec = *codec;
     plan->rule = *rule;

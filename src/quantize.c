@@ -1,6 +1,5 @@
 /* mxcvt_quantize: for each tile, find the maxima, choose the scales, and encode. */
 #include "amax.h"
-#include "cpu.h"
 #include "layout.h"
 #include "matrix.h"
 #include "noise.h"
@@ -18,16 +17,18 @@ typedef struct QuantizeJob {
 } QuantizeJob;
 
 typedef struct Scratch {
-    _Alignas(64) uint8_t wide[MAX_STAGED * sizeof(float)];
-    uint8_t codes[MAX_STAGED];
+    Output output;
+    _Alignas(64) uint8_t wide[STAGE_BYTES];
     uint32_t maxima[MAX_TILE_BLOCKS + SLACK];
     float factors[MAX_TILE_BLOCKS + SLACK];
     uint8_t stored[(MAX_TILE_BLOCKS + SLACK) * sizeof(float)];
-    uint16_t noise[1 + MAX_STAGED + SLACK];
+    union {
+        uint16_t noise[1 + MAX_STAGED + SLACK];
+        Divisor divisors[MAX_RUN / 128];
+    };
     const uint8_t *staged_from; /* what `wide` holds a copy of */
 
     Plan plan;
-    Divisor divisors[MAX_RUN / 128];
     QuantizeShortcut *fused;
     bool divides, has_divisors;
 } Scratch;
@@ -98,10 +99,11 @@ static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span
 
 static bool take_shortcut(const QuantizeJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
                           const Span *span) {
-    if (span->count < MIN_SHORTCUT_RUN)
+    if (span->count < (s->divides ? MIN_SHORTCUT_RUN : MIN_FUSED_RUN))
         return false;
     if (s->has_divisors)
-        return job->kernels->divide(dst, src, span->count, s->divisors + span->block, &s->plan);
+        return job->kernels->divide(dst, src, span->count, s->factors + span->block,
+                                    s->divisors + span->block, &s->plan);
     return s->fused && s->fused(dst, s->stored + span->block, src, span->count, &s->plan);
 }
 
@@ -114,7 +116,7 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
         mxcvt_search(job->kernels, s->stored + span->block, factors, s->maxima + span->block, src,
                      walk->matrix.wide, span->count, walk->codec.block_shift, &job->rule);
 
-    uint8_t *dst = walk->gguf ? s->codes : begin_write(s->codes, &walk->data, span);
+    uint8_t *dst = walk->gguf ? s->output.room : begin_write(&s->output, span, &s->plan.codec);
     if (!take_shortcut(job, s, dst, src, span)) {
         if (s->plan.chooses_scales)
             measure_span(job, s, src, span);
@@ -122,20 +124,19 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
                                                 make_noise(walk, s, span), &walk->codec);
     }
     if (walk->gguf)
-        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(span),
-                         s->codes);
+        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(span), dst);
     else
-        end_write(s->codes, &walk->data, span);
+        end_write(&s->output, span);
 }
 
-/* To the next span, and to the next tile: one that is tall has it on its right. Other tiles follow
- * each other, and the pass for their maxima does some prefetching of its own. */
+/* To the next span, and past the next row of tiles. */
 static Lookahead look_ahead(const MatrixWalk *walk) {
     const Tiling *t = &walk->tiling;
     const size_t row_bytes = walk->wide.row_bytes;
-    if (t->block_rows > 1 && t->tile_cols < t->cols)
-        return (Lookahead){row_bytes, RUN_BYTES};
-    return (Lookahead){RUN_BYTES, (t->block_rows ? t->tile_rows * row_bytes : 0) + FAR_AHEAD};
+    const bool spans_go_down = t->tile_rows > 1 && t->tile_cols < t->cols;
+    return (Lookahead){
+        spans_go_down ? row_bytes : RUN_BYTES,
+        FAR_AHEAD + (t->tile_rows > 1 || t->tile_cols == t->cols ? t->tile_rows * row_bytes : 0)};
 }
 
 static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
@@ -159,19 +160,19 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
 }
 
 /* The usual case, where the fused slot can write straight to the tensor. */
-static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *tile, bool stream) {
+static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *tile) {
     const MatrixWalk *walk = &job->walk;
     const mxcvt_tensor *tensor = walk->matrix.tensor;
-    if (!s->plan.chooses_scales || tile->cols < MIN_SHORTCUT_RUN || tile->cols % RUN_STEP != 0 ||
-        walk->gguf || tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
+    if (!s->plan.chooses_scales || tile->cols < MIN_FUSED_RUN || tile->cols % RUN_STEP != 0 ||
+        walk->gguf || walk->route == RELAYED ||
+        tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
         return false;
-    const Span span = {.row = tile->row, .col = tile->col};
-    s->plan.codec.stream = stream;
-    return s->fused(span_address(&walk->data, &span), (uint8_t *)tensor->scales + tile->first_block,
-                    span_address(&walk->wide, &span), tile->cols, &s->plan);
+    s->plan.codec.stream = walk->route == STREAMED;
+    return s->fused(tile_address(&walk->data, tile), (uint8_t *)tensor->scales + tile->first_block,
+                    tile_address(&walk->wide, tile), tile->cols, &s->plan);
 }
 
-static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile, bool stream) {
+static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile) {
     const MatrixWalk *walk = &job->walk;
     const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
     if (tile->blocks > 0 && given)
@@ -183,28 +184,51 @@ static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile, 
     if (s->divides && tile->blocks > 0)
         s->has_divisors = mxcvt_make_divisors(s->divisors, walk->call.kernels, s->factors,
                                               tile->blocks, job->rule.element);
-    FOR_EACH_SPAN (span, &walk->tiling, tile) {
-        s->plan.codec.stream = stream && !span.staged;
+    FOR_EACH_SPAN (span, &walk->tiling, tile)
         encode_span(job, s, tile, &span);
-    }
     if (tile->blocks > 0 && !given)
         mxcvt_store_scales(&walk->matrix, tile->first_block, tile->blocks, s->stored);
+}
+
+/* Returns how many of the tile's columns it has done. */
+static size_t quantize_columns(const QuantizeJob *job, Scratch *s, const Tile *tile) {
+    const MatrixWalk *walk = &job->walk;
+    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
+    uint8_t *stored = (uint8_t *)walk->matrix.tensor->scales + tile->first_block;
+    if (!s->fused || most.cols < MIN_FUSED_RUN)
+        return 0;
+    if (walk->call.options->scale_rule != MXCVT_SCALE_GIVEN)
+        job->kernels->column_scales(stored, tile_address(&walk->wide, tile), walk->wide.row_bytes,
+                                    most.rows, most.cols, &job->rule);
+    FOR_EACH_SPAN (span, &walk->tiling, &most) {
+        if (!s->fused(begin_write(&s->output, &span, &s->plan.codec), stored,
+                      span_address(&walk->wide, &span), span.count, &s->plan))
+            return 0;
+        end_write(&s->output, &span);
+    }
+    return most.cols;
 }
 
 static void quantize_tiles(void *argument, size_t first, size_t end) {
     const QuantizeJob *job = argument;
     const MatrixWalk *walk = &job->walk;
-    const bool stream = !walk->gguf && should_stream(&walk->tiling, &walk->data);
     Scratch s;
     s.staged_from = NULL;
     s.factors[0] = job->shared_factor;
+    open_output(&s.output, &walk->data, walk->route);
     plan_shortcuts(job, &s);
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
-        if (!quantize_directly(job, &s, &tile, stream))
-            quantize_tile(job, &s, &tile, stream);
+        if (has_column_blocks(&walk->tiling)) {
+            for (size_t col = quantize_columns(job, &s, &tile); col < tile.cols;
+                 col += MAX_TILE_BLOCKS) {
+                const Tile slice = slice_of(&tile, col, MAX_TILE_BLOCKS);
+                quantize_tile(job, &s, &slice);
+            }
+        } else if (!quantize_directly(job, &s, &tile)) {
+            quantize_tile(job, &s, &tile);
+        }
     }
-    if (stream)
-        end_streaming();
+    close_output(&s.output);
 }
 
 /* ---- Scales of the whole tensor. These are workers, to get the floating-point mode. ---- */
@@ -272,6 +296,7 @@ mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_t
     TRY(mxcvt_check_scale_rule(m, options));
 
     plan_walk(walk, dst->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
+    walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
     job.kernels = kernels_for(walk->call.kernels, src_type);
     job.rule = mxcvt_make_scale_rule(dst, options);
     job.shared_factor = 1;

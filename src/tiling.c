@@ -52,9 +52,9 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     const size_t tile_elements = TILE_BYTES / wide_size(wide);
     t->grain = MAX(block, RUN_STEP);
     t->max_span = small_spans ? MAX_STAGED : tile_elements;
-    t->tile_cols = !one_across ? MIN(tile_elements, MAX_TILE_BLOCKS * block)
-                   : shared    ? tile_elements
-                               : cols;
+    t->tile_cols = shared || has_column_blocks(t) ? tile_elements
+                   : one_across                   ? cols
+                                                  : MIN(tile_elements, MAX_TILE_BLOCKS * block);
 
     if (t->parts > 1)
         t->tile_cols -= t->tile_cols % (cols * (RUN_STEP / BYTE_ALIGNED));

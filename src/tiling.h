@@ -13,6 +13,7 @@
 enum {
     MAX_TILE_BLOCKS = MAX_RUN_BLOCKS,
     MAX_STAGED = 1024, /* elements */
+    STAGE_BYTES = MAX_STAGED * sizeof(float),
 };
 
 typedef struct Tiling {
@@ -66,6 +67,15 @@ void mxcvt_next_tile(const Tiling *tiling, Tile *tile);
     for (Tile tile = mxcvt_find_tile(tiling, first); (first) < (end);                              \
          ++(first) < (end) ? mxcvt_next_tile(tiling, &(tile)) : (void)0)
 
+/* Their tiles have more blocks than scratch can hold. Shortcuts need none; the general kernels take
+ * them a slice at a time. */
+static inline bool has_column_blocks(const Tiling *t) { return t->block_shift == 0; }
+
+static inline Tile slice_of(const Tile *tile, size_t first, size_t most) {
+    const size_t cols = MIN(tile->cols - first, most);
+    return (Tile){tile->row, tile->col + first, tile->rows, cols, tile->first_block + first, cols};
+}
+
 /* The tile's blocks as the kernels count them, with those that pad its last span. */
 static inline size_t padded_blocks(const Tiling *tiling, const Tile *tile) {
     return round_up(tile->blocks * tiling->parts, ((tiling->grain - 1) >> tiling->block_shift) + 1);
@@ -101,6 +111,10 @@ static inline uint8_t *span_address(const Plane *plane, const Span *span) {
     return plane->base + span->row * plane->row_bytes + span->col / 8 * plane->bits;
 }
 
+static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {
+    return span_address(plane, &(Span){.row = tile->row, .col = tile->col});
+}
+
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span);
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span);
 
@@ -110,16 +124,6 @@ static inline const uint8_t *read_span(uint8_t *buffer, const Plane *plane, cons
         return span_address(plane, span);
     mxcvt_stage_in(buffer, plane, span);
     return buffer;
-}
-
-/* Where a kernel should write it, and the step that must follow. */
-static inline uint8_t *begin_write(uint8_t *buffer, const Plane *plane, const Span *span) {
-    return span->staged ? buffer : span_address(plane, span);
-}
-
-static inline void end_write(const uint8_t *buffer, const Plane *plane, const Span *span) {
-    if (span->staged)
-        mxcvt_stage_out(buffer, plane, span);
 }
 
 #endif

@@ -22,11 +22,10 @@ static void make_divisor(Divisor *divisor, float value, const TypeInfo *type) {
             planes_in_order(quotients(i, mantissa), quotients(i + LANES16, mantissa)).low;
         store(divisor->classes + i, (u32v)with_top_bits(lookup_long(starts, low), low));
     }
-    divisor->value = value;
 }
 
-static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
-                        const Plan *plan) {
+static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                        const Divisor *divisors, const Plan *plan) {
     const Rounder rounder = make_rounder(plan, 8);
     const unsigned below = rows_below_scale(plan->codec.element) - 1;
     const unsigned block_shift = plan->codec.block_shift;
@@ -35,14 +34,13 @@ static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const Di
     u8v top = {0};
 
     FOR_EACH_PIECE (first, count, PIECE) {
-        const Divisor *divisor = &divisors[first >> block_shift];
-        const LongTable table = load_long_table(divisor->classes);
-        const u8v origin = splat8((bits_of(divisor->value) >> 23) - below);
+        const LongTable table = load_long_table(divisors[first >> block_shift].classes);
+        const u8v origin = splat8((bits_of(factors[first >> block_shift]) >> 23) - below);
         u32v codes[2];
         UNROLL
         for (size_t s = 0; s < 2; s++) {
             const uint8_t *step = src + 2 * first + s * TWO_STEPS;
-            fetch_step(step, ahead);
+            fetch(step, TWO_STEPS, ahead);
             const Planes x = planes_in_order((u16v)load(step), (u16v)load(step + VECTOR_BYTES));
             const u8v exponents = exponent_plane(x), classes = lookup_long(table, x.low);
             const __m512i raised = _mm512_mask_add_epi8(

@@ -12,7 +12,7 @@
 enum { UNIT = 16, UNIT_SHIFT = 4, STEP_UNITS = VECTOR_BYTES / UNIT };
 
 /* Loops take at least a PIECE at a time. They have no tail: the last overlaps the one before. */
-enum { PIECE = 128 };
+enum { PIECE = MIN_SHORTCUT_RUN };
 #define FOR_EACH_PIECE(first, count, size)                                                         \
     for (size_t next = 0, first = 0; next < (count);                                               \
          next += (size), (first) = MIN(next, (count) - (size)))

@@ -7,7 +7,6 @@
 
 static void make_divisor(Divisor *divisor, float value, const TypeInfo *type) {
     make_staircase(&divisor->staircase, value, 1, type);
-    divisor->value = value;
 }
 
 /* For the steps that have a subnormal code, which a staircase cannot give. */
@@ -20,7 +19,7 @@ static __attribute__((noinline)) void divide_plainly(uint8_t *dst, const uint8_t
 
 /* Codes count from m + 2 rows below zero. A row and its stairs reach into the next, so it is the
  * first two that are sure to round to zero. */
-ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count,
+ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                                const Divisor *divisors, const Plan *plan, unsigned m) {
     const Codec *codec = &plan->codec;
     const u8v zero = splat8((m + 2) << m), last_row = splat8(m + 2 + (128 >> m));
@@ -41,7 +40,7 @@ ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count,
         for (size_t i = 0; i < PIECE; i += VECTOR_BYTES) {
             const uint8_t *step = src + 2 * (first + i);
             if (2 * i % CACHE_LINE == 0)
-                fetch_step(step, ahead);
+                fetch(step, TWO_STEPS, ahead);
             const Halves x = {(u16v)load(step), (u16v)load(step + VECTOR_BYTES)};
             const Planes planes = planes_of((Halves){x.front + x.front, x.back + x.back});
             const u8v rows = min8(subtract8(planes.high, origin), last_row);
@@ -59,15 +58,15 @@ ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count,
     }
     for (size_t d = 0; d < doubts; d++)
         divide_plainly(dst + doubtful[d], src + 2 * (size_t)doubtful[d],
-                       divisors[doubtful[d] >> block_shift].value, codec);
+                       factors[doubtful[d] >> block_shift], codec);
     return !any_less8(splat8(254), top);
 }
 
-static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const Divisor *divisors,
-                        const Plan *plan) {
+static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                        const Divisor *divisors, const Plan *plan) {
     return plan->codec.element->mantissa_bits == 3
-               ? divide_loop(dst, src, count, divisors, plan, 3)
-               : divide_loop(dst, src, count, divisors, plan, 2);
+               ? divide_loop(dst, src, count, factors, divisors, plan, 3)
+               : divide_loop(dst, src, count, factors, divisors, plan, 2);
 }
 
 #endif

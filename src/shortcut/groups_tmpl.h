@@ -20,6 +20,10 @@ typedef enum Source {
     FROM_F16_BITS, /* keeps f16's bias and its subnormals; for FP4, to which those are mostly 0 */
 } Source;
 
+ALWAYS_INLINE Source source_of(mxcvt_type wide) {
+    return wide == MXCVT_BF16 ? FROM_BF16 : wide == MXCVT_F32 ? FROM_F32 : FROM_F16;
+}
+
 ALWAYS_INLINE size_t source_size(Source source) { return source == FROM_F32 ? 4 : 2; }
 
 ALWAYS_INLINE u16v load_words(const uint8_t *src, size_t i, Source source) {
@@ -37,16 +41,15 @@ ALWAYS_INLINE void fetch_share(const uint8_t *group, size_t step, unsigned pass,
         prefetch_input(group + offset, share);
 }
 
-/* For a step of 16-bit values. */
-ALWAYS_INLINE void fetch_step(const uint8_t *step, Lookahead ahead) {
-    prefetch_far(step, ahead.far, TWO_STEPS);
-    prefetch(step, ahead.near, TWO_STEPS);
+ALWAYS_INLINE void fetch(const uint8_t *src, size_t bytes, Lookahead ahead) {
+    prefetch_far(src, ahead.far, bytes);
+    prefetch(src, ahead.near, bytes);
 }
 
 /* For a kernel that reads a whole run twice, during its longer second pass. */
 ALWAYS_INLINE void fetch_next_run(const uint8_t *group, size_t step) {
     if (step * TWO_STEPS % CACHE_LINE == 0)
-        fetch_step(group + step * TWO_STEPS, (Lookahead){RUN_BYTES, FAR_AHEAD});
+        fetch(group + step * TWO_STEPS, TWO_STEPS, (Lookahead){RUN_BYTES, FAR_AHEAD});
 }
 
 ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {

@@ -4,6 +4,7 @@
  *
  *   Step, Origins, Spread, Rounder, STEPS_ARE_IN_ORDER
  *   make_rounder(plan, bits)
+ *   is_worth_reading_scales(codec, bits)
  *   load_step(src, i, ...)
  *   read_group(steps, src, ...)      loads them, and gives a table of their blocks' exponents,
  *                                    each raised where the scale rule says
@@ -11,8 +12,8 @@
  *   step_again(steps, src, s, ...)   does whichever it is
  *   make_spread(spread, table, ...)  from an origin for each block of a group
  *   spread_origins(spread, s)        those of a step
- *   origins_of(bytes, rounder)       likewise, from one for each element
- *   top_exponents(step)              bytes that include its largest exponent
+ *   load_origins(origins, shift, r)  likewise, from a byte for each block of any size
+ *   raise_top(top, step), top_exponents(top)   keep track of the largest exponent
  *   strays(step, origins, bits)      nonzero if a value that is not zero has an origin of 0
  *   round_step(step, origins, ...)   its codes; row 1 is the binade below the smallest value
  *
@@ -103,39 +104,64 @@ ALWAYS_INLINE bool choose_and_round(uint8_t *dst, uint8_t *stored, const uint8_t
     return !any_less8(splat8(source == FROM_F16_BITS ? 30 : 254), chooser.top);
 }
 
+/* Returns the least of them. `top` is raised to the greatest code. */
+ALWAYS_INLINE u8v find_origins(uint8_t *origins, u8v *top, const uint8_t *stored, size_t blocks,
+                               const TypeInfo *element) {
+    const u8v below = splat8(rows_below_scale(element));
+    u8v least = splat8(255);
+    for (size_t b = 0; b < blocks; b += VECTOR_BYTES) {
+        u8v codes = (u8v)load(stored + b);
+        if (blocks - b < VECTOR_BYTES) {
+            const u8v used = (u8v)(byte_numbers() < (uint8_t)(blocks - b));
+            codes = (codes & used) | (~used & E8M0_ONE);
+        }
+        store(origins + b, (u32v)subtract8(codes, below));
+        least = min8(least, subtract8(codes, below));
+        *top = max8(*top, codes);
+    }
+    return least;
+}
+
 ALWAYS_INLINE bool round_as_given(uint8_t *dst, const uint8_t *stored, const uint8_t *src,
                                   size_t count, const Plan *plan, Source source, unsigned bits) {
     const Rounder rounder = make_rounder(plan, bits);
     const Writer writer = make_writer(dst, &plan->codec, STEPS_ARE_IN_ORDER);
-    const unsigned block_shift = plan->codec.block_shift;
-    const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
-    const u8v below = splat8(rows_below_scale(plan->codec.element));
-    u8v top = {0}, found = {0};
+    const unsigned shift = plan->codec.block_shift;
+    const Lookahead ahead = plan->lookahead;
+    uint8_t origins[MAX_RUN + SLACK];
+    u8v top_code = {0}, top = {0}, found = {0};
+    const bool has_tiny_scales = any_less8(
+        find_origins(origins, &top_code, stored, ((count - 1) >> shift) + 1, plan->codec.element),
+        splat8(1));
 
-    FOR_EACH_PIECE (first, count, TWO_STEPS) {
-        prefetch_input(src + first * source_size(source), TWO_STEPS * source_size(source));
-        u8v rounded[2];
+    FOR_EACH_PIECE (first, count, PIECE) {
+        const uint8_t *piece = src + first * source_size(source);
+        uint8_t *out = codes_at(dst, first, &writer, bits);
+        u8v codes[PIECE / VECTOR_BYTES];
         UNROLL
-        for (size_t s = 0; s < 2; s++) {
-            const size_t i = first + s * VECTOR_BYTES;
-            const u8v codes = __builtin_expect(block_shift == 0, 0)
-                                  ? (u8v)load(stored + i)
-                                  : shuffle_units(load_table(stored + (i >> block_shift)), blocks);
-            const Origins origins = origins_of(subtract8(codes, below), &rounder);
-            const Step step = load_step(src, i, &rounder, source, bits);
-            top = max8(top, max8(codes, top_exponents(step)));
-            found |= strays(step, origins, bits);
-            rounded[s] = round_step(step, origins, &rounder, source, bits, false);
+        for (size_t s = 0; s < COUNT_OF(codes); s++) {
+            const size_t i = s * VECTOR_BYTES;
+            if (i * source_size(source) % CACHE_LINE == 0)
+                fetch(piece + i * source_size(source), VECTOR_BYTES * source_size(source), ahead);
+            const Origins own =
+                load_origins(origins + (first >> shift) + (i >> shift), shift, &rounder);
+            const Step step = load_step(piece, i, &rounder, source, bits);
+            top = raise_top(top, step);
+            if (__builtin_expect(has_tiny_scales, 0))
+                found |= strays(step, own, bits);
+            codes[s] = round_step(step, own, &rounder, source, bits, false);
+            if (s % 2)
+                write_steps(out, i - VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
         }
-        write_steps(codes_at(dst, first, &writer, bits), 0, rounded[0], rounded[1], &writer, bits);
     }
-    return !any_less8(splat8(254), top) && !any_bit((u32v)found);
+    return !any_less8(splat8(254), max8(top_code, top_exponents(top))) && !any_bit((u32v)found);
 }
 
 ALWAYS_INLINE bool quantize_to_bits(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
                                     const Plan *plan, Source source, unsigned bits) {
     if (!plan->chooses_scales)
-        return round_as_given(dst, stored, src, count, plan, source, bits);
+        return is_worth_reading_scales(&plan->codec, bits) &&
+               round_as_given(dst, stored, src, count, plan, source, bits);
     return (source == FROM_F16 && bits == 4 &&
             choose_and_round(dst, stored, src, count, plan, FROM_F16_BITS, bits)) ||
            choose_and_round(dst, stored, src, count, plan, source, bits);
@@ -143,7 +169,7 @@ ALWAYS_INLINE bool quantize_to_bits(uint8_t *dst, uint8_t *stored, const uint8_t
 
 ALWAYS_INLINE bool quantize_mx(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
                                const Plan *plan, mxcvt_type wide) {
-    const Source source = wide == MXCVT_BF16 ? FROM_BF16 : wide == MXCVT_F32 ? FROM_F32 : FROM_F16;
+    const Source source = source_of(wide);
     switch (plan->codec.element->bits) {
     case 4: return quantize_to_bits(dst, stored, src, count, plan, source, 4);
     case 6: return quantize_to_bits(dst, stored, src, count, plan, source, 6);

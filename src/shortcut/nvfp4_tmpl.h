@@ -32,14 +32,14 @@ ALWAYS_INLINE u16v e4m3_codes(u16v maxima, u8v addends, u16v rebias) {
 }
 
 /* What rounding needs to know of a group's blocks. */
-typedef struct Blocks {
+typedef struct GroupScales {
     u16v origins;
     Halves limits;
-} Blocks;
+} GroupScales;
 
 /* Chooses or reads the scales. Returns false for a NaN, an Inf, or a scale that is not normal. */
-ALWAYS_INLINE bool settle_scales(Blocks *blocks, uint8_t *stored, const uint8_t *src, size_t count,
-                                 const Plan *plan) {
+ALWAYS_INLINE bool settle_scales(GroupScales *blocks, uint8_t *stored, const uint8_t *src,
+                                 size_t count, const Plan *plan) {
     const Thresholds t = plan->thresholds;
     const u8v addends = load_table(plan->scale_codes.addends);
     const u16v rebias = splat16((unsigned)plan->scale_codes.rebias);
@@ -61,22 +61,22 @@ ALWAYS_INLINE bool settle_scales(Blocks *blocks, uint8_t *stored, const uint8_t 
             faults |= codes ^ clamp_to_e4m3(codes);
         }
         const u16v mantissas = codes & 7;
-        *blocks++ = (Blocks){lookup_words(t.origins, mantissas) + (codes >> 3 << 8),
-                             interleave_words(lookup_words(t.low_limits, mantissas),
-                                              lookup_words(t.high_limits, mantissas))};
+        *blocks++ = (GroupScales){lookup_words(t.origins, mantissas) + (codes >> 3 << 8),
+                                  interleave_words(lookup_words(t.low_limits, mantissas),
+                                                   lookup_words(t.high_limits, mantissas))};
     }
     return !any_bit((u32v)(faults | subtract16(top, splat16(2 * BF16_INF - 1))));
 }
 
 static bool TIERED(quantize_nvfp4)(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
                                    const Plan *plan) {
-    Blocks groups[MAX_RUN / GROUP], *next_group = groups;
+    GroupScales groups[MAX_RUN / GROUP], *next_group = groups;
     if (!settle_scales(groups, stored, src, count, plan))
         return false;
 
     const Writer writer = make_writer(dst, &plan->codec, true);
     FOR_EACH_PIECE (first, count, GROUP) {
-        const Blocks b = *next_group++;
+        const GroupScales b = *next_group++;
         uint8_t *out = codes_at(dst, first, &writer, 4);
         u8v codes[GROUP_STEPS];
         UNROLL

@@ -91,10 +91,13 @@ ALWAYS_INLINE bool paint_any_blocks(uint8_t *dst, const uint8_t *src, size_t cou
     return paint_loop(dst, src, count, offsets, palettes, codec, packing, 4);
 }
 
-static bool TIERED(paint)(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
-                          const uint8_t *palettes, const Codec *codec) {
-    if (codec->element->bits == 8)
-        return paint_any_blocks(dst, src, count, offsets, palettes, codec, FP8_BYTES);
+static inline bool paint_fp8(uint8_t *dst, const uint8_t *src, size_t count,
+                             const uint16_t *offsets, const uint8_t *palettes, const Codec *codec) {
+    return paint_any_blocks(dst, src, count, offsets, palettes, codec, FP8_BYTES);
+}
+
+static inline bool paint_fp4(uint8_t *dst, const uint8_t *src, size_t count,
+                             const uint16_t *offsets, const uint8_t *palettes, const Codec *codec) {
     if (codec->stored_bits == 8)
         return paint_any_blocks(dst, src, count, offsets, palettes, codec, FP4_BYTES);
     return codec->high_first

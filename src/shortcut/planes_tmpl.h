@@ -23,6 +23,10 @@ typedef u8v Origins, Spread;
 
 enum { STEPS_ARE_IN_ORDER = true };
 
+ALWAYS_INLINE bool is_worth_reading_scales(const Codec *codec, unsigned bits) {
+    return (void)codec, (void)bits, true;
+}
+
 ALWAYS_INLINE bool reads_twice(Source source) { return (void)source, false; }
 
 ALWAYS_INLINE Step step_again(const Step *steps, const uint8_t *group, size_t s, Source source) {
@@ -61,10 +65,9 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     return byte_maxima(raised);
 }
 
-ALWAYS_INLINE Origins origins_of(u8v bytes, const Rounder *r) { return (void)r, bytes; }
-
 ALWAYS_INLINE void make_spread(Spread *spread, u8v table, const Rounder *r) {
-    *spread = origins_of(table, r);
+    (void)r;
+    *spread = table;
 }
 
 ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
@@ -72,7 +75,14 @@ ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
                          byte_numbers() / MX_BLOCK + (uint8_t)(s * VECTOR_BYTES / MX_BLOCK));
 }
 
-ALWAYS_INLINE u8v top_exponents(Step step) { return step.exponents; }
+ALWAYS_INLINE Origins load_origins(const uint8_t *origins, unsigned block_shift, const Rounder *r) {
+    const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
+    (void)r;
+    return block_shift == 0 ? (u8v)load(origins) : shuffle_units(load_table(origins), blocks);
+}
+
+ALWAYS_INLINE u8v raise_top(u8v top, Step step) { return max8(top, step.exponents); }
+ALWAYS_INLINE u8v top_exponents(u8v top) { return top; }
 
 ALWAYS_INLINE u8v strays(Step step, Origins origins, unsigned bits) {
     return (u8v)(origins == 0) & (step.exponents | (step.classes & class_bits(bits)));

@@ -5,6 +5,7 @@
  */
 #include "tier.h"
 
+#include "columns_tmpl.h"
 #include "mx_tmpl.h"
 #include "nvfp4_tmpl.h"
 #include "palette_tmpl.h"
@@ -14,6 +15,15 @@
     static bool TIERED(quantize_mx_##name)(uint8_t *dst, uint8_t *stored, const uint8_t *src,      \
                                            size_t count, const Plan *plan) {                       \
         return quantize_mx(dst, stored, src, count, plan, wide);                                   \
+    }                                                                                              \
+    static void TIERED(column_scales_##name)(uint8_t *stored, const uint8_t *src,                  \
+                                             size_t row_bytes, size_t rows, size_t count,          \
+                                             const ScaleRule *rule) {                              \
+        column_scales(stored, src, row_bytes, rows, count, rule, wide);                            \
+    }                                                                                              \
+    static bool TIERED(decode_columns_##name)(uint8_t *dst, const uint8_t *src, size_t count,      \
+                                              const uint8_t *stored, const Codec *codec) {         \
+        return decode_columns(dst, src, count, stored, codec, wide);                               \
     }                                                                                              \
     static size_t TIERED(sieve_##name)(uint16_t *unsure, uint8_t *stored, float *factors,          \
                                        const uint32_t *maxima, const uint8_t *src, size_t count,   \
@@ -25,14 +35,19 @@ FOR_WIDE_TYPES(DEFINE_SHORTCUTS)
 
 #define BIND_SHORTCUTS(name, wide)                                                                 \
     slots_for(kernels, wide)->quantize_mx = TIERED(quantize_mx_##name);                            \
+    slots_for(kernels, wide)->column_scales = TIERED(column_scales_##name);                        \
+    slots_for(kernels, wide)->decode_columns = TIERED(decode_columns_##name);                      \
     slots_for(kernels, wide)->sieve = TIERED(sieve_##name);
 
 static void bind_shortcuts(Kernels *kernels) {
     FOR_WIDE_TYPES(BIND_SHORTCUTS)
     slots_for(kernels, MXCVT_BF16)->quantize_nvfp4 = TIERED(quantize_nvfp4);
     slots_for(kernels, MXCVT_BF16)->divide = divide_bf16;
-    slots_for(kernels, MXCVT_BF16)->paint = TIERED(paint);
-    slots_for(kernels, MXCVT_F16)->paint = TIERED(paint);
+    slots_for(kernels, MXCVT_BF16)->paint_fp8 = paint_fp8;
+#if VECTOR_BYTES < 64 /* with more units, fetching their palettes costs more than is gained */
+    slots_for(kernels, MXCVT_BF16)->paint_fp4 = slots_for(kernels, MXCVT_F16)->paint_fp4 =
+        paint_fp4;
+#endif
     kernels->divisor = make_divisor;
     kernels->staircase = make_staircase;
 }

@@ -25,7 +25,6 @@ enum { STEPS_ARE_IN_ORDER = false };
 typedef struct Rounder {
     u16v nudge; /* by which origins are lowered */
     u8v fp4_limits;
-    bool mostly_normal; /* as FP8 is where it has scales */
     u16v to_cells, subnormal_offset;
     u8v first_subnormal, subnormals, max;
     Rounder16 general;
@@ -42,7 +41,6 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
                 (u8v)splat32(t->low_limits[0] | (uint32_t)t->high_limits[0] << 16), 0)};
     return (Rounder){
         .nudge = splat16(bits == 8 ? pair_of_codes / 4 : 0),
-        .mostly_normal = plan->codec.scaled,
         .to_cells = splat16(33U * 65536 / (2 * ROW) << m),
         .subnormal_offset = splat16(-((m + 1) << 7)),
         .first_subnormal = splat8(1U << m),
@@ -50,6 +48,11 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
         .max = splat8(type->max_code),
         .general = make_rounder16(type, true),
     };
+}
+
+/* Where subnormal codes abound, the general kernel rounds as this would, with less ado. */
+ALWAYS_INLINE bool is_worth_reading_scales(const Codec *codec, unsigned bits) {
+    return bits == 4 || (bits == 8 && codec->scaled) || codec->block_shift < STEP_SHIFT;
 }
 
 ALWAYS_INLINE bool reads_twice(Source source) {
@@ -96,15 +99,22 @@ ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
                      (u16v)splat32(spread->words[(s * VECTOR_BYTES + LANES16) / MX_BLOCK])};
 }
 
-ALWAYS_INLINE Origins origins_of(u8v bytes, const Rounder *r) {
-    const Pair words = join_units(halves_of((Planes){{0}, bytes}));
-    return (Origins){subtract16((u16v)words.first, r->nudge),
-                     subtract16((u16v)words.second, r->nudge)};
+ALWAYS_INLINE Origins load_origins(const uint8_t *origins, unsigned block_shift, const Rounder *r) {
+    const u8v first = (u8v)(lane_numbers16() >> MIN(block_shift, 7) << 8 | 128);
+    const u8v second =
+        (u8v)((lane_numbers16() + (uint16_t)LANES16) >> MIN(block_shift, 7) << 8 | 128);
+    const Origins own = block_shift == 0
+                            ? (Origins){load_8bit(origins) << 8, load_8bit(origins + LANES16) << 8}
+                            : (Origins){(u16v)shuffle_units(load_table(origins), first),
+                                        (u16v)shuffle_units(load_table(origins), second)};
+    return (Origins){subtract16(own.first, r->nudge), subtract16(own.second, r->nudge)};
 }
 
-ALWAYS_INLINE u8v top_exponents(Step x) {
-    return (u8v)(max_unsigned16(x.first + x.first, x.second + x.second) >> 8);
+ALWAYS_INLINE u8v raise_top(u8v top, Step x) {
+    return max8(top, max8((u8v)(x.first + x.first), (u8v)(x.second + x.second)));
 }
+
+ALWAYS_INLINE u8v top_exponents(u8v top) { return (u8v)((u16v)top >> 8); }
 
 ALWAYS_INLINE u8v strays(Step x, Origins origins, unsigned bits) {
     (void)bits;
@@ -138,11 +148,12 @@ ALWAYS_INLINE u8v round_normal_rows(Halves v, const Rounder *r) {
 
 ALWAYS_INLINE u8v round_step(Step x, Origins origins, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
+    (void)bounded;
     const Halves v = {subtract16(doubled(x.first, source), origins.first),
                       subtract16(doubled(x.second, source), origins.second)};
-    const u8v codes = bits == 4                                    ? round_to_fp4(v, r->fp4_limits)
-                      : bits == 8 && (bounded || r->mostly_normal) ? round_normal_rows(v, r)
-                                                                   : round_any_rows(v, r, bits);
+    const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
+                      : bits == 8 ? round_normal_rows(v, r)
+                                  : round_any_rows(v, r, bits);
     return signed_codes(codes, pack_signs(x.first, x.second), bits);
 }
 

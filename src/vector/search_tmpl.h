@@ -5,14 +5,14 @@
 
 #include "scales_tmpl.h"
 
-enum { MAX_SEARCH_BLOCK = 128 };
+#define MAX_COLUMNS MAX(LANES16, 16)
 
 /* Transposes `width` vectors that hold, in order, `width` elements from each of LANES32 blocks.
  * Each pass rotates the bits of an element's index by one. */
 ALWAYS_INLINE void transpose(u32v *columns, size_t width) {
     UNROLL
     for (size_t pass = 0; pass < (size_t)__builtin_ctzll(width); pass++) {
-        u32v rows[MAX(LANES16, 16)];
+        u32v rows[MAX_COLUMNS];
         memcpy(rows, columns, width * sizeof *rows);
         UNROLL
         for (size_t j = 0; j < width / 2; j++) {
@@ -22,25 +22,38 @@ ALWAYS_INLINE void transpose(u32v *columns, size_t width) {
     }
 }
 
-/* Sets columns[j] to the magnitude of element j in each of LANES32 blocks, of which the first
- * `count` elements exist. It goes in pieces of `width` columns. */
-ALWAYS_INLINE void load_transposed(u32v *columns, const uint8_t *src, size_t count, size_t block,
-                                   size_t width, mxcvt_type wide) {
-    for (size_t start = 0; start < block; start += width) {
-        UNROLL
-        for (size_t j = 0; j < width; j += 2) {
-            const size_t i = j * LANES32 / width * block + start;
-            const Pair x = i < count ? load_wide(src, i, wide) : (Pair){{0}, {0}};
-            columns[start + j] = x.first & F32_MAGNITUDE;
-            columns[start + j + 1] = x.second & F32_MAGNITUDE;
-        }
-        transpose(columns + start, width);
+/* LANES32 blocks, of which the first `count` elements exist. */
+typedef struct Blocks {
+    const uint8_t *src;
+    size_t count, size;
+} Blocks;
+
+/* Sets columns[j] to the magnitude of element start + j in each block. */
+ALWAYS_INLINE void load_transposed(u32v *columns, Blocks blocks, size_t start, size_t width,
+                                   mxcvt_type wide) {
+    UNROLL
+    for (size_t j = 0; j < width; j += 2) {
+        const size_t i = j * LANES32 / width * blocks.size + j * LANES32 % width + start;
+        const Pair x = i < blocks.count ? load_wide(blocks.src, i, wide) : (Pair){{0}, {0}};
+        columns[j] = x.first & F32_MAGNITUDE;
+        columns[j + 1] = x.second & F32_MAGNITUDE;
     }
+    transpose(columns, width);
 }
 
-ALWAYS_INLINE f32v squared_errors(const u32v *columns, size_t block, u32v factor) {
-    f32v sum = {0};
-    for (size_t j = 0; j < block; j++) {
+/* Loads as many columns as it can at once, and returns their number. */
+ALWAYS_INLINE size_t load_columns(u32v *columns, Blocks blocks, size_t start, mxcvt_type wide) {
+    if (blocks.size >= MAX_COLUMNS)
+        load_transposed(columns, blocks, start, MAX_COLUMNS, wide);
+    else if (blocks.size == 16)
+        load_transposed(columns, blocks, start, 16, wide);
+    else
+        load_transposed(columns, blocks, start, 8, wide);
+    return MIN(blocks.size, MAX_COLUMNS);
+}
+
+ALWAYS_INLINE f32v add_squared_errors(f32v sum, const u32v *columns, size_t width, u32v factor) {
+    for (size_t j = 0; j < width; j++) {
         const u32v scaled = multiply(columns[j], factor);
         const u32v clamped = min32(scaled, splat32(bits_of(6)));
         /* A float whose last bit is worth one FP4 step: adding it rounds. */
@@ -56,21 +69,30 @@ ALWAYS_INLINE u32v blend(i32v mask, u32v then, u32v otherwise) {
 }
 
 /* A NaN factor gives NaN errors, which never compare as less: such a block keeps its scale. */
-ALWAYS_INLINE void search_e8m0(u32v *code, u32v *factor, const u32v *columns, size_t block) {
+ALWAYS_INLINE void search_e8m0(u32v *code, u32v *factor, Blocks blocks, mxcvt_type wide) {
     const u32v trial = multiply(*factor, splat32(bits_of(0.5F)));
-    const i32v better = squared_errors(columns, block, trial) * 4 <
-                        squared_errors(columns, block, *factor) * SEARCH_MARGIN;
+    u32v columns[MAX_COLUMNS];
+    f32v error = {0}, trial_error = {0};
+    for (size_t start = 0, width; start < blocks.size; start += width) {
+        width = load_columns(columns, blocks, start, wide);
+        error = add_squared_errors(error, columns, width, *factor);
+        trial_error = add_squared_errors(trial_error, columns, width, trial);
+    }
+    const i32v better = trial_error * 4 < error * SEARCH_MARGIN;
     *code = blend(better, *code + 1, *code);
     *factor = blend(better, trial, *factor);
 }
 
 ALWAYS_INLINE f32v normal_e4m3_values(u32v codes) { return (f32v)((codes << 20) + (120 << 23)); }
 
-ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, const u32v *columns, size_t block,
-                               const ScaleRule *rule) {
+ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, Blocks blocks, const ScaleRule *rule,
+                               mxcvt_type wide) {
+    u32v columns[16];
+    load_transposed(columns, blocks, 0, 16, wide);
     const u32v start = *code;
     f32v scale = normal_e4m3_values(start);
-    f32v least = squared_errors(columns, block, *factor) * (scale * scale) * SEARCH_MARGIN;
+    f32v least =
+        add_squared_errors((f32v){0}, columns, 16, *factor) * (scale * scale) * SEARCH_MARGIN;
 
     for (int step = -SEARCH_E4M3_BELOW; step <= SEARCH_E4M3_ABOVE; step++) {
         if (step == 0)
@@ -79,7 +101,7 @@ ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, const u32v *columns, si
                                      splat32(rule->scale->max_code));
         scale = normal_e4m3_values(candidate);
         const u32v trial = reciprocal(1 / rule->tensor_scale, (u32v)scale);
-        const f32v error = squared_errors(columns, block, trial) * (scale * scale);
+        const f32v error = add_squared_errors((f32v){0}, columns, 16, trial) * (scale * scale);
         const i32v better = error < least;
         least = (f32v)blend(better, (u32v)error, (u32v)least);
         *code = blend(better, candidate, *code);
@@ -90,21 +112,13 @@ ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, const u32v *columns, si
 ALWAYS_INLINE void search(uint8_t *stored, float *factors, const uint8_t *src, size_t count,
                           unsigned block_shift, const ScaleRule *rule, mxcvt_type wide) {
     const size_t block = (size_t)1 << block_shift;
-    u32v columns[MAX_SEARCH_BLOCK];
     for (size_t b = 0; b * block < count; b += LANES32) {
-        const uint8_t *first = src + b * block * wide_size(wide);
-        const size_t left = count - b * block;
-        if (block >= LANES16)
-            load_transposed(columns, first, left, block, LANES16, wide);
-        else if (block == 16)
-            load_transposed(columns, first, left, 16, 16, wide);
-        else
-            load_transposed(columns, first, left, 8, 8, wide);
+        const Blocks blocks = {src + b * block * wide_size(wide), count - b * block, block};
         u32v code = load_scale_bytes(stored + b), factor = load(factors + b);
         if (rule->scale == &mxcvt_types[MXCVT_E8M0])
-            search_e8m0(&code, &factor, columns, block);
+            search_e8m0(&code, &factor, blocks, wide);
         else
-            search_e4m3(&code, &factor, columns, block, rule);
+            search_e4m3(&code, &factor, blocks, rule, wide);
         store_scale_codes(stored + b, code, 1);
         store(factors + b, factor);
     }

@@ -1,6 +1,6 @@
 /* Which tier runs. With an argument, that is the tier MXCVT_ISA or the CPU should lead to. */
 #include "cpu.h"
-#include "dispatch.h"
+#include "output.h"
 
 #undef COUNT_OF
 #include "hostile.h"
@@ -75,26 +75,70 @@ TEST(streaming_stores_write_the_same_bytes) {
     }
 }
 
-/* On a CPU that does choose them, the whole is streamed and its halves are not. */
-TEST(a_large_output_equals_its_halves) {
-    enum { COLS = 4096, ROWS = 2050, HALF = ROWS / 2 * COLS };
-    static float whole[2 * HALF], half[HALF];
-    mxcvt_options options = {0};
-    FOR_EACH_TIER (isa)
-        options.isa = isa;
-    mxcvt_tensor t = new_tensor(named_format("mxfp4"), ROWS, COLS), part;
-    fill_random(t.data, t.data_size);
-    for (size_t i = 0; i < t.scales_size; i++)
-        ((uint8_t *)t.scales)[i] = (uint8_t)(100 + i % 41);
-    assert_ok(mxcvt_dequantize(whole, MXCVT_F32, &t, &options));
-    assert_ok(mxcvt_tensor_init(&part, &t.format, ROWS / 2, COLS));
-    for (size_t i = 0; i < 2; i++) {
-        part.data = (char *)t.data + i * part.data_size;
-        part.scales = (char *)t.scales + i * part.scales_size;
-        assert_ok(mxcvt_dequantize(half, MXCVT_F32, &part, &options));
-        assert_memory_equal(whole + i * HALF, half, sizeof half);
+/* Spans of every size, some of which follow each other. */
+TEST(a_relay_writes_just_its_spans) {
+    enum { SIZE = 1 << 16 };
+    static uint8_t expected[SIZE];
+    memset(expected, 0, SIZE);
+    const Plane plane = {guarded_copy(0, expected, SIZE), 1, 8};
+    Output out;
+    Codec codec;
+    open_output(&out, &plane, RELAYED);
+    for (size_t at = 0; at + STAGE_BYTES <= SIZE; at += random_below(3) ? 0 : random_below(100)) {
+        const Span span = {
+            .row = at, .rows = 1, .cols = 1 + random_below(random_below(8) ? 130 : STAGE_BYTES)};
+        fill_random(expected + at, span.cols);
+        memcpy(begin_write(&out, &span, &codec), expected + at, span.cols);
+        end_write(&out, &span);
+        at += span.cols;
     }
+    close_output(&out);
+    assert_memory_equal(plane.base, expected, SIZE);
+    assert_canaries();
+}
+
+/* On a CPU that does choose them, the whole is streamed or relayed, and its halves are not. */
+static void compare_with_halves(size_t cols, size_t offset, const mxcvt_options *options) {
+    enum { ROWS = 8200 };
+    const size_t count = ROWS * cols;
+    mxcvt_tensor t = new_tensor(named_format("mxfp8"), ROWS, cols),
+                 half = new_tensor(t.format, ROWS / 2, cols);
+    uint16_t *whole = malloc(3 * count + offset), *wide = whole + offset / 2, *part = wide + count;
+    uint8_t *codes = malloc(count + offset);
+    for (size_t i = 0; i < count; i++)
+        ((uint8_t *)t.data)[i] = (uint8_t)(i * i % 251) & 0xf7;
+    for (size_t i = 0; i < t.scales_size; i++)
+        ((uint8_t *)t.scales)[i] = (uint8_t)(110 + i % 11);
+    assert_ok(mxcvt_dequantize(wide, MXCVT_BF16, &t, options));
+    for (size_t i = 0; i < 2; i++) {
+        memcpy(half.data, (uint8_t *)t.data + i * half.data_size, half.data_size);
+        memcpy(half.scales, (uint8_t *)t.scales + i * half.scales_size, half.scales_size);
+        assert_ok(mxcvt_dequantize(part, MXCVT_BF16, &half, options));
+        assert_true(memcmp(wide + i * count / 2, part, count) == 0);
+    }
+    mxcvt_tensor moved = t;
+    moved.data = codes + offset;
+    assert_ok(mxcvt_quantize(&moved, wide, MXCVT_BF16, options));
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(mxcvt_quantize(&half, wide + i * count / 2, MXCVT_BF16, options));
+        assert_true(memcmp(codes + offset + i * half.data_size, half.data, half.data_size) == 0);
+    }
+    free(codes);
+    free(whole);
+    free_tensor(&half);
     free_tensor(&t);
+}
+
+TEST(a_large_output_equals_its_halves) {
+    if (!mxcvt_prefers_streaming() || expected_default) {
+        print_message(
+            "skipped: large outputs, as this CPU does not stream them or a tier is forced\n");
+        skip();
+    }
+    const mxcvt_options options = {.threads = 2};
+    compare_with_halves(4096, 0, &options);
+    compare_with_halves(4096, 2, &options);
+    compare_with_halves(4100, 0, &options);
 }
 
 int main(int argc, char **argv) {
@@ -104,6 +148,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_forced_tier_runs_or_is_an_error),
         cmocka_unit_test(the_default_is_the_best_or_the_one_named),
         cmocka_unit_test(streaming_stores_write_the_same_bytes),
+        cmocka_unit_test(a_relay_writes_just_its_spans),
         cmocka_unit_test(a_large_output_equals_its_halves),
     };
     return cmocka_run_group_tests(tests, report_tiers, NULL);

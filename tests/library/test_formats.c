@@ -132,6 +132,15 @@ TEST(every_format_across_tiles) {
     }
 }
 
+TEST(every_format_at_a_size_that_pays_for_tables) {
+    const size_t step = getenv("MXCVT_TEST_QUICK") ? 5 : 1;
+    for (size_t f = 0; f < format_count; f += step) {
+        const size_t cols =
+            random_below(2) ? 64 * (8 + random_below(70)) : 512 + random_below(4200);
+        random_round_trip(formats[f], 1 + 16384 / cols, cols);
+    }
+}
+
 TEST(every_length_around_a_tile) {
     static const size_t edges[] = {256, 512, 1024, 2048, 4096};
     for (size_t f = 0; mxcvt_format_name(f); f++) {
@@ -163,6 +172,7 @@ int main(void) {
         cmocka_unit_test(accepts_just_the_documented_table),
         cmocka_unit_test(every_format_type_rounding_and_rule),
         cmocka_unit_test(every_format_across_tiles),
+        cmocka_unit_test(every_format_at_a_size_that_pays_for_tables),
         cmocka_unit_test(every_length_around_a_tile),
         cmocka_unit_test(short_rows_with_a_scale_each),
         cmocka_unit_test(empty_matrices),

@@ -107,25 +107,37 @@ TEST(a_random_word_rounds_up_when_the_sum_carries) {
 }
 
 TEST(random_words_match_the_oracle) {
-    static uint8_t src[4 * MAX_COUNT], actual[MAX_COUNT];
+    static uint8_t src[4 * MAX_COUNT], expected[MAX_COUNT];
     static uint32_t words[MAX_GROUPS];
     static float scales[MAX_GROUPS];
     for (size_t trial = 0; trial < 96; trial++) {
         const mxcvt_type element = MXCVT_E4M3 + trial % 4, wide = MXCVT_F32 + trial % 3;
-        const mxcvt_options options = {.rounding = random_below(3), .overflow = random_below(3)};
+        mxcvt_options options = {.rounding = random_below(3), .overflow = random_below(3)};
         const double range = oracle_max(element) > 1000 ? 0x1p21 : 0x1p20;
         const size_t count = random_below(MAX_COUNT);
         fill_awkward(src, wide, count, element);
         fill_random(words, sizeof words);
         for (size_t g = 0; g < MAX_GROUPS; g++)
-            scales[g] = ldexpf(1, (int)random_below(8) - 4);
-        assert_ok(mxcvt_pk8_encode(actual, element, src, wide, count, scales, words, &options));
+            scales[g] = random_below(50) ? ldexpf(1, trial % 5 ? (int)random_below(8) - 4
+                                                               : (int)random_below(254) - 126)
+                                         : INFINITY;
         for (size_t i = 0; i < count; i++) {
             const double x = oracle_value(wide, get_code(src, i, oracle_bits(wide)));
-            assert_int_equal(actual[i],
-                             oracle_code(element, copysign(x / scales[i / 8], x),
-                                         MXCVT_ROUND_STOCHASTIC, fmod(words[i >> 3], range) / range,
-                                         options.overflow));
+            expected[i] = isinf(scales[i / 8])
+                              ? 0
+                              : (uint8_t)oracle_code(
+                                    element, copysign(x / scales[i / 8], x), MXCVT_ROUND_STOCHASTIC,
+                                    fmod(words[i >> 3], range) / range, options.overflow);
+        }
+        const size_t word_bytes = (count + 7) / 8 * 4;
+        FOR_EACH_TIER (isa) {
+            options.isa = isa;
+            void *actual = guarded_copy(0, src, count);
+            assert_ok(mxcvt_pk8_encode(actual, element, src, wide, count,
+                                       guarded_copy(1, scales, word_bytes),
+                                       guarded_copy(2, words, word_bytes), &options));
+            assert_memory_equal(actual, expected, count);
+            assert_canaries();
         }
     }
 }

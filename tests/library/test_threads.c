@@ -137,6 +137,9 @@ static void *use_the_deepest_paths(void *tensor) {
     FOR_EACH_TIER (isa) {
         const mxcvt_options options = {.isa = isa, .scale_rule = MXCVT_SCALE_SEARCH};
         failed |= mxcvt_quantize(tensor, weights, MXCVT_BF16, &options) ||
+                  mxcvt_dequantize(decoded, MXCVT_BF16, tensor, &options) ||
+                  mxcvt_convert(decoded, MXCVT_BF16, weights, MXCVT_E4M3, 20000, &options) ||
+                  mxcvt_convert(decoded, MXCVT_E2M1, weights, MXCVT_F16, 5000, &options) ||
                   mxcvt_dequantize(decoded, MXCVT_F32, tensor, &options) ||
                   mxcvt_convert(decoded, MXCVT_E2M1, weights, MXCVT_E4M3, 5000, &options);
     }
@@ -151,7 +154,7 @@ TEST(a_call_needs_under_32_kib_of_stack) {
 #endif
     static _Alignas(4096) uint8_t stack[1 << 20];
     memset(stack, 0xa5, sizeof stack);
-    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 3, 1000);
+    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 20, 1000);
     pthread_attr_t attributes;
     pthread_t thread;
     void *result;

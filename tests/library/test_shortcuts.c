@@ -1,0 +1,311 @@
+/* The shortcuts give the scalar tier's bytes, and are taken where they should be. */
+#include <math.h>
+
+#include "hostile.h"
+#include "oracle.h"
+#include "spy.h"
+
+enum { COUNT = 1 << 16, RUN = 4096, DECODED = 4 * RUN };
+
+#define FOR_EACH(item, array)                                                                      \
+    for (__typeof__(*(array)) *(item) = (array); (item) < (array) + COUNT_OF(array); (item)++)
+
+static uint32_t values[COUNT];
+static size_t rounds; /* of the tests that try random scales */
+
+static const mxcvt_type float_elements[] = {MXCVT_E4M3, MXCVT_E5M2,     MXCVT_E2M3,    MXCVT_E3M2,
+                                            MXCVT_E2M1, MXCVT_E4M3FNUZ, MXCVT_E5M2FNUZ};
+
+static void put_value(size_t i, mxcvt_type wide, double value) {
+    const unsigned bits = oracle_bits(wide);
+    put_code(values, i, bits,
+             oracle_nearest(wide, fabs(value)) | (uint32_t)(signbit(value) != 0) << (bits - 1));
+}
+
+/* With blocks of zeros, and some of the smallest subnormal among the rest. */
+static void fill_weights(mxcvt_type wide, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        put_value(i, wide, i / 128 % 5 == 3 ? 0 : random_normal() * 0.02);
+        if (i % 37 == 0 && i / 128 % 5 != 3)
+            put_code(values, i, oracle_bits(wide), 1);
+    }
+}
+
+/* Every finite 16-bit value. As f32, they are bf16's, and one step either side. */
+static void fill_every_value(mxcvt_type wide) {
+    const uint32_t exponent = wide == MXCVT_F16 ? 0x7c00 : 0x7f80;
+    for (uint32_t i = 0; i < COUNT; i++) {
+        const uint32_t code = (i & exponent) == exponent ? 0 : i;
+        const uint32_t step = code & 0x7fff ? (uint32_t)random_below(3) - 1 : 0;
+        put_code(values, i, oracle_bits(wide), wide == MXCVT_F32 ? (code << 16) + step : code);
+    }
+}
+
+static void quantize(mxcvt_format format, mxcvt_type wide, size_t rows, size_t cols,
+                     mxcvt_options options, Demand demand) {
+    mxcvt_tensor t = new_tensor(format, rows, cols);
+    spy_on_quantize(&t, values, wide, options, demand);
+    free_tensor(&t);
+}
+
+TEST(every_value_under_given_powers_of_two) {
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        fill_every_value(wide);
+        FOR_EACH (element, float_elements) {
+            mxcvt_tensor t =
+                new_tensor((mxcvt_format){*element, MXCVT_E8M0, 1, .block_cols = 16}, 1, COUNT);
+            for (size_t i = 0; i < rounds; i++) {
+                memset(t.scales,
+                       (int)(i == 0   ? 127
+                             : i == 1 ? 254
+                                      : 20 + random_below(234)),
+                       t.scales_size);
+                spy_on_quantize(&t, values, wide, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
+                                ALL);
+            }
+            free_tensor(&t);
+        }
+    }
+}
+
+/* The rest of each block is at random below its maximum, which takes every mantissa in turn. */
+static void fill_under_maxima(mxcvt_type wide, size_t count, size_t block, int lowest,
+                              int binades) {
+    const double steps = wide == MXCVT_BF16 ? 128 : 1024;
+    for (size_t b = 0; b < count / block; b++) {
+        const double mantissa = (double)(b % 128) / 128 + (double)random_below(2) / steps;
+        const double maximum = ldexp(1 + mantissa, lowest + (int)random_below((size_t)binades));
+        for (size_t i = 0; i < block; i++)
+            put_value(b * block + i, wide,
+                      ldexp(maximum * ((double)random_below(129) / 64 - 1),
+                            -(int)(random_below(2) * random_below(34))));
+        put_value(b * block + random_below(block), wide, maximum);
+    }
+}
+
+TEST(every_rule_for_powers_of_two) {
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        /* FP4 reads f16 in one way if all maxima are above 2^-9, and otherwise in another. */
+        for (int lowest = -20; lowest <= -8; lowest += 12) {
+            fill_under_maxima(wide, RUN, 32, wide == MXCVT_F16 ? lowest : 4 * lowest,
+                              wide == MXCVT_F16 ? 22 : 158);
+            FOR_EACH (element, float_elements) {
+                for (mxcvt_scale_rule rule = MXCVT_SCALE_FLOOR; rule <= MXCVT_SCALE_EVEN; rule++) {
+                    quantize((mxcvt_format){*element, MXCVT_E8M0, 32, .block_cols = 1}, wide, 8,
+                             RUN / 8, (mxcvt_options){.scale_rule = rule}, ALL);
+                    quantize((mxcvt_format){*element, .scale = MXCVT_E8M0}, wide, 1, RUN,
+                             (mxcvt_options){.scale_rule = rule}, ALL);
+                }
+            }
+        }
+    }
+}
+
+static float random_scale(int spread) {
+    const uint32_t mantissa = (uint32_t)random_bits() & (random_below(4) ? 0x7fffff : 0x700000);
+    return ldexpf(float_of(0x3f800000 | mantissa), (int)random_below(2 * (size_t)spread) - spread);
+}
+
+TEST(every_bf16_under_nvfp4_scales) {
+    fill_every_value(MXCVT_BF16);
+    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 1, COUNT);
+    for (size_t i = 0; i < 8 * rounds; i++) {
+        memset(t.scales, (int)(8 + i % 8 + 8 * random_below(i % 8 == 7 ? 14 : 15)), t.scales_size);
+        t.tensor_scale = i < 8 ? 1 : random_scale(80);
+        spy_on_quantize(&t, values, MXCVT_BF16, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
+                        ALL);
+    }
+    free_tensor(&t);
+}
+
+TEST(every_maximum_for_nvfp4) {
+    fill_under_maxima(MXCVT_BF16, RUN, 16, -16, 24);
+    for (size_t i = 0; i < 16 * rounds; i++)
+        quantize(named_format("nvfp4"), MXCVT_BF16, 1, RUN,
+                 (mxcvt_options){.tensor_scale = i ? random_scale(12) : 0}, ALL);
+}
+
+TEST(every_bf16_over_a_divisor) {
+    fill_every_value(MXCVT_BF16);
+    for (size_t i = 0; i < 8 * rounds; i++) {
+        mxcvt_format format = named_format("fp8_tensor");
+        format.element = float_elements[i % 2];
+        mxcvt_tensor t = new_tensor(format, 1, COUNT);
+        *(float *)t.scales = i < 2 ? 1 : random_scale(80);
+        spy_on_quantize(&t, values, MXCVT_BF16, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
+                        ALL);
+        free_tensor(&t);
+    }
+}
+
+TEST(the_sieve_decides_most_blocks_as_the_definition_does) {
+    const mxcvt_options search = {.scale_rule = MXCVT_SCALE_SEARCH};
+    for (size_t i = 0; i < 3 * rounds; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3;
+        fill_weights(wide, DECODED);
+        share_left_by_sieve();
+        quantize(named_format("nvfp4"), wide, 1, DECODED, search,
+                 wide == MXCVT_BF16 ? ALL : ANY_SHARE);
+        assert_true(share_left_by_sieve() < 0.06);
+        fill_awkward(values, wide, RUN, MXCVT_E2M1);
+        quantize(named_format("nvfp4"), wide, 1, RUN, search, ANY_SHARE);
+    }
+}
+
+static bool is_valid(mxcvt_format format, size_t cols) {
+    mxcvt_tensor t;
+    return mxcvt_tensor_init(&t, &format, 1, cols) == MXCVT_OK;
+}
+
+static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t cols,
+                       size_t stride, Demand demand) {
+    if (!is_valid(format, cols))
+        return;
+    const bool only_bf16 = format.scale != MXCVT_E8M0;
+    const mxcvt_options options = {.row_stride = stride};
+    mxcvt_tensor t = new_tensor(format, rows, cols);
+    spy_on_quantize(&t, values, wide, options,
+                    only_bf16 && wide != MXCVT_BF16 ? ANY_SHARE : demand);
+    spy_on_dequantize(&t, wide == MXCVT_F16 ? wide : MXCVT_BF16, options,
+                      format.block_cols == 8 ? ANY_SHARE : demand);
+    free_tensor(&t);
+}
+
+TEST(every_packing_layout_and_block_on_sparse_weights) {
+    static const uint32_t blocks[][2] = {{1, 8},   {1, 16},    {1, 64}, {1, 128},
+                                         {32, 32}, {128, 128}, {32, 1}};
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        fill_weights(wide, COUNT);
+        for (size_t f = 0; mxcvt_format_name(f); f++) {
+            const mxcvt_format plain = named_format(mxcvt_format_name(f));
+            mxcvt_format format = plain;
+            if (format.element == MXCVT_INT8)
+                continue;
+            round_trip(plain, wide, 26, 640, 0, SOME);
+            round_trip(plain, wide, 26, 640, 648, ALL);
+            round_trip(plain, wide, 4, 4100, 0, SOME);
+            for (format.packing = 1; format.packing <= MXCVT_PACK_GGUF; format.packing++)
+                round_trip(format, wide, 16, 1024, 0, ALL);
+            for (format = plain, format.scale_layout = 1; format.scale_layout <= MXCVT_SCALES_CDNA4;
+                 format.scale_layout++)
+                round_trip(format, wide, 16, 1024, 0, ALL);
+            for (size_t b = 0; b < COUNT_OF(blocks) && plain.scale == MXCVT_E8M0; b++)
+                round_trip((mxcvt_format){plain.element, MXCVT_E8M0, blocks[b][0],
+                                          .block_cols = blocks[b][1]},
+                           wide, 40, 512, 520, ALL);
+        }
+    }
+}
+
+TEST(packed_8_and_casts) {
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        fill_weights(wide, RUN + 700);
+        FOR_EACH (element, float_elements) {
+            const mxcvt_format formats[] = {{*element, MXCVT_E8M0, 1, .block_cols = 8},
+                                            {.element = *element}};
+            FOR_EACH (format, formats) {
+                mxcvt_tensor t = new_tensor(*format, 1, RUN + 640);
+                spy_on_flat_encoding(&t, values, wide, ALL);
+                free_tensor(&t);
+            }
+        }
+    }
+}
+
+/* Each is put among weights, alone and as a whole block. */
+TEST(what_a_shortcut_cannot_do_is_declined) {
+    static const double odd[] = {NAN,        -INFINITY, 3.3e38,   65504,     0x1p-110,
+                                 0x1.8p-124, 0x1p-127,  0x1p-133, 0x1.8p-15, 0x1p-24};
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        for (size_t i = 0; i < 2 * COUNT_OF(odd); i++) {
+            fill_weights(wide, 2048);
+            const size_t place = random_below(2048), bits = oracle_bits(wide);
+            if (i % 2)
+                memset((uint8_t *)values + place / 128 * 128 * bits / 8, 0, 128 * bits / 8);
+            put_code(values, place, (unsigned)bits, oracle_code(wide, odd[i / 2], 0, 0, 0));
+            for (size_t f = 0; mxcvt_format_name(f); f++) {
+                mxcvt_format format = named_format(mxcvt_format_name(f));
+                const bool mx = format.scale == MXCVT_E8M0;
+                quantize(format, wide, 1, 2048,
+                         (mxcvt_options){.scale_rule = mx ? random_below(5) : 0,
+                                         .amax = (float)random_below(2)},
+                         ANY_SHARE);
+                format.block_cols = 8;
+                if (mx)
+                    quantize(format, wide, 1, 2048, (mxcvt_options){0}, ANY_SHARE);
+                if (mx)
+                    round_trip((mxcvt_format){format.element, MXCVT_E8M0, 32, .block_cols = 1},
+                               wide, 1 + random_below(2), 1024, 0, ANY_SHARE);
+            }
+        }
+    }
+}
+
+static void fill_every_code(mxcvt_tensor *t, bool finite) {
+    const unsigned bits = oracle_bits(t->format.element);
+    for (size_t i = 0; i < t->rows * t->cols; i++) {
+        const uint32_t code = (uint32_t)(i % (1U << bits));
+        put_code(t->data, i, bits,
+                 finite && !isfinite(oracle_value(t->format.element, code)) ? 0 : code);
+    }
+}
+
+/* Scales drift up or down, so that the palettes in use must be moved along. */
+TEST(every_code_under_every_one_byte_scale) {
+    for (size_t i = 0; i < (size_t)6 * 2 * 2; i++) {
+        const mxcvt_format format =
+            i % 6 == 5 ? named_format("nvfp4")
+                       : (mxcvt_format){float_elements[i % 6], .scale = MXCVT_E8M0};
+        const mxcvt_type wide = MXCVT_F16 + i / 6 % 2;
+        const bool ordinary = i < 12;
+        mxcvt_tensor t = new_tensor(format, 1, COUNT);
+        fill_every_code(&t, ordinary);
+        t.tensor_scale = i % 6 == 5 ? random_scale(12) : 1;
+        for (size_t b = 0; b < t.scales_size; b++) {
+            const size_t step = b * 256 / t.scales_size, code = i / 6 % 2 ? step : 255 - step;
+            ((uint8_t *)t.scales)[b] = (uint8_t)(ordinary ? 30 + code * 3 / 4 : code);
+        }
+        spy_on_dequantize(&t, wide, (mxcvt_options){.overflow = random_below(3)},
+                          ordinary ? ALL : ANY_SHARE);
+        free_tensor(&t);
+    }
+}
+
+TEST(every_code_under_wide_scales) {
+    static const float odd[] = {0, -0.0F, -3, INFINITY, NAN, 1e-45F, 1e-37F, 3e38F};
+    for (size_t i = 0; i < 8; i++) {
+        mxcvt_format format = named_format("fp8_channel");
+        format.element = float_elements[i % 2];
+        mxcvt_tensor t = new_tensor(format, 32, 512);
+        const bool ordinary = i < 4;
+        fill_every_code(&t, ordinary || i % 2);
+        for (size_t row = 0; row < t.rows; row++)
+            ((float *)t.scales)[row] =
+                !ordinary && row < COUNT_OF(odd) ? odd[row] : random_scale(ordinary ? 30 : 126);
+        spy_on_dequantize(&t, MXCVT_F16 + i / 2 % 2, (mxcvt_options){.overflow = random_below(3)},
+                          ordinary ? ALL : ANY_SHARE);
+        free_tensor(&t);
+    }
+}
+
+int main(void) {
+    rounds = getenv("MXCVT_TEST_QUICK") ? 2 : 16;
+    if (!any_tier_has_shortcuts()) {
+        print_message("skipped: no tier that runs here has shortcuts\n");
+        return 77;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_value_under_given_powers_of_two),
+        cmocka_unit_test(every_rule_for_powers_of_two),
+        cmocka_unit_test(every_bf16_under_nvfp4_scales),
+        cmocka_unit_test(every_maximum_for_nvfp4),
+        cmocka_unit_test(every_bf16_over_a_divisor),
+        cmocka_unit_test(the_sieve_decides_most_blocks_as_the_definition_does),
+        cmocka_unit_test(every_packing_layout_and_block_on_sparse_weights),
+        cmocka_unit_test(packed_8_and_casts),
+        cmocka_unit_test(what_a_shortcut_cannot_do_is_declined),
+        cmocka_unit_test(every_code_under_every_one_byte_scale),
+        cmocka_unit_test(every_code_under_wide_scales),
+    };
+    return cmocka_run_group_tests(tests, report_tiers, NULL);
+}
