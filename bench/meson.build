@@ -1,10 +1,11 @@
 sample_library = static_library('sample', 'sample.c', dependencies: [libm, mxcvt_static_dep])
 executable('demo', 'demo.c', link_with: sample_library, dependencies: [libm, mxcvt_static_dep])
+executable('counted', 'counted.c', dependencies: mxcvt_static_dep, build_by_default: false)
 
 has_cpp = add_languages('cpp', required: get_option('bench'), native: false)
 google_benchmark = dependency('benchmark', required: get_option('bench'))
 if has_cpp and google_benchmark.found()
-  limit = shared_library('limit', 'limit.c')
+  limit = shared_library('limit', 'limit.c', 'repeat.c', include_directories: public_include)
   benchmark('kernels', executable(
     'kernels',
     'kernels.c', 'harness.cpp',

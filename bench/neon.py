@@ -1,55 +1,49 @@
-"""Reads the NEON kernels' main loops, and has llvm-mca estimate them, for docs/performance.md."""
+"""Counts the instructions that the NEON tier runs under QEMU, for docs/performance.md."""
 
-import re
+import os
 import subprocess
+from pathlib import Path
 
 import report
 
-CORE = "cortex-a76"
-ELEMENTS_PER_TURN = {"maxima": 128}  # the others take 32
+BLOCKS = (1 << 16) // 32  # in a call of counted.c
+WORK = Path(os.environ["BENCH_WORK"])
 
 
-def longest_loop(function: str) -> list[str]:
-    lines = [line.strip() for line in function.splitlines() if not re.match(r"\s+\.|\s*$", line)]
-    labels = {line[:-1]: i for i, line in enumerate(lines) if line.endswith(":")}
-    conditional = [i for i, line in enumerate(lines) if not line.startswith("b\t")]
-    loops = [lines[labels.get(lines[end].split()[-1], end) : end + 1] for end in conditional]
-    return [
-        line
-        for line in max((loop for loop in loops if "ret" not in loop), key=len)
-        if not line.endswith(":")
-    ]
+def link(build: Path) -> Path:
+    program = build / "counted"
+    sources = ["bench/counted.c", str(build / "src/libmxcvt.a")]
+    flags = ["-O2", "-static", "-pthread", "-Iinclude", f"-o{program}"]
+    subprocess.run(["aarch64-linux-gnu-gcc", *flags, *sources], cwd=report.ROOT, check=True)
+    return program
 
 
-def cycles(loop: list[str]) -> float:
-    command = ["llvm-mca", "-mtriple=aarch64", f"-mcpu={CORE}", "-iterations=100"]
-    output = subprocess.check_output(command, input="\n".join(loop), text=True)
-    return int(re.findall(r"Total Cycles: +(\d+)", output)[0]) / 100
+def instructions(program: Path, format: str, encodings: int, decodings: int) -> int:
+    """QEMU's name for the setting depends on its version."""
+    one_at_a_time = os.environ | {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}
+    command = ["qemu-aarch64", "-d", "exec,nochain", str(program), format]
+    run = subprocess.run(
+        [*command, str(encodings), str(decodings)],
+        env=one_at_a_time,
+        check=True,
+        capture_output=True,
+    )
+    return run.stderr.count(b"Trace ")
+
+
+def per_block(build: Path, format: str) -> list[float]:
+    program = link(build)
+    base = instructions(program, format, 1, 0)
+    return [(instructions(program, format, *more) - base) / BLOCKS for more in ((2, 0), (1, 1))]
 
 
 if __name__ == "__main__":
-    flags = ["-O3", "-std=c11", "-ffp-contract=off", "-Isrc", "-Iinclude", "-S", "-o-"]
-    assembly = subprocess.check_output(
-        ["aarch64-linux-gnu-gcc", *flags, "bench/neon_loops.c"], cwd=report.ROOT, text=True
-    )
     rows = []
-    for name, body in sorted(
-        re.findall(r"^loop_(\w+):$(.*?)\.size", assembly, re.MULTILINE | re.DOTALL)
-    ):
-        loop, blocks = longest_loop(body), ELEMENTS_PER_TURN.get(name, 32) / 32
-        vector = sum(bool(re.search(r"\b[vqds]\d", line)) for line in loop)
-        spills = sum(bool(re.search(r"\b[vqd]\d.*\[sp", line)) for line in loop)
-        rows.append(
-            [
-                name.replace("_", " "),
-                *(f"{n / blocks:.0f}" for n in (vector, len(loop) - vector, spills, cycles(loop))),
-            ]
-        )
-    header = [
-        "Loop",
-        "Vector instructions",
-        "Other instructions",
-        "Spills",
-        f"Estimated cycles on {CORE}",
-    ]
+    for format in ("mxfp4", "mxfp8", "nvfp4"):
+        now = per_block(WORK / "neon", format)
+        first = per_block(WORK / "first-neon", format) if (WORK / "first-neon").exists() else None
+        rows.append([format])
+        for i, count in enumerate(now):
+            rows[-1] += [f"{count:.0f}", f"{count / first[i]:.0%}" if first else ""]
+    header = ["Format", "Encode", "Of 1.0.0's", "Decode", "Of 1.0.0's"]
     report.publish("performance.md", "neon", report.table(header, rows))

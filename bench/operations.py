@@ -1,4 +1,4 @@
-"""The conversions to time, by mxcvt and by the two baselines, and how they are timed."""
+"""The conversions to time, by mxcvt and by its baselines, and how they are timed."""
 
 import ctypes
 import functools
@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ Run = Callable[[], object]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 KI, MI, COLS = 1 << 10, 1 << 20, 4096
 PLAIN = "e4m3"
+WORK = Path(os.environ["BENCH_WORK"])
+THIS_RELEASE, FIRST_RELEASE = WORK / "bench/src/libmxcvt.so", WORK / "first/src/libmxcvt.so"
+REPEATS = 50
 
 
 def timings(runs: Sequence[Run], rounds: int) -> list[list[float]]:
@@ -58,6 +62,14 @@ def sample(
     return x
 
 
+def make_options(
+    threads: int = 1, isa: str = "auto", rounding: str = "nearest", rule: str = "default"
+) -> _library.Options:
+    options = _library.make_options(threads, isa, rounding=rounding)
+    options.scale_rule = _library.SCALE_RULES[rule]
+    return options
+
+
 @dataclass
 class Conversion:
     """Both directions between a flat wide array and a format, as bare calls of the C functions."""
@@ -86,16 +98,8 @@ class Conversion:
         self.tensor.data, self.tensor.scales = self.data.data_ptr(), self.scales.data_ptr()
         self.run("encode")()
 
-    def run(
-        self,
-        direction: str,
-        threads: int = 1,
-        isa: str = "auto",
-        rounding: str = "nearest",
-        rule: str = "default",
-    ) -> Run:
-        options = _library.make_options(threads, isa, rounding=rounding)
-        options.scale_rule = _library.SCALE_RULES[rule]
+    def run(self, direction: str, **settings: Any) -> Run:
+        options = make_options(**settings)
         if direction == "encode":
             run = functools.partial(
                 _library.quantize, self.tensor, self.source.data_ptr(), self.wide, options
@@ -107,9 +111,31 @@ class Conversion:
         _library.check(run())
         return run
 
-    def memcpy(self) -> Run:
-        return functools.partial(
-            ctypes.memmove, self.output.data_ptr(), self.source.data_ptr(), self.x.nbytes
+    def encode_repeatedly(self, release: Path, **settings: Any) -> Run:
+        """`REPEATS` times, from C."""
+        run = functools.partial(
+            _helpers().repeat_quantize,
+            REPEATS,
+            ctypes.CDLL(str(release)).mxcvt_quantize,
+            ctypes.byref(self.tensor),
+            ctypes.c_void_p(self.source.data_ptr()),
+            self.wide,
+            ctypes.byref(make_options(**settings)),
+        )
+        _library.check(run())
+        return run
+
+    def packed_8(self, with_words: bool) -> Run:
+        """Under the scales that this MX format has chosen."""
+        scales = self.scales.repeat_interleave(4).int() << 23
+        words = torch.empty_like(scales).random_()
+        function = ctypes.CDLL(str(THIS_RELEASE)).mxcvt_pk8_encode
+        pointer, integer = ctypes.c_void_p, ctypes.c_int
+        function.argtypes = (*(pointer, integer) * 2, ctypes.c_size_t, *(pointer,) * 3)
+        element = self.tensor.format.element
+        ends = (self.data.data_ptr(), element, self.source.data_ptr(), self.wide, self.count)
+        return lambda: _library.check(
+            function(*ends, scales.data_ptr(), words.data_ptr() if with_words else None, None)
         )
 
     def limit(self, direction: str) -> Run:
@@ -122,18 +148,20 @@ class Conversion:
         ends = (*narrow, *wide) if direction == "encode" else (*wide, *narrow)
         kept = self.data.clone()
         moves = [
-            functools.partial(_move_bytes(), *ends, self.count, stream) for stream in (False, True)
+            functools.partial(_helpers().move_bytes, *ends, self.count, stream)
+            for stream in (False, True)
         ]
         move = moves[speedup(*timings(moves, 5)) < 1]
         self.data.copy_(kept)
         if direction == "encode" and self.format in ("nvfp4", "fp8_tensor"):
-            read = functools.partial(_move_bytes(), None, 0, *wide, self.count, False)
+            read = functools.partial(_helpers().move_bytes, None, 0, *wide, self.count, False)
             return lambda: (read(), move())
         return move
 
 
 @functools.cache
-def _move_bytes() -> Any:
-    function = ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so").move_bytes
-    function.argtypes = (*(ctypes.c_void_p, ctypes.c_uint) * 2, ctypes.c_size_t, ctypes.c_bool)
-    return function
+def _helpers() -> ctypes.CDLL:
+    library = ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so")
+    end = (ctypes.c_void_p, ctypes.c_uint)
+    library.move_bytes.argtypes = (*end, *end, ctypes.c_size_t, ctypes.c_bool)
+    return library

@@ -2,17 +2,15 @@
 
 import ctypes
 import functools
-import os
 import types
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numkong
 import numpy as np
 import torch
-from operations import PLAIN, Conversion, Run, buffer
+from operations import PLAIN, WORK, Conversion, Run, buffer
 from torchao.prototype.mx_formats import mx_tensor
 from torchao.prototype.mx_formats.mx_tensor import to_dtype, to_mx
 from torchao.prototype.mx_formats.nvfp4_tensor import (
@@ -61,6 +59,28 @@ def _casts(c: Conversion, direction: str) -> Peers:
     yield "NumKong", functools.partial(numkong.astype, _numkong_tensor(source)[0], name, out=out)
 
 
+def _scaled_fp8(c: Conversion, direction: str) -> Peers:
+    """No library has these for a CPU, so they are written as people write them."""
+    shape = (
+        (-1, 1, 1, c.cols)
+        if c.format == "fp8_channel"
+        else (-1, min(128, c.count // c.cols), c.cols // 128, 128)
+    )
+
+    def encode(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        scales = x.abs().amax((1, 3), keepdim=True).float() / 448
+        return (x.float() / scales).to(torch.float8_e4m3fn), scales
+
+    def decode(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+        return (codes.float() * scales).to(c.x.dtype)
+
+    x = c.x.view(shape)
+    if direction == "encode":
+        yield from _eager_and_compiled("torch", encode, x)
+    else:
+        yield from _eager_and_compiled("torch", decode, *encode(x))
+
+
 def _torchao(c: Conversion, direction: str) -> Peers:
     def encode(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if c.format == "nvfp4":
@@ -84,29 +104,25 @@ def _torchao(c: Conversion, direction: str) -> Peers:
 
 
 @functools.cache
-def _ggml_library() -> ctypes.CDLL | None:
-    path = Path(os.environ.get("BENCH_GGML", ""), "libggml-base.so")
-    return ctypes.CDLL(str(path)) if path.exists() else None
+def _ggml_library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(WORK / "ggml/bin/libggml-base.so"))
 
 
 def ggml_version() -> str:
-    library = _ggml_library()
-    if not library:
-        return "ggml not installed"
-    library.ggml_version.restype = ctypes.c_char_p
-    return f"ggml {library.ggml_version().decode()}"
+    function = _ggml_library().ggml_version
+    function.restype = ctypes.c_char_p
+    return f"ggml {function().decode()}"
 
 
 def _ggml(c: Conversion, direction: str) -> Peers:
     """It works on f32 alone, and is not charged for the cast from or to bf16."""
-    library = _ggml_library()
-    if not library or c.format not in ("mxfp4", "nvfp4"):
+    if c.format not in ("mxfp4", "nvfp4"):
         return
     # Its NVFP4 has no tensor scale, so the values are brought into range for it.
     values, blocks = buffer(4 * c.count).view(torch.float32).copy_(c.x * 64), buffer(c.count)
 
     def call(name: str, source: torch.Tensor, target: torch.Tensor) -> Run:
-        function = getattr(library, name)
+        function = getattr(_ggml_library(), name)
         function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
         return lambda: function(source.data_ptr(), target.data_ptr(), c.count)
 
@@ -121,4 +137,6 @@ def _ggml(c: Conversion, direction: str) -> Peers:
 def peers(c: Conversion, direction: str) -> dict[str, Run]:
     if c.format == PLAIN:
         return dict(_casts(c, direction))
+    if c.format.startswith("fp8_"):
+        return dict(_scaled_fp8(c, direction))
     return dict([*_torchao(c, direction), *_ggml(c, direction)])

@@ -1,6 +1,6 @@
 """Measures the library, and rewrites the tables and the chart of docs/performance.md.
 
-Run it as `scripts/bench speed [SECTION...]`. The sections are this file's `SECTIONS`.
+Run it as `scripts/bench [speed SECTION...]`. The sections are this file's `SECTIONS`.
 """
 
 import ctypes
@@ -17,7 +17,18 @@ from typing import Any, NamedTuple
 import matplotlib.pyplot as plt
 import report
 import torch
-from operations import KI, MI, PLAIN, Conversion, sample, speedup, timings
+from operations import (
+    FIRST_RELEASE,
+    KI,
+    MI,
+    PLAIN,
+    REPEATS,
+    THIS_RELEASE,
+    Conversion,
+    sample,
+    speedup,
+    timings,
+)
 
 import mxcvt
 
@@ -36,72 +47,71 @@ def rate(count: int, seconds: list[float]) -> float:
     return count / statistics.median(seconds) * 1e-9
 
 
-def judged(ratio: float, goal: float, met: bool = False) -> str:
-    return f"{ratio:.2f}" if ratio >= goal or met else f"**{ratio:.2f}** (goal {goal:g})"
+def machine_cases() -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """A format, a wide type, and options."""
+    for format in (
+        "mxfp4",
+        "mxfp6",
+        "mxfp8",
+        "mxint8",
+        "nvfp4",
+        "fp8_channel",
+        "fp8_block",
+        "fp8_tensor",
+        PLAIN,
+    ):
+        yield format, "bf16", {}
+    for wide in ("f16", "f32"):
+        for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel"):
+            yield format, wide, {}
+    yield "nvfp4", "bf16", {"rule": "search"}
+    yield "mxfp4", "bf16", {"rule": "search"}
+    yield "mxfp4", "bf16", {"rounding": "stochastic"}
+    for isa in ("avx512", "avx2"):
+        if isa in mxcvt.supported_isas() and isa != mxcvt.default_isa():
+            for format in ("mxfp4", "mxfp8", "nvfp4"):
+                yield format, "bf16", {"isa": isa}
 
 
-def machine_cases() -> Iterator[tuple[str, str, dict[str, Any], tuple[float, ...]]]:
-    """A format, a wide type, options, and the goals against memcpy for each direction."""
-    for wide in ("bf16", "f32", "f16"):
-        for format in (PLAIN, "mxfp8", "mxfp4", "mxfp6", "mxint8"):
-            first_rank = wide != "f16" and format not in ("mxfp6", "mxint8")
-            yield format, wide, {}, (1 if first_rank else 0.7, 1)
-        for format in ("nvfp4", "fp8_tensor", "fp8_channel", "fp8_block"):
-            yield format, wide, {}, (0.4, 1)
-    for format in (PLAIN, "mxfp8", "mxfp4"):
-        yield format, "bf16", {"rounding": "stochastic"}, (0.3,)
-    for format in ("mxfp8", "mxfp4") if "avx2" in mxcvt.supported_isas() else ():
-        yield format, "bf16", {"isa": "avx2"}, (0.5, 0.8)
+def in_the_cache(format: str, wide: str, options: dict[str, Any]) -> list[str]:
+    c = Conversion(sample(64 * KI, wide), format)
+    releases = [release for release in (THIS_RELEASE, FIRST_RELEASE) if release.exists()]
+    ours, *first = timings([c.encode_repeatedly(r, **options) for r in releases], 5 * ROUNDS)
+    return [
+        f"{rate(c.count * REPEATS, ours):.1f}",
+        f"{speedup(ours, first[0]):.2f}" if first else "",
+    ]
 
 
 def against_the_machine() -> str:
     rows = []
-    for format, wide, options, goals in machine_cases():
+    for format, wide, options in machine_cases():
         c = Conversion(sample(64 * MI, wide), format)
         row = [", ".join([format, *options.values()]), wide]
-        for direction, goal in zip(DIRECTIONS, goals, strict=False):
-            ours, copy, limit = timings(
-                [c.run(direction, **options), c.memcpy(), c.limit(direction)], ROUNDS
-            )
-            row += [
-                f"{rate(c.count, ours):.1f}",
-                judged(speedup(ours, copy), goal),
-                f"{speedup(ours, limit):.0%}",
-            ]
-            c.run("encode")  # the byte-moving loop overwrote the codes
-        rows.append(row + [""] * (8 - len(row)))
-    return report.table(
-        [
-            "Format",
-            "Wide",
-            "Encode, G/s",
-            "x memcpy",
-            "Of limit",
-            "Decode, G/s",
-            "x memcpy",
-            "Of limit",
-        ],
-        rows,
-    )
+        for direction in DIRECTIONS:
+            if direction == "decode" and options.keys() - {"isa"}:
+                row += ["", ""]
+                continue
+            c.run("encode")()  # the limit's loop has overwritten the codes
+            ours, limit = timings([c.run(direction, **options), c.limit(direction)], 2 * ROUNDS)
+            row += [f"{rate(c.count, ours):.1f}", f"{speedup(ours, limit):.0%}"]
+        rows.append(row + in_the_cache(format, wide, options))
+    header = ["Format", "Wide", "Encode, G/s", "Of limit", "Decode, G/s", "Of limit"]
+    return report.table([*header, "Encode in the cache, G/s", "x 1.0.0"], rows)
 
 
 PEER_CASES = [
-    ("encode", "mxfp8", "bf16", 4),
-    ("encode", "mxfp6", "bf16", 10),
-    ("encode", "mxfp4", "bf16", 10),
-    ("encode", "mxfp4", "f32", 10),
-    ("encode", "nvfp4", "bf16", 10),
-    ("encode", PLAIN, "bf16", 2),
-    ("encode", PLAIN, "f32", 2),
-    ("search", "mxfp4", "bf16", 1),
-    ("search", "nvfp4", "bf16", 1),
-    ("decode", "mxfp8", "bf16", 2),
-    ("decode", "mxfp6", "bf16", 2),
-    ("decode", "mxfp4", "bf16", 2),
-    ("decode", "mxfp4", "f32", 2),
-    ("decode", "nvfp4", "bf16", 2),
-    ("decode", PLAIN, "bf16", 1),
-    ("decode", PLAIN, "f32", 1),
+    *(
+        ("encode", format, "bf16")
+        for format in ("mxfp4", "mxfp6", "mxfp8", "nvfp4", "fp8_channel", "fp8_block", PLAIN)
+    ),
+    *(("encode", format, "f32") for format in ("mxfp4", PLAIN)),
+    *(("search", format, "bf16") for format in ("mxfp4", "nvfp4")),
+    *(
+        ("decode", format, "bf16")
+        for format in ("mxfp4", "mxfp6", "mxfp8", "nvfp4", "fp8_channel", PLAIN)
+    ),
+    *(("decode", format, "f32") for format in ("mxfp4", PLAIN)),
 ]
 
 
@@ -111,7 +121,6 @@ class Race(NamedTuple):
     peer: float
     peer_name: str
     ratio: float
-    share_of_limit: float
 
 
 def race(operation: str, format: str, wide: str, count: int) -> Race:
@@ -130,12 +139,11 @@ def race(operation: str, format: str, wide: str, count: int) -> Race:
         rate(count, peer),
         fastest,
         speedup(ours, peer),
-        speedup(ours, limit),
     )
 
 
 def draw(labels: list[str], races: dict[str, list[Race]]) -> None:
-    figure = plt.figure(figsize=(10, 6), layout="constrained")
+    figure = plt.figure(figsize=(10, 7), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.1})
     for panel, (title, results) in zip(panels, races.items(), strict=True):
         places = torch.arange(len(labels))
@@ -176,28 +184,22 @@ def against_peers() -> str:
     from peers import ggml_version
 
     sizes = {"64 Ki elements, in the cache": 64 * KI, "64 Mi elements, in memory": 64 * MI}
-    races = {
-        title: [race(*case[:3], count) for case in PEER_CASES] for title, count in sizes.items()
-    }
+    races = {title: [race(*case, count) for case in PEER_CASES] for title, count in sizes.items()}
     labels, rows = [], []
-    for (operation, format, wide, goal), *results in zip(PEER_CASES, *races.values(), strict=True):
+    for (operation, format, wide), *results in zip(PEER_CASES, *races.values(), strict=True):
         label = f"{format} to {wide}" if operation == "decode" else f"{wide} to {format}"
         labels.append(label + (", search" if operation == "search" else ""))
         rows.append([labels[-1]])
         for r in results:
             rows[-1] += [
-                f"{r.ours:.1f} / {r.limit:.1f}",
+                f"{r.ours:.1f}",
                 f"{r.peer_name} {r.peer:.2f}",
-                judged(r.ratio, goal, r.share_of_limit >= 0.85),
+                f"{r.ratio:.{1 if r.ratio > 2 else 2}f}",
             ]
     draw(labels, races)
     header = [
         "Operation",
-        *(
-            f"{size}: {what}"
-            for size in ("64 Ki", "64 Mi")
-            for what in ("mxcvt / limit", "peer", "ratio")
-        ),
+        *(f"{size}: {what}" for size in ("64 Ki", "64 Mi") for what in ("mxcvt", "peer", "ratio")),
     ]
     packages = report.versions("torch", "torchao", "numkong", "ml_dtypes")
     return f"{report.table(header, rows)}\n\nPeers: {packages}, {ggml_version()}."
@@ -214,31 +216,56 @@ def cliffs() -> str:
         "half of the blocks zero": data(lambda x: (x.view(-1, 32) * (x[::32, None] > 0)).flatten()),
         "all zero": data(torch.zeros_like),
         "heavy tails": data(lambda x: x / x.roll(1).abs().clamp(min=1e-6)),
-        "large values, few subnormal": data(lambda x: x * 50),
+        "one value in 16 subnormal": data(lambda x: x * torch.where(x.roll(1) > 1.53, 1e-39, 0.02)),
+        "all subnormal": data(lambda x: x * 1e-39),
         "unaligned buffers": lambda format: Conversion(plain, format, offset=2),
         "rows of 96": lambda format: Conversion(plain, format, cols=96),
         "rows of 4100": lambda format: Conversion(plain, format, cols=4100),
-        "cuBLAS layout": lambda format: Conversion(plain, format + ",scale_layout=cublas"),
-        "CDNA4 layout": lambda format: Conversion(plain, format + ",scale_layout=cdna4"),
         "640 Mi elements": lambda format: Conversion(sample(640 * MI, "bf16"), format),
     }
+    variants = {
+        "cuBLAS layout": ("scale_layout=cublas", formats[:3]),
+        "CDNA4 layout": ("scale_layout=cdna4", formats[:3]),
+        "GGUF packing": ("packing=gguf", formats[1:2]),
+        "32 x 1 blocks": ("block=32x1", formats[:2]),
+    }
     bases = {format: Conversion(plain, format) for format in formats}
-    rows = []
-    for name, make in cases.items():
-        rows.append([name])
-        for format, base in bases.items():
-            if "layout" in name and format in (PLAIN, "fp8_channel"):
-                rows[-1].append("")
-                continue
-            c = make(format)
-            costs = [
-                speedup(*timings([base.run(d), c.run(d)], 9)) * base.count / c.count
-                for d in DIRECTIONS
-            ]
-            rows[-1].append(
-                " / ".join(f"**{cost:.2f}**" if cost > 1.5 else f"{cost:.2f}" for cost in costs)
-            )
+
+    def costs(format: str, c: Conversion) -> str:
+        base = bases[format]
+        return " / ".join(
+            f"{speedup(*timings([base.run(d), c.run(d)], ROUNDS)) * base.count / c.count:.2f}"
+            for d in DIRECTIONS
+        )
+
+    rows = [[name, *(costs(f, make(f)) for f in formats)] for name, make in cases.items()]
+    rows += [
+        [
+            name,
+            *(
+                costs(f, Conversion(plain, f"{f},{setting}")) if f in suited else ""
+                for f in formats
+            ),
+        ]
+        for name, (setting, suited) in variants.items()
+    ]
     return report.table(["Case", *formats], rows)
+
+
+def packed_8() -> str:
+    rows = []
+    for format, element, with_words in (
+        ("mxfp4", "E2M1", False),
+        ("mxfp8", "E4M3", False),
+        ("mxfp8", "E4M3", True),
+    ):
+        rows.append([element + ", with random words" * with_words])
+        for count in (64 * KI, 64 * MI):
+            c = Conversion(sample(count, "bf16"), format)
+            ours, mx = timings([c.packed_8(with_words), c.run("encode")], 2 * ROUNDS)
+            rows[-1] += [f"{rate(count, ours):.1f}", f"{speedup(mx, ours):.2f}"]
+    columns = (f"{size}: {what}" for size in ("64 Ki", "64 Mi") for what in ("G/s", "cost"))
+    return report.table(["From bf16 to", *columns], rows)
 
 
 def threads() -> str:
@@ -291,6 +318,7 @@ SECTIONS = {
     "machine": against_the_machine,
     "peers": against_peers,
     "cliffs": cliffs,
+    "packed-8": packed_8,
     "threads": threads,
     "calls": small_calls,
 }
