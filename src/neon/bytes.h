@@ -23,6 +23,11 @@ ALWAYS_INLINE Halves halves_of(Planes planes) {
                     (u16v)vzip2q_u8(U8(planes.low), U8(planes.high))};
 }
 
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Planes){(u8v)vsliq_n_u8(U8(mantissas), U8(exponents), 7),
+                    (u8v)vsriq_n_u8(U8(signs), U8(exponents), 1)};
+}
+
 ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)vqaddq_u8(U8(a), U8(b)); }

@@ -37,6 +37,9 @@ ALWAYS_INLINE Halves halves_of(Planes planes);
 /* In each unit, the lanes of both in turn. */
 ALWAYS_INLINE Halves interleave_words(u16v a, u16v b);
 
+/* From mantissas below 128, exponents, and signs in the top bits. */
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs);
+
 /* Unsigned. Sums and differences saturate. */
 ALWAYS_INLINE u8v min8(u8v a, u8v b);
 ALWAYS_INLINE u8v max8(u8v a, u8v b);

@@ -47,7 +47,7 @@ ALWAYS_INLINE Planes extend_palette(Extender *e, Planes tables, u8v codes) {
     const u8v exponents = add8(first.high, (u8v)((u16v)above >> e->mantissa_bits));
     e->largest_code = max8(e->largest_code, magnitudes);
     e->largest_exponent = max8(e->largest_exponent, exponents);
-    return (Planes){first.low | exponents << 7, (codes ^ magnitudes) | exponents >> 1};
+    return bf16_planes(first.low, exponents, codes);
 }
 
 typedef enum Packing { NIBBLES, NIBBLES_HIGH_FIRST, FP4_BYTES, FP8_BYTES } Packing;

@@ -96,8 +96,9 @@ ALWAYS_INLINE u16v round_to_bf16(u16v high, u16v low) {
     return if_greater16((low | (high & 1)) ^ 0x8000, splat16(0), high + 1, high);
 }
 
+/* NEON has no such store. */
 ALWAYS_INLINE bool can_stream(const uint8_t *dst, const Codec *codec) {
-    return codec->stream && (uintptr_t)dst % 16 == 0;
+    return VECTOR_BYTES > 16 && codec->stream && (uintptr_t)dst % 16 == 0;
 }
 
 ALWAYS_INLINE void prefetch_output(const uint8_t *dst, size_t bytes, bool stream) {

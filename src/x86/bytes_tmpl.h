@@ -29,6 +29,10 @@ ALWAYS_INLINE Halves halves_of(Planes planes) {
                     (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
 }
 
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Planes){mantissas | exponents << 7, (signs & 0x80) | exponents >> 1};
+}
+
 ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)X86(min_epu8)(M(a), M(b)); }
 ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)X86(max_epu8)(M(a), M(b)); }
 ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)X86(adds_epu8)(M(a), M(b)); }
