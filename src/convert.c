@@ -1,5 +1,6 @@
 /* Flat arrays: mxcvt_convert, and packed-8, which is a cast with a scale for each group of 8. */
 #include "check.h"
+#include "few.h"
 #include "noise.h"
 #include "output.h"
 #include "palette.h"
@@ -179,18 +180,22 @@ static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_typ
     job.from = from;
     job.groups = groups;
     const bool indirect = passes_through_f32(to, from), decoding = !indirect && !is_wide(from);
-    const Geometry geometry = flat_geometry(groups ? GROUP : MXCVT_WHOLE_AXIS);
-    mxcvt_plan_tiles(&job.tiling, &geometry, 1, count, count, decoding ? to : from,
-                     indirect || options->rounding == MXCVT_ROUND_STOCHASTIC);
-    job.route = mxcvt_choose_route(&job.tiling, &job.dst);
     const TypeInfo *element = &mxcvt_types[decoding ? from : to];
     job.codec = (Codec){
         .element = element,
         .stored_bits = element->bits,
-        .block_shift = job.tiling.block_shift,
         .saturate = saturates(options->overflow, to),
         .scaled = groups != NULL,
     };
+    if (!groups && is_wide(from) && !is_wide(to) &&
+        mxcvt_cast_few(&job.call, dst, src, from, count, &job.codec))
+        return MXCVT_OK;
+
+    const Geometry geometry = flat_geometry(groups ? GROUP : MXCVT_WHOLE_AXIS);
+    mxcvt_plan_tiles(&job.tiling, &geometry, 1, count, count, decoding ? to : from,
+                     indirect || options->rounding == MXCVT_ROUND_STOCHASTIC);
+    job.route = mxcvt_choose_route(&job.tiling, &job.dst);
+    job.codec.block_shift = job.tiling.block_shift;
     mxcvt_run(convert_tiles, &job, job.tiling.tiles, count, options->threads);
     return MXCVT_OK;
 }

@@ -1,4 +1,5 @@
 /* mxcvt_dequantize: for each tile, read the scales and decode. */
+#include "few.h"
 #include "layout.h"
 #include "matrix.h"
 #include "palette.h"
@@ -130,6 +131,8 @@ mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor
     const Buffer buffers[] = {m->wide_buffer, m->data_buffer, m->scales_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 1));
 
+    if (mxcvt_dequantize_few(&walk.call, m))
+        return MXCVT_OK;
     plan_walk(&walk, dst_type, false);
     walk.route = mxcvt_choose_route(&walk.tiling, &walk.wide);
     mxcvt_run(dequantize_tiles, &walk, walk.tiling.tiles, src->rows * src->cols, options->threads);

@@ -59,6 +59,7 @@ typedef void EncodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const 
 typedef void WordsKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                          const uint32_t *words, const Codec *codec);
 
+/* It takes half a RUN_STEP too. */
 typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const Codec *codec);
 
@@ -74,7 +75,8 @@ typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const ui
 enum {
     MIN_SHORTCUT_RUN = 128,
     MIN_FUSED_RUN = 512,
-    MX_BLOCK = 32,
+    MX_BLOCK_SHIFT = 5,
+    MX_BLOCK = 1 << MX_BLOCK_SHIFT,
     ROW = 256, /* see shortcut/groups_tmpl.h */
 };
 
@@ -129,6 +131,11 @@ enum { SHORT_PALETTE = 16, LONG_PALETTE = 128 };
 typedef bool QuantizeShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
                               const Plan *plan);
 
+/* Likewise, for any number of MX blocks and with no plan. `carry` is as in ScaleRule. In a plain
+ * cast, every scale is 1. */
+typedef bool FewShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
+                         const Codec *codec, uint32_t carry);
+
 /* Does NVFP4's search where that is easy. It lists the other blocks, which it leaves as they were,
  * and returns their number. */
 typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
@@ -161,6 +168,7 @@ typedef struct WideKernels {
     DecodeKernel *decode;
     CastKernel *cast[ROUNDING_COUNT];
     QuantizeShortcut *quantize_mx, *quantize_nvfp4;
+    FewShortcut *quantize_few;
     SieveShortcut *sieve;
     DivideShortcut *divide;
     PaintShortcut *paint_fp4, *paint_fp8; /* with short palettes */

@@ -15,7 +15,22 @@ typedef struct MatrixWalk {
     bool gguf;
 } MatrixWalk;
 
-/* `call` and `matrix` have been checked. `written` is the type that overflow is judged in. */
+/* `written` is the type that overflow is judged in. */
+static inline Codec make_codec(const Call *call, const Matrix *m, mxcvt_type written,
+                               unsigned block_shift) {
+    const mxcvt_format *format = &m->tensor->format;
+    return (Codec){
+        .element = &mxcvt_types[format->element],
+        .stored_bits = m->geometry.stored_bits,
+        .block_shift = block_shift,
+        .high_first = format->packing == MXCVT_PACK_HIGH_FIRST,
+        .saturate = saturates(call->options->overflow, written),
+        .divide = is_wide(format->scale),
+        .scaled = format->scale != MXCVT_NONE,
+    };
+}
+
+/* `call` and `matrix` have been checked. */
 static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_spans) {
     const Matrix *m = &walk->matrix;
     const mxcvt_tensor *tensor = m->tensor;
@@ -25,15 +40,7 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
                      small_spans);
     walk->wide = (Plane){(uint8_t *)m->wide_buffer.start, m->stride * (wide_bits / 8), wide_bits};
     walk->data = (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits};
-    walk->codec = (Codec){
-        .element = &mxcvt_types[tensor->format.element],
-        .stored_bits = m->geometry.stored_bits,
-        .block_shift = walk->tiling.block_shift,
-        .high_first = tensor->format.packing == MXCVT_PACK_HIGH_FIRST,
-        .saturate = saturates(walk->call.options->overflow, written),
-        .divide = is_wide(tensor->format.scale),
-        .scaled = tensor->format.scale != MXCVT_NONE,
-    };
+    walk->codec = make_codec(&walk->call, m, written, walk->tiling.block_shift);
 }
 
 /* Whether each wide scale serves enough elements to pay for a table. */

@@ -1,5 +1,6 @@
 /* mxcvt_quantize: for each tile, find the maxima, choose the scales, and encode. */
 #include "amax.h"
+#include "few.h"
 #include "layout.h"
 #include "matrix.h"
 #include "noise.h"
@@ -295,6 +296,10 @@ mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_t
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
     TRY(mxcvt_check_scale_rule(m, options));
 
+    if (mxcvt_quantize_few(&walk->call, m)) {
+        dst->tensor_scale = 1;
+        return MXCVT_OK;
+    }
     plan_walk(walk, dst->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
     walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
     job.kernels = kernels_for(walk->call.kernels, src_type);

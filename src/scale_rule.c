@@ -67,7 +67,7 @@ mxcvt_status mxcvt_check_scale_rule(const Matrix *m, const mxcvt_options *option
     return MXCVT_OK;
 }
 
-static uint32_t e8m0_carry(mxcvt_scale_rule rule, const TypeInfo *element) {
+uint32_t mxcvt_e8m0_carry(mxcvt_scale_rule rule, const TypeInfo *element) {
     switch (rule) {
     case MXCVT_SCALE_CEIL: return F32_MANTISSA;
     case MXCVT_SCALE_RCEIL: return F32_MANTISSA - (bits_of(element->max) & F32_MANTISSA);
@@ -81,7 +81,7 @@ ScaleRule mxcvt_make_scale_rule(const mxcvt_tensor *tensor, const mxcvt_options 
     return (ScaleRule){
         .element = element,
         .scale = &mxcvt_types[tensor->format.scale],
-        .carry = e8m0_carry(options->scale_rule, element),
+        .carry = mxcvt_e8m0_carry(options->scale_rule, element),
         .tensor_scale = given_tensor_scale(tensor, options),
         .divide = is_wide(tensor->format.scale),
     };

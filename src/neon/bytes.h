@@ -37,6 +37,8 @@ ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)vmaxq_u16(U16(a
 ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) { return v + (u8v)(a < b); }
 ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return any_bit((u32v)(a < b)); }
 
+ALWAYS_INLINE unsigned largest_lane(u16v v) { return vmaxvq_u16(U16(v)); }
+
 ALWAYS_INLINE unsigned lane_mask(i32v v) { return vaddvq_u32(U32((u32v)v & 1 << lane_numbers())); }
 
 ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) {

@@ -51,6 +51,8 @@ ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b);
 ALWAYS_INLINE bool any_less8(u8v a, u8v b);
 ALWAYS_INLINE u16v multiply_high(u16v a, u16v b);
 
+ALWAYS_INLINE unsigned largest_lane(u16v v);
+
 /* A bit for each lane of a comparison's result. */
 ALWAYS_INLINE unsigned lane_mask(i32v v);
 

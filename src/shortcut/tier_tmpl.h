@@ -6,6 +6,7 @@
 #include "tier.h"
 
 #include "columns_tmpl.h"
+#include "few_tmpl.h"
 #include "mx_tmpl.h"
 #include "nvfp4_tmpl.h"
 #include "palette_tmpl.h"
@@ -25,6 +26,10 @@
                                               const uint8_t *stored, const Codec *codec) {         \
         return decode_columns(dst, src, count, stored, codec, wide);                               \
     }                                                                                              \
+    static bool TIERED(quantize_few_##name)(uint8_t *dst, uint8_t *stored, const uint8_t *src,     \
+                                            size_t blocks, const Codec *codec, uint32_t carry) {   \
+        return quantize_few(dst, stored, src, blocks, codec, carry, wide);                         \
+    }                                                                                              \
     static size_t TIERED(sieve_##name)(uint16_t *unsure, uint8_t *stored, float *factors,          \
                                        const uint32_t *maxima, const uint8_t *src, size_t count,   \
                                        const ScaleRule *rule) {                                    \
@@ -37,6 +42,7 @@ FOR_WIDE_TYPES(DEFINE_SHORTCUTS)
     slots_for(kernels, wide)->quantize_mx = TIERED(quantize_mx_##name);                            \
     slots_for(kernels, wide)->column_scales = TIERED(column_scales_##name);                        \
     slots_for(kernels, wide)->decode_columns = TIERED(decode_columns_##name);                      \
+    slots_for(kernels, wide)->quantize_few = TIERED(quantize_few_##name);                          \
     slots_for(kernels, wide)->sieve = TIERED(sieve_##name);
 
 static void bind_shortcuts(Kernels *kernels) {

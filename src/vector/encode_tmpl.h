@@ -84,7 +84,11 @@ ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t step, size_t lane, mx
     return round_by_exponent(e, step + lane, offset, wide, rounding, specials);
 }
 
-/* `nibble_order` times two codes in a 16-bit lane gathers them in its high byte. */
+/* This times two codes in a 16-bit lane gathers them in its high byte. */
+ALWAYS_INLINE u16v nibble_order_of(const Codec *codec) {
+    return splat16(codec->high_first ? 0x1001 : 0x0110);
+}
+
 ALWAYS_INLINE void store_codes(uint8_t *dst, u8v codes, unsigned stored_bits, u16v nibble_order) {
     const u16v twos = (u16v)codes;
     if (stored_bits == 8) {
@@ -118,7 +122,7 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
                                mxcvt_type wide, mxcvt_rounding rounding, Scaling scaling,
                                unsigned stored_bits) {
     const TypeInfo type = *codec->element;
-    const u16v nibble_order = splat16(codec->high_first ? 0x1001 : 0x0110);
+    const u16v nibble_order = nibble_order_of(codec);
     const size_t step = MAX(2 * LANES16, STEP);
     e.rounder16 = make_rounder16(&type, codec->saturate);
     e.rounder32 = make_rounder32(&type, codec->saturate);

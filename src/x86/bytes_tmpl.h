@@ -45,6 +45,16 @@ ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) {
     return (u8v)X86(shuffle_epi8)(M(table), M(index));
 }
 
+/* The only instruction for this finds the least. */
+ALWAYS_INLINE unsigned largest_lane(u16v v) {
+    __m128i units[STEP_UNITS];
+    memcpy(units, &v, sizeof v);
+    UNROLL
+    for (size_t i = 1; i < STEP_UNITS; i++)
+        units[0] = _mm_max_epu16(units[0], units[i]);
+    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~units[0]));
+}
+
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
     if (level == 0)
         return max_unsigned16((u16v)X86(unpacklo_epi16)(M(a), M(b)),

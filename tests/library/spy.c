@@ -52,6 +52,11 @@ static bool spy_decode_columns(uint8_t *dst, const uint8_t *src, size_t count,
     return count_if(real.decode_columns(dst, src, count, stored, codec), count);
 }
 
+static bool spy_quantize_few(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
+                             const Codec *codec, uint32_t carry) {
+    return count_if(real.quantize_few(dst, stored, src, blocks, codec, carry), blocks * MX_BLOCK);
+}
+
 static size_t spy_sieve(uint16_t *unsure, uint8_t *stored, float *factors, const uint32_t *maxima,
                         const uint8_t *src, size_t count, const ScaleRule *rule) {
     const size_t found = real.sieve(unsure, stored, factors, maxima, src, count, rule);
@@ -72,6 +77,7 @@ static void start_watching(mxcvt_isa isa, mxcvt_type wide) {
     WATCH(quantize_nvfp4);
     WATCH(divide);
     WATCH(decode_columns);
+    WATCH(quantize_few);
     WATCH(sieve);
     WATCH(paint_fp4);
     WATCH(paint_fp8);

@@ -197,6 +197,25 @@ TEST(every_packing_layout_and_block_on_sparse_weights) {
     }
 }
 
+TEST(a_few_blocks) {
+    for (size_t i = 0; i < 200 * rounds; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3;
+        const mxcvt_format format = {float_elements[i % 7], MXCVT_E8M0, .packing = random_below(3)};
+        const size_t rows = 1 + random_below(2), cols = 32 * (1 + random_below(4));
+        const bool ordinary = i % 2;
+        if (!is_valid(format, cols))
+            continue;
+        if (ordinary)
+            fill_under_maxima(wide, rows * cols, 32, -20, 34);
+        else
+            fill_awkward(values, wide, rows * cols, format.element);
+        mxcvt_tensor t = new_tensor(format, rows, cols);
+        spy_on_quantize(&t, values, wide, (mxcvt_options){.scale_rule = random_below(5)},
+                        ordinary ? ALL : ANY_SHARE);
+        free_tensor(&t);
+    }
+}
+
 TEST(packed_8_and_casts) {
     for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
         fill_weights(wide, RUN + 700);
@@ -208,6 +227,9 @@ TEST(packed_8_and_casts) {
                 spy_on_flat_encoding(&t, values, wide, ALL);
                 free_tensor(&t);
             }
+            mxcvt_tensor few = new_tensor(formats[1], 1, 96);
+            spy_on_flat_encoding(&few, values, wide, ALL);
+            free_tensor(&few);
         }
     }
 }
@@ -302,6 +324,7 @@ int main(void) {
         cmocka_unit_test(every_bf16_over_a_divisor),
         cmocka_unit_test(the_sieve_decides_most_blocks_as_the_definition_does),
         cmocka_unit_test(every_packing_layout_and_block_on_sparse_weights),
+        cmocka_unit_test(a_few_blocks),
         cmocka_unit_test(packed_8_and_casts),
         cmocka_unit_test(what_a_shortcut_cannot_do_is_declined),
         cmocka_unit_test(every_code_under_every_one_byte_scale),
