@@ -28,7 +28,7 @@ typedef struct Codec {
     bool saturate;
     bool divide; /* encoding divides by the factors, instead of multiplying */
     bool scaled; /* false in a plain cast, whose factor is 1 and whose NaNs keep their sign */
-    bool stream; /* decoding should bypass the cache */
+    bool stream; /* the output may bypass the cache */
 } Codec;
 
 /* How a block's scale follows from its maximum. */
@@ -70,7 +70,8 @@ typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const ui
 /* ---- Shortcuts ----
  *
  * These slots may be NULL. They round to nearest, and give the bytes of the kernels above. One that
- * returns false has declined the run, whose outputs those must then write afresh. */
+ * returns false has declined the run, whose outputs those must then write afresh. Those that divide
+ * or paint need MIN_SHORTCUT_RUN elements, and the fused slot MIN_FUSED_RUN. */
 
 enum {
     MIN_SHORTCUT_RUN = 128,

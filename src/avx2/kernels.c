@@ -1,9 +1,6 @@
 /* The AVX2 tier. */
 #include "bytes.h"
 
-#include "shortcut/divide_tmpl.h"
-#include "shortcut/words_tmpl.h"
-
 #define TIER avx2
 #include "shortcut/tier_tmpl.h"
 #include "vector/tier_tmpl.h"

@@ -1,9 +1,6 @@
 /* The AVX-512 tier. It needs no VBMI, so it runs on every AVX-512 server from Skylake on. */
 #include "bytes.h"
 
-#include "shortcut/divide_tmpl.h"
-#include "shortcut/words_tmpl.h"
-
 #define TIER avx512
 #include "shortcut/tier_tmpl.h"
 #include "vector/tier_tmpl.h"

@@ -8,6 +8,8 @@
 
 #include "planes.h"
 
+#define HAS_DIVIDE
+
 ALWAYS_INLINE u16v quotients(uint32_t first_mantissa, u32v divisor) {
     const u32v x = F32_ONE + ((lane_numbers() + first_mantissa) << 16);
     const Pair y = {divide(x, divisor), divide(x + ((uint32_t)LANES32 << 16), divisor)};

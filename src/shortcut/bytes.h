@@ -29,7 +29,7 @@ typedef struct Planes {
 
 ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
 
-/* From the two vectors that hold a step in order, and back. */
+/* From a step in order, and back. */
 ALWAYS_INLINE Halves load_units(const uint8_t *src);
 ALWAYS_INLINE Pair join_units(Halves halves);
 ALWAYS_INLINE Planes planes_of(Halves halves);
@@ -70,7 +70,8 @@ ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level);
 ALWAYS_INLINE u16v from_tree_order(u16v v);
 ALWAYS_INLINE u16v to_tree_order(u16v v);
 
-/* Packs the 4-bit codes of two steps, and each four 6-bit codes into their 32-bit lane. */
+/* Packs the 4-bit codes of two steps, in pack_bytes()'s order, and each four 6-bit codes into their
+ * 32-bit lane. */
 ALWAYS_INLINE u16v nibble_weights(bool high_first);
 ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights);
 ALWAYS_INLINE u32v join_sixes(u8v codes);
@@ -81,7 +82,8 @@ ALWAYS_INLINE u8v shift_up8(u8v v, unsigned count) { return (u8v)((u16v)v << cou
 ALWAYS_INLINE u16v lane_numbers16(void) { return (u16v)(lane_numbers() * 0x20002 + 0x10000); }
 ALWAYS_INLINE u8v byte_numbers(void) { return (u8v)(lane_numbers() * 0x04040404 + 0x03020100); }
 
-/* For shuffle_units() to fill each unit with its lane i. */
+/* For shuffle_units() to fill each unit with its lane i. x86 ignores the bit that differs between
+ * units, which keeps GCC from building the index anew at each use. */
 ALWAYS_INLINE u8v word_index(unsigned i) {
     return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & UNIT);
 }

@@ -68,9 +68,11 @@ ALWAYS_INLINE u8v signed_codes(u8v codes, u8v signs, unsigned bits) {
     return codes | ((u8v)((u16v)signs >> (8 - bits)) & splat8(1U << (bits - 1)));
 }
 
-/* See Thresholds. `limits` holds three bytes for each block, from `first` on in its unit. */
+/* See Thresholds. A block's three limits are in its unit of `limits`, from byte `first` on. Rows 1
+ * and 3 get the first two, rows 4 and 5 the third, and the others none. */
 ALWAYS_INLINE u8v limits_by_row(u8v limits, unsigned first) {
-    const u8v bytes = (u8v)(lane_numbers() % 2 * (0x80800202 - 0x01800080) + 0x01800080);
+    const uint32_t rows_0_to_3 = 0x01800080, rows_4_to_7 = 0x80800202;
+    const u8v bytes = (u8v)(lane_numbers() % 2 * (rows_4_to_7 - rows_0_to_3) + rows_0_to_3);
     return shuffle_units(limits, bytes + (uint8_t)first);
 }
 

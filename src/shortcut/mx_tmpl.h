@@ -1,6 +1,7 @@
 /* Wide values to codes under E8M0 scales, without floating-point arithmetic.
  *
- * Parameter: a way to hold and round a step, from words_tmpl.h or planes_tmpl.h:
+ * Parameter: a way to hold and round a step, from planes_tmpl.h if the tier has included that, and
+ * else from words_tmpl.h:
  *
  *   Step, Origins, Spread, Rounder, STEPS_ARE_IN_ORDER
  *   make_rounder(plan, bits)
@@ -23,7 +24,9 @@
 #ifndef MXCVT_MX_TMPL_H
 #define MXCVT_MX_TMPL_H
 
-#include "groups_tmpl.h"
+#ifndef MXCVT_PLANES_TMPL_H
+#include "words_tmpl.h"
+#endif
 
 ALWAYS_INLINE unsigned rebias_of(Source source) { return source == FROM_F16_BITS ? 127 - 15 : 0; }
 

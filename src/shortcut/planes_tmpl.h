@@ -1,19 +1,25 @@
 /* The steps of mx_tmpl.h as two vectors of bytes, for ISAs that can round within a byte.
  *
- * Parameters:
- *
- *   Rounder, make_rounder(plan, bits)
- *   planes_in_order(first, second)
- *   exponent_plane(planes)
- *   classify(planes, rounder, bits)      all that rounding needs of each sign and mantissa; its
- *                                        class_bits(bits) are zero just if the mantissa is
- *   round_classes(rows, classes, ...)    the codes; `bounded` if no row is past the largest value's
- *   byte_maxima(bytes)                  a table that repeats the maxima of a group's blocks
+ * Parameters: a Rounder, make_rounder(), and the functions declared first.
  */
 #ifndef MXCVT_PLANES_TMPL_H
 #define MXCVT_PLANES_TMPL_H
 
 #include "groups_tmpl.h"
+
+typedef struct Rounder Rounder;
+
+ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second);
+ALWAYS_INLINE u8v exponent_plane(Planes x);
+/* All that rounding needs of each sign and mantissa. Its class_bits() are zero just if the mantissa
+ * is. */
+ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits);
+ALWAYS_INLINE uint8_t class_bits(unsigned bits);
+/* The codes. Rows are `bounded` if none is past the largest value's. */
+ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
+                                bool bounded);
+/* A table that repeats the maxima of a group's blocks. */
+ALWAYS_INLINE u8v byte_maxima(const u8v v[GROUP_STEPS]);
 
 typedef struct Step {
     u8v exponents, classes;

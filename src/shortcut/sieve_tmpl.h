@@ -65,26 +65,37 @@ static const uint16_t ratios[CANDIDATES][8] = {RATIOS(-2), RATIOS(-1), RATIOS(0)
                                                RATIOS(1),  RATIOS(2),  RATIOS(3),
                                                RATIOS(4),  RATIOS(5),  RATIOS(6)};
 
+/* The candidates take turns, since each one's sum is a chain of slow steps. */
+ALWAYS_INLINE void sum_errors(u32v sums[CANDIDATES], const u32v *columns, u32v first) {
+    const u16v mantissas = weave_low_halves((Pair){first, first}) & 7;
+    u16v ratio[CANDIDATES];
+    UNROLL
+    for (size_t c = 0; c < CANDIDATES; c++) {
+        ratio[c] = lookup_words(ratios[c], mantissas);
+        sums[c] = splat32(0);
+    }
+    _Pragma("GCC unroll 1") for (size_t j = 0; j < PAIRS; j += 2) {
+        UNROLL
+        for (size_t c = 0; c < CANDIDATES; c++) {
+            const Halves errors =
+                fp4_errors((Halves){multiply_high((u16v)columns[j], ratio[c]),
+                                    multiply_high((u16v)columns[j + 1], ratio[c])});
+            sums[c] = add_squares(add_squares(sums[c], errors.front), errors.back);
+        }
+    }
+}
+
 /* Moves `code` to the winner, and returns the lanes in which that is sure. */
 ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
-    const u32v first = *code;
-    const u16v mantissas = weave_low_halves((Pair){first, first}) & 7;
-    u32v least = splat32(F32_MAX), second = least;
-    const u32v first_scale = (u32v)normal_e4m3_values(first);
+    const u32v first = *code, first_scale = (u32v)normal_e4m3_values(first);
+    u32v least = splat32(F32_MAX), second = least, sums[CANDIDATES];
+    sum_errors(sums, columns, first);
     UNROLL
     for (uint32_t c = 0; c < CANDIDATES; c++) {
-        const u16v ratio = lookup_words(ratios[c], mantissas);
-        u32v sums = {0};
-        UNROLL
-        for (size_t j = 0; j < PAIRS; j += 2) {
-            const Halves errors = fp4_errors((Halves){multiply_high((u16v)columns[j], ratio),
-                                                      multiply_high((u16v)columns[j + 1], ratio)});
-            sums = add_squares(add_squares(sums, errors.front), errors.back);
-        }
         /* Errors sort as integers, and their last 4 bits can name the candidate. */
         const f32v scale = (f32v)(first_scale + ((c - SEARCH_E4M3_BELOW) << 20));
         const u32v key =
-            ((u32v)(__builtin_convertvector((i32v)sums, f32v) * (scale * scale)) & ~15U) | c;
+            ((u32v)(__builtin_convertvector((i32v)sums[c], f32v) * (scale * scale)) & ~15U) | c;
         second = min32(second, max32(least, key));
         least = min32(least, key);
     }

@@ -1,7 +1,7 @@
 /* Stamps out a tier's shortcuts, and bind_shortcuts(), which puts them in a table.
  *
- * Parameters: TIER, the primitives of bytes.h, those that the templates below name, and
- * make_divisor() and divide_bf16(), as from divide_tmpl.h.
+ * Parameters: TIER, the primitives of bytes.h, those that the templates below name, and HAS_DIVIDE
+ * if the tier has its own make_divisor() and divide_bf16().
  */
 #include "tier.h"
 
@@ -11,6 +11,9 @@
 #include "nvfp4_tmpl.h"
 #include "palette_tmpl.h"
 #include "sieve_tmpl.h"
+#ifndef HAS_DIVIDE
+#include "divide_tmpl.h"
+#endif
 
 #define DEFINE_SHORTCUTS(name, wide)                                                               \
     static bool TIERED(quantize_mx_##name)(uint8_t *dst, uint8_t *stored, const uint8_t *src,      \

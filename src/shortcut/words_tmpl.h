@@ -1,15 +1,16 @@
 /* The steps of mx_tmpl.h in 16-bit lanes, for ISAs whose byte tables have only 16 entries.
  *
- * Parameters:
- *
- *   fold_blocks(first, second)   a step's maxima, with each block's in two units
- *   block_high_bytes(root)       from tree_maxima() of those, a table that repeats the high bytes
- *                                of the blocks' maxima
+ * Parameters: the two functions declared first.
  */
 #ifndef MXCVT_WORDS_TMPL_H
 #define MXCVT_WORDS_TMPL_H
 
 #include "groups_tmpl.h"
+
+/* A step's maxima, with each block's in two units. */
+ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second);
+/* From tree_maxima() of those, a table that repeats the high bytes of the blocks' maxima. */
+ALWAYS_INLINE u8v block_high_bytes(u16v root);
 
 typedef struct Step {
     u16v first, second;

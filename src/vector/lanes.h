@@ -9,6 +9,10 @@
 
 #include "kernels.h"
 
+#ifndef VECTOR_BYTES /* so that a template can be checked by itself */
+#define VECTOR_BYTES 16
+#endif
+
 typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t i8v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
