@@ -1,5 +1,5 @@
 /* The AVX2 tier. */
-#include "bytes.h"
+#include "words.h"
 
 #define TIER avx2
 #include "shortcut/tier_tmpl.h"

@@ -1,5 +1,5 @@
 /* The AVX-512 tier. It needs no VBMI, so it runs on every AVX-512 server from Skylake on. */
-#include "bytes.h"
+#include "words.h"
 
 #define TIER avx512
 #include "shortcut/tier_tmpl.h"

@@ -3,8 +3,6 @@
 #include "paint.h"
 #include "planes.h"
 
-#include "shortcut/planes_tmpl.h"
-
 /* The sieve's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie between
  * FP4 values lies inside one. Replacing it subtracts the nearest. */
 #define HAS_FP4_ERRORS

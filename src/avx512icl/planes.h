@@ -9,7 +9,7 @@
 
 #include "bytes.h"
 #include "scalar/number.h"
-#include "shortcut/groups_tmpl.h"
+#include "shortcut/planes_tmpl.h"
 
 enum { FP4_LAST_ROW = 6, FP4_NEGATIVE = 64 };
 
@@ -42,11 +42,11 @@ static void make_row_tables(const TypeInfo *type) {
         tables->codes[FP4_NEGATIVE + i] = tables->codes[i] | 8;
 }
 
-typedef struct Rounder {
+struct Rounder {
     LongTable class_starts, codes;
     u16v mantissa_bits;
     u8v first_normal, last, max;
-} Rounder;
+};
 
 ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
     const unsigned m = plan->codec.element->mantissa_bits;

@@ -5,7 +5,6 @@
 #define TIER neon
 #include "planes.h"
 
-#include "shortcut/planes_tmpl.h"
 #include "shortcut/tier_tmpl.h"
 #else
 #define TIER portable

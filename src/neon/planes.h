@@ -3,11 +3,11 @@
 #define MXCVT_NEON_PLANES_H
 
 #include "bytes.h"
-#include "shortcut/groups_tmpl.h"
+#include "shortcut/planes_tmpl.h"
 
-typedef struct Rounder {
+struct Rounder {
     u8v first_normal, last, codes_in_row, max;
-} Rounder;
+};
 
 ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
     const unsigned m = bits == 4 ? 1 : plan->codec.element->mantissa_bits;

@@ -68,8 +68,8 @@ ALWAYS_INLINE bool settle_scales(GroupScales *blocks, uint8_t *stored, const uin
     return !any_bit((u32v)(faults | subtract16(top, splat16(2 * BF16_INF - 1))));
 }
 
-static bool TIERED(quantize_nvfp4)(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
-                                   const Plan *plan) {
+static bool quantize_nvfp4(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
+                           const Plan *plan) {
     GroupScales groups[MAX_RUN / GROUP], *next_group = groups;
     if (!settle_scales(groups, stored, src, count, plan))
         return false;

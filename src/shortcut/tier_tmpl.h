@@ -50,7 +50,7 @@ FOR_WIDE_TYPES(DEFINE_SHORTCUTS)
 
 static void bind_shortcuts(Kernels *kernels) {
     FOR_WIDE_TYPES(BIND_SHORTCUTS)
-    slots_for(kernels, MXCVT_BF16)->quantize_nvfp4 = TIERED(quantize_nvfp4);
+    slots_for(kernels, MXCVT_BF16)->quantize_nvfp4 = quantize_nvfp4;
     slots_for(kernels, MXCVT_BF16)->divide = divide_bf16;
     slots_for(kernels, MXCVT_BF16)->paint_fp8 = paint_fp8;
 #if VECTOR_BYTES < 64 /* with more units, fetching their palettes costs more than is gained */
