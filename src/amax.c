@@ -33,6 +33,7 @@ uint32_t mxcvt_measure_amax(const Call *call, const void *src, mxcvt_type wide, 
     };
     const Geometry whole = flat_geometry(MXCVT_WHOLE_AXIS);
     mxcvt_plan_tiles(&job.tiling, &whole, rows, cols, stride, wide, false);
+    mxcvt_lengthen_tiles(&job.tiling);
     /* Only reading is so quick that it takes more of it to pay for a thread. */
     mxcvt_run(measure_tiles, &job, job.tiling.tiles, rows * cols / 2, call->options->threads);
     return job.amax;

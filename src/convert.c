@@ -143,7 +143,7 @@ static void convert_tiles(void *argument, size_t first, size_t end) {
     Scratch s;
     s.codes[0] = E8M0_ONE;
     s.factors[0] = 1;
-    open_output(&s.output, &job->dst, job->route);
+    open_output(&s.output, &job->dst, job->route, job->call.kernels);
     plan_shortcuts(job, &s);
     FOR_EACH_TILE (tile, &job->tiling, first, end) {
         if (job->groups)

@@ -97,7 +97,7 @@ static void dequantize_tiles(void *argument, size_t first, size_t end) {
     const MatrixWalk *walk = argument;
     Codec codec = walk->codec;
     Scratch s;
-    open_output(&s.output, &walk->wide, walk->route);
+    open_output(&s.output, &walk->wide, walk->route, walk->call.kernels);
     plan_painting(walk, &s);
     s.factors[0] = 1;
     s.blocks = 1;

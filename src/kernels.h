@@ -39,7 +39,8 @@ typedef struct ScaleRule {
     bool divide;        /* as in Codec */
 } ScaleRule;
 
-/* Raises maxima[b] to the f32 bits of block b's largest magnitude. */
+/* Raises maxima[b] to the f32 bits of block b's largest magnitude. ONE_BLOCK may be longer than
+ * MAX_RUN. */
 typedef void MaximaKernel(uint32_t *maxima, const uint8_t *src, size_t count, unsigned block_shift);
 
 /* Chooses scales: `stored` gets their codes, and `factors` what encoding applies. */
@@ -187,6 +188,8 @@ typedef struct Kernels {
     void (*pick_codes)(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift);
     /* values[i] = numerator / values[i], kept finite. */
     void (*reciprocals)(float *values, size_t count, float numerator);
+    /* Copies whole cache lines, past the cache if the tier can. */
+    void (*stream)(uint8_t *dst, const uint8_t *src, size_t size);
     /* Two 16-bit words for each counter; see noise.h. */
     void (*noise)(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key);
     /* For x / divisor / second_divisor, which must be a normal f32 for x from 1 to 2. */

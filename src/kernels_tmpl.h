@@ -4,7 +4,7 @@
  *   TIER             its name, as in avx2
  *   maxima, search, encode, encode_with_words, decode, cast
  *                    bodies that take the wide type, and the rounding, as constant arguments
- *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, fill_noise
+ *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, stream_lines, fill_noise
  */
 #include "tier.h"
 
@@ -66,5 +66,6 @@ static void bind_general(Kernels *kernels) {
     kernels->expand_e8m0 = expand_e8m0;
     kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;
+    kernels->stream = stream_lines;
     kernels->noise = fill_noise;
 }

@@ -57,6 +57,7 @@ ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint
         move_swizzled(m, first, count, codes, MXCVT_SCALES_CDNA4, direction);
     } else if (format->packing == MXCVT_PACK_GGUF) {
         uint8_t *blocks = gguf_block(m, first);
+#pragma GCC unroll 8
         for (size_t i = 0; i < count; i++)
             move(blocks + i * GGUF_BLOCK_BYTES, codes + i, 1, direction);
     } else {
@@ -100,6 +101,7 @@ enum { GGUF_AHEAD = 2 * MAX_RUN / GGUF_BLOCK * GGUF_BLOCK_BYTES };
 
 void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
     uint8_t *blocks = gguf_block(matrix, first);
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         HalfBlock halves[2];
         if (i % 2 == 0)
@@ -112,6 +114,7 @@ void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const ui
 
 void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
     const uint8_t *blocks = gguf_block(matrix, first);
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         HalfBlock packed;
         if (i % 2 == 0)

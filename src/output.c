@@ -36,8 +36,7 @@ void mxcvt_relay(Output *out, const Span *span) {
     if (head > 0)
         memcpy(dst, src, head);
     out->held = (total - head) % CACHE_LINE;
-    for (size_t i = head; i < total - out->held; i += CACHE_LINE)
-        stream_line(dst + i, src + i);
+    out->kernels->stream(dst + head, src + head, total - head - out->held);
     memmove(out->room, out->room + size, CACHE_LINE);
 }
 

@@ -15,6 +15,7 @@ typedef struct Output {
     /* The bytes of a line that is not yet whole are held just before the buffer. */
     _Alignas(CACHE_LINE) uint8_t room[CACHE_LINE + STAGE_BYTES];
     const Plane *plane;
+    const Kernels *kernels;
     Route route;
     uint8_t *relayed_to;
     size_t held;
@@ -26,7 +27,9 @@ Route mxcvt_choose_route(Tiling *tiling, const Plane *plane);
 void mxcvt_relay(Output *out, const Span *span);
 void mxcvt_end_streaming(Output *out);
 
-static inline void open_output(Output *out, const Plane *plane, Route route) {
+static inline void open_output(Output *out, const Plane *plane, Route route,
+                               const Kernels *kernels) {
+    out->kernels = kernels;
     out->plane = plane;
     out->route = route;
     out->relayed_to = NULL;

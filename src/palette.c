@@ -18,6 +18,9 @@ void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, co
     if (elements < PALETTES_PAY_FROM || codec->block_shift < 4 || element->twos_complement ||
         element->specials == NAN_FOR_MINUS_0)
         return;
+    /* Palettes hold 16 bits, which for f32 are exact only in a cast that keeps Inf. */
+    if (wide == MXCVT_F32 && (codec->scaled || codec->saturate))
+        return;
     p->entries = SHORT_PALETTE;
     if (element->bits > 4 && slots->paint_long && codec->block_shift >= 5) {
         p->entries = LONG_PALETTE;
@@ -26,7 +29,7 @@ void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, co
         p->paint = element->bits == 4 ? slots->paint_fp4 : slots->paint_fp8;
     }
     p->kernels = kernels;
-    p->wide = wide;
+    p->wide = wide == MXCVT_F32 ? MXCVT_BF16 : wide;
     p->codec = (Codec){element, 8, (unsigned)__builtin_ctzll(p->entries),
                        .saturate = codec->saturate, .scaled = codec->scaled};
     p->first = p->end = p->base = 0;

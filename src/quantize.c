@@ -14,6 +14,7 @@ typedef struct QuantizeJob {
     const WideKernels *kernels;
     ScaleRule rule;
     uint32_t amax;       /* of the whole, where a tensor-level scale needs it */
+    bool all_zero;       /* as that has shown */
     float shared_factor; /* where tiles have no scales of their own */
 } QuantizeJob;
 
@@ -145,9 +146,12 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
     const Tiling *t = &walk->tiling;
     const mxcvt_format *format = &walk->matrix.tensor->format;
     const mxcvt_scale_rule rule = walk->call.options->scale_rule;
+    /* Zeros get a tensor scale that is too small for shortcuts, and the same codes under any. */
+    ScaleRule modest = job->rule;
+    modest.tensor_scale = job->all_zero ? 1 : modest.tensor_scale;
     s->plan.codec = walk->codec;
     s->fused = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
-                               &walk->codec, &job->rule);
+                               &walk->codec, &modest);
     s->plan.chooses_scales = s->fused && t->block_rows == 1 && rule != MXCVT_SCALE_GIVEN &&
                              rule != MXCVT_SCALE_SEARCH &&
                              (1U << t->block_shift == MX_BLOCK || has_tensor_scale(format));
@@ -216,7 +220,7 @@ static void quantize_tiles(void *argument, size_t first, size_t end) {
     Scratch s;
     s.staged_from = NULL;
     s.factors[0] = job->shared_factor;
-    open_output(&s.output, &walk->data, walk->route);
+    open_output(&s.output, &walk->data, walk->route, walk->call.kernels);
     plan_shortcuts(job, &s);
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
         if (has_column_blocks(&walk->tiling)) {
@@ -277,6 +281,7 @@ static void prepare_scales(QuantizeJob *job) {
     if (computed && has_tensor_scale(&m->tensor->format) &&
         !is_positive_finite(options->tensor_scale)) {
         job->amax = find_amax(&job->walk);
+        job->all_zero = job->amax == 0;
         mxcvt_run(derive_tensor_scale, job, 1, 0, 1);
     } else if (job->walk.codec.scaled && (is_one_block(g) || m->tensor->cols == 0)) {
         job->amax = computed && is_one_block(g) ? find_amax(&job->walk) : 0;
@@ -304,6 +309,7 @@ mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_t
     walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
     job.kernels = kernels_for(walk->call.kernels, src_type);
     job.rule = mxcvt_make_scale_rule(dst, options);
+    job.all_zero = false;
     job.shared_factor = 1;
     prepare_scales(&job);
     mxcvt_run(quantize_tiles, &job, walk->tiling.tiles, dst->rows * dst->cols, options->threads);

@@ -68,6 +68,11 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->tiles = count_pieces(t->rows, t->tile_rows) * count_pieces(t->cols, t->tile_cols);
 }
 
+void mxcvt_lengthen_tiles(Tiling *t) {
+    t->max_span = t->tile_cols = 16 * (size_t)MAX_RUN;
+    t->tiles = count_pieces(t->rows, t->tile_rows) * count_pieces(t->cols, t->tile_cols);
+}
+
 /* Fills in the tile that starts at its row and col. */
 static void measure_tile(const Tiling *t, Tile *tile) {
     tile->rows = MIN(t->tile_rows, t->rows - tile->row);

@@ -59,6 +59,9 @@ static inline Geometry flat_geometry(uint32_t block) {
 void mxcvt_plan_tiles(Tiling *tiling, const Geometry *geometry, size_t rows, size_t cols,
                       size_t stride, mxcvt_type wide, bool small_spans);
 
+/* For a walk that reads each element once, with a kernel that takes any length. */
+void mxcvt_lengthen_tiles(Tiling *tiling);
+
 Tile mxcvt_find_tile(const Tiling *tiling, size_t index);
 void mxcvt_next_tile(const Tiling *tiling, Tile *tile);
 

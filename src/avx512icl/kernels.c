@@ -34,6 +34,7 @@ void mxcvt_bind_avx512icl(Kernels *kernels) {
     make_row_tables(&mxcvt_types[MXCVT_E4M3]);
     make_error_table(&mxcvt_types[MXCVT_E2M1]);
     bind_shortcuts(kernels);
-    slots_for(kernels, MXCVT_BF16)->paint_long = slots_for(kernels, MXCVT_F16)->paint_long =
-        paint_long;
+    slots_for(kernels, MXCVT_BF16)->paint_long = paint_long;
+    slots_for(kernels, MXCVT_F16)->paint_long = paint_long;
+    slots_for(kernels, MXCVT_F32)->paint_long = paint_long_f32;
 }

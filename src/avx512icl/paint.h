@@ -1,4 +1,4 @@
-/* FP8 and FP6 to f16 or bf16, by looking each code up in its block's long palette. */
+/* FP8 and FP6 to wide values, by looking each code up in its block's long palette. */
 #ifndef MXCVT_AVX512ICL_PAINT_H
 #define MXCVT_AVX512ICL_PAINT_H
 
@@ -25,7 +25,8 @@ ALWAYS_INLINE u32v paint_block(const uint8_t *src, LongTable low, LongTable high
 
 ALWAYS_INLINE void paint_long_loop(uint8_t *dst, const uint8_t *src, size_t count,
                                    const uint16_t *offsets, const uint8_t *palettes,
-                                   const Codec *codec, unsigned shift, unsigned bits, bool fp8) {
+                                   const Codec *codec, unsigned shift, unsigned bits, bool fp8,
+                                   bool widen) {
     const bool stream = can_stream(dst, codec);
     FOR_EACH_PIECE (first, count, PIECE) {
         const uint8_t *piece = src + first / 8 * bits;
@@ -37,23 +38,46 @@ ALWAYS_INLINE void paint_long_loop(uint8_t *dst, const uint8_t *src, size_t coun
             values[i / LANES16] = paint_block(piece + i / 8 * bits, load_long_table(palette),
                                               load_long_table(palette + LONG_PALETTE), bits, fp8);
         }
+        if (widen) {
+            UNROLL
+            for (size_t v = 0; v < COUNT_OF(values); v++)
+                write_vectors(dst + 4 * first, v * PIECE, as_high_halves((u16v)values[v]), stream);
+            continue;
+        }
         write_vectors(dst + 2 * first, 0, (Pair){values[0], values[1]}, stream);
         write_vectors(dst + 2 * first, PIECE, (Pair){values[2], values[3]}, stream);
     }
 }
 
+ALWAYS_INLINE bool paint_any_width(uint8_t *dst, const uint8_t *src, size_t count,
+                                   const uint16_t *offsets, const uint8_t *palettes,
+                                   const Codec *codec, unsigned shift, bool widen) {
+    if (codec->stored_bits == 6)
+        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 6, false, widen);
+    else if (codec->element->bits == 6)
+        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, false, widen);
+    else
+        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, true, widen);
+    return true;
+}
+
 static bool paint_long(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
                        const uint8_t *palettes, const Codec *codec) {
-    const unsigned shift = codec->block_shift;
-    if (codec->stored_bits == 6)
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 6, false);
-    else if (codec->element->bits == 6)
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, false);
-    else if (shift == ONE_BLOCK)
-        paint_long_loop(dst, src, count, offsets, palettes, codec, ONE_BLOCK, 8, true);
-    else
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, true);
-    return true;
+    switch (codec->block_shift) {
+    case MX_BLOCK_SHIFT:
+        return paint_any_width(dst, src, count, offsets, palettes, codec, MX_BLOCK_SHIFT, false);
+    case ONE_BLOCK:
+        return paint_any_width(dst, src, count, offsets, palettes, codec, ONE_BLOCK, false);
+    default:
+        return paint_any_width(dst, src, count, offsets, palettes, codec, codec->block_shift,
+                               false);
+    }
+}
+
+/* For plain casts, whose palette of bf16 is exact. */
+static bool paint_long_f32(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
+                           const uint8_t *palettes, const Codec *codec) {
+    return paint_any_width(dst, src, count, offsets, palettes, codec, ONE_BLOCK, true);
 }
 
 #endif

@@ -203,6 +203,8 @@ static void cast(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t 
     }
 }
 
+static void stream_lines(uint8_t *dst, const uint8_t *src, size_t size) { memcpy(dst, src, size); }
+
 static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {
     for (size_t i = 0; i < pairs; i++) {
         uint32_t word = first_pair + (uint32_t)i;

@@ -113,6 +113,11 @@ ALWAYS_INLINE void store_or_stream(uint8_t *dst, u32v v, bool stream) {
         store(dst, v);
 }
 
+static inline void stream_lines(uint8_t *dst, const uint8_t *src, size_t size) {
+    for (size_t i = 0; i < size; i += VECTOR_BYTES)
+        store_streaming(dst + i, load(src + i));
+}
+
 /* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be tame. */
 ALWAYS_INLINE void store_wide(uint8_t *dst, size_t i, Pair x, mxcvt_type wide, bool stream) {
     dst += i * wide_size(wide);

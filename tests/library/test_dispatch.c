@@ -83,7 +83,10 @@ TEST(a_relay_writes_just_its_spans) {
     const Plane plane = {guarded_copy(0, expected, SIZE), 1, 8};
     Output out;
     Codec codec;
-    open_output(&out, &plane, RELAYED);
+    const Kernels *kernels;
+    assert_ok(
+        mxcvt_find_kernels(&kernels, mxcvt_default_isa() ? MXCVT_ISA_AUTO : MXCVT_ISA_SCALAR));
+    open_output(&out, &plane, RELAYED, kernels);
     for (size_t at = 0; at + STAGE_BYTES <= SIZE; at += random_below(3) ? 0 : random_below(100)) {
         const Span span = {
             .row = at, .rows = 1, .cols = 1 + random_below(random_below(8) ? 130 : STAGE_BYTES)};

@@ -125,6 +125,23 @@ TEST(every_maximum_for_nvfp4) {
                  (mxcvt_options){.tensor_scale = i ? random_scale(12) : 0}, ALL);
 }
 
+TEST(nvfp4_of_nothing_but_zeros) {
+    for (size_t i = 0; i < RUN; i++)
+        put_value(i, MXCVT_BF16, i % 3 ? 0.0 : -0.0);
+    quantize(named_format("nvfp4"), MXCVT_BF16, 1, RUN, (mxcvt_options){0}, ALL);
+}
+
+TEST(every_code_cast_to_f32) {
+    for (size_t i = 0; i < (size_t)4 * 3; i++) {
+        mxcvt_tensor t = new_tensor((mxcvt_format){.element = float_elements[i % 4]}, 1, DECODED);
+        fill_random(t.data, t.data_size);
+        const mxcvt_options options = {.overflow = i / 4};
+        spy_on_dequantize(&t, MXCVT_F32, options,
+                          options.overflow == MXCVT_OVERFLOW_SATURATE ? ANY_SHARE : ALL);
+        free_tensor(&t);
+    }
+}
+
 TEST(every_bf16_over_a_divisor) {
     fill_every_value(MXCVT_BF16);
     for (size_t i = 0; i < 8 * rounds; i++) {
@@ -321,6 +338,8 @@ int main(void) {
         cmocka_unit_test(every_rule_for_powers_of_two),
         cmocka_unit_test(every_bf16_under_nvfp4_scales),
         cmocka_unit_test(every_maximum_for_nvfp4),
+        cmocka_unit_test(nvfp4_of_nothing_but_zeros),
+        cmocka_unit_test(every_code_cast_to_f32),
         cmocka_unit_test(every_bf16_over_a_divisor),
         cmocka_unit_test(the_sieve_decides_most_blocks_as_the_definition_does),
         cmocka_unit_test(every_packing_layout_and_block_on_sparse_weights),
