@@ -99,7 +99,7 @@ typedef enum mxcvt_packing {
     MXCVT_PACK_LOW_FIRST,  /* a little-endian bit stream: two FP4 in a byte, four FP6 in three */
     MXCVT_PACK_HIGH_FIRST, /* FP4, with the even element in the high nibble */
     MXCVT_PACK_BYTES,      /* one code in the low bits of each byte */
-    MXCVT_PACK_GGUF        /* MXFP4 in llama.cpp's 17-byte blocks, which hold the scales too */
+    MXCVT_PACK_GGUF        /* MXFP4 or NVFP4 in llama.cpp's blocks, which hold the scales too */
 } mxcvt_packing;
 
 /* The order of the scales. The GPU layouts are for one-byte scales of 1 x N blocks. */

@@ -78,8 +78,10 @@ static bool packing_suits(const mxcvt_format *format, const Geometry *g, size_t 
     case MXCVT_PACK_BYTES: return true;
     case MXCVT_PACK_HIGH_FIRST: return format->element == MXCVT_E2M1;
     case MXCVT_PACK_GGUF:
-        return format->element == MXCVT_E2M1 && format->scale == MXCVT_E8M0 && g->block_rows == 1 &&
-               g->block_cols == GGUF_BLOCK && cols % GGUF_BLOCK == 0;
+        return format->element == MXCVT_E2M1 && g->block_rows == 1 &&
+               (has_tensor_scale(format)
+                    ? cols % 64 == 0
+                    : format->scale == MXCVT_E8M0 && g->block_cols == 32 && cols % 32 == 0);
     default: return false;
     }
 }
@@ -111,7 +113,7 @@ static mxcvt_status find_sizes(Geometry *g, const mxcvt_format *format, size_t r
     /* GGUF's blocks are assembled from one code in each byte. */
     g->stored_bits =
         format->packing == MXCVT_PACK_BYTES || gguf ? 8 : mxcvt_types[format->element].bits;
-    g->row_bytes = gguf ? g->blocks_across * GGUF_BLOCK_BYTES : packed_size(cols, g->stored_bits);
+    g->row_bytes = gguf ? g->blocks_across + cols / 2 : packed_size(cols, g->stored_bits);
     g->data_size = rows * g->row_bytes;
     g->scale_rows =
         separate_scales ? round_up(g->blocks_down, scale_tiles[format->scale_layout].rows) : 0;

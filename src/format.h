@@ -4,8 +4,6 @@
 
 #include "kernels.h"
 
-enum { GGUF_BLOCK = 32, GGUF_BLOCK_BYTES = 17 };
-
 /* What follows from a tensor's format and shape. */
 typedef struct Geometry {
     uint32_t block_rows, block_cols;   /* with the defaults filled in */

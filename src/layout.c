@@ -43,8 +43,15 @@ ALWAYS_INLINE void move_swizzled(const Matrix *m, size_t first, size_t count, ui
     }
 }
 
-static uint8_t *gguf_block(const Matrix *m, size_t index) {
-    return (uint8_t *)m->tensor->data + index * GGUF_BLOCK_BYTES;
+/* GGUF stores a group's scales and then its codes. MXFP4's group is one block, and NVFP4's four. */
+enum { MXFP4_GROUP_BYTES = 17, NVFP4_GROUP_BYTES = 36 };
+
+ALWAYS_INLINE void move_gguf_scales(uint8_t *data, size_t first, size_t count, uint8_t *codes,
+                                    size_t blocks, size_t bytes, Direction direction) {
+    uint8_t *groups = data + first / blocks * bytes;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count / blocks; i++)
+        move(groups + i * bytes, codes + i * blocks, blocks, direction);
 }
 
 ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint8_t *codes,
@@ -55,11 +62,10 @@ ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint
         move_swizzled(m, first, count, codes, MXCVT_SCALES_CUBLAS, direction);
     } else if (format->scale_layout == MXCVT_SCALES_CDNA4) {
         move_swizzled(m, first, count, codes, MXCVT_SCALES_CDNA4, direction);
+    } else if (format->packing == MXCVT_PACK_GGUF && has_tensor_scale(format)) {
+        move_gguf_scales(m->tensor->data, first, count, codes, 4, NVFP4_GROUP_BYTES, direction);
     } else if (format->packing == MXCVT_PACK_GGUF) {
-        uint8_t *blocks = gguf_block(m, first);
-#pragma GCC unroll 8
-        for (size_t i = 0; i < count; i++)
-            move(blocks + i * GGUF_BLOCK_BYTES, codes + i, 1, direction);
+        move_gguf_scales(m->tensor->data, first, count, codes, 1, MXFP4_GROUP_BYTES, direction);
     } else {
         move((uint8_t *)m->tensor->scales + first * size, codes, count * size, direction);
     }
@@ -93,34 +99,67 @@ void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *co
     }
 }
 
-/* Byte j of a block holds element j low and element j + 16 high. */
-typedef uint8_t HalfBlock __attribute__((vector_size(GGUF_BLOCK / 2)));
+/* ---- GGUF's codes ----
+ *
+ * Byte j of a block holds element j low, and the one half a block later high. So 16 bytes hold one
+ * block of MXFP4, or two of NVFP4. */
 
-/* A kernel's own prefetches see only the buffer of codes. */
-enum { GGUF_AHEAD = 2 * MAX_RUN / GGUF_BLOCK * GGUF_BLOCK_BYTES };
+typedef uint64_t Halves __attribute__((vector_size(16)));
 
-void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
-    uint8_t *blocks = gguf_block(matrix, first);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        HalfBlock halves[2];
-        if (i % 2 == 0)
-            prefetch(blocks + i * GGUF_BLOCK_BYTES, GGUF_AHEAD, 1);
-        memcpy(halves, codes + i * GGUF_BLOCK, GGUF_BLOCK);
-        const HalfBlock packed = halves[0] | halves[1] << 4;
-        memcpy(blocks + i * GGUF_BLOCK_BYTES + 1, &packed, sizeof packed);
+static const uint64_t LOW_NIBBLES = 0x0f0f0f0f0f0f0f0f;
+
+/* Between the order of 32 elements and that of the low nibbles and then the high ones. */
+ALWAYS_INLINE void reorder(Halves codes[2], bool nvfp4) {
+    const Halves first = codes[0], second = codes[1];
+    if (nvfp4) {
+        codes[0] = (Halves){first[0], second[0]};
+        codes[1] = (Halves){first[1], second[1]};
     }
 }
 
-void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
-    const uint8_t *blocks = gguf_block(matrix, first);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        HalfBlock packed;
-        if (i % 2 == 0)
-            prefetch(blocks + i * GGUF_BLOCK_BYTES, GGUF_AHEAD, 1);
-        memcpy(&packed, blocks + i * GGUF_BLOCK_BYTES + 1, sizeof packed);
-        const HalfBlock halves[2] = {packed & 15, packed >> 4};
-        memcpy(codes + i * GGUF_BLOCK, halves, GGUF_BLOCK);
+ALWAYS_INLINE void move_32(uint8_t *stored, uint8_t *codes, bool nvfp4, Direction direction) {
+    Halves packed, apart[2];
+    if (direction == STORE) {
+        memcpy(apart, codes, sizeof apart);
+        reorder(apart, nvfp4);
+        packed = apart[0] | apart[1] << 4;
+        memcpy(stored, &packed, sizeof packed);
+    } else {
+        memcpy(&packed, stored, sizeof packed);
+        apart[0] = packed & LOW_NIBBLES;
+        apart[1] = packed >> 4 & LOW_NIBBLES;
+        reorder(apart, nvfp4);
+        memcpy(codes, apart, sizeof apart);
     }
+}
+
+ALWAYS_INLINE void move_groups(uint8_t *data, size_t first, size_t count, uint8_t *codes,
+                               bool nvfp4, Direction direction) {
+    const size_t blocks = nvfp4 ? 4 : 1, elements = nvfp4 ? 64 : 32;
+    const size_t bytes = nvfp4 ? NVFP4_GROUP_BYTES : MXFP4_GROUP_BYTES;
+    uint8_t *groups = data + first / blocks * bytes;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count / blocks; i++) {
+        /* A kernel's own prefetches see only the buffer of codes. */
+        if (nvfp4 || i % 2 == 0)
+            prefetch(groups + i * bytes, 2 * (size_t)MAX_RUN / elements * bytes, 1);
+        for (size_t j = 0; j < elements; j += 32)
+            move_32(groups + i * bytes + blocks + j / 2, codes + i * elements + j, nvfp4, direction);
+    }
+}
+
+ALWAYS_INLINE void move_gguf(const mxcvt_tensor *tensor, size_t first, size_t count, uint8_t *codes,
+                             Direction direction) {
+    if (has_tensor_scale(&tensor->format))
+        move_groups(tensor->data, first, count, codes, true, direction);
+    else
+        move_groups(tensor->data, first, count, codes, false, direction);
+}
+
+void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
+    move_gguf(matrix->tensor, first, count, (uint8_t *)codes, STORE);
+}
+
+void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
+    move_gguf(matrix->tensor, first, count, codes, LOAD);
 }

@@ -12,7 +12,7 @@ void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t
 void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,
                         mxcvt_type type, float tensor_scale);
 
-/* Between GGUF's blocks and one code in each byte. */
+/* Between GGUF's blocks, in whole groups, and one code in each byte. */
 void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
 void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *codes);
 

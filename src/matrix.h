@@ -49,6 +49,8 @@ static inline bool has_large_blocks(const Tiling *t) {
                                  (t->block_rows == 0 || t->cols >= 512));
 }
 
-static inline size_t gguf_blocks(const Span *span) { return span->rows * span->cols / GGUF_BLOCK; }
+static inline size_t gguf_blocks(const MatrixWalk *walk, const Span *span) {
+    return span->rows * span->cols >> walk->tiling.block_shift;
+}
 
 #endif

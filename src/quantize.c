@@ -126,7 +126,7 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
                                                 make_noise(walk, s, span), &walk->codec);
     }
     if (walk->gguf)
-        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(span), dst);
+        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span), dst);
     else
         end_write(&s->output, span);
 }

@@ -17,7 +17,7 @@ static const char *const texts[] = {
         "32 x 1, 32 x 32 or 128 x 128; e4m3 takes 1 x 16; wide scales take all x all, 1 x all, "
         "1 x 128 or 128 x 128",
     [MXCVT_ERROR_PACKING] = "unknown or unsuitable packing: high-first is for FP4, and GGUF for "
-                            "mxfp4 with a multiple of 32 columns",
+                            "mxfp4 with a multiple of 32 columns or nvfp4 with one of 64",
     [MXCVT_ERROR_SCALE_LAYOUT] = "unknown or unsuitable scale layout: cuBLAS and CDNA4 are for "
                                  "separate one-byte scales of 1 x N blocks",
     [MXCVT_ERROR_ROUNDING] = "unknown rounding mode",

@@ -39,6 +39,8 @@ static uint8_t *scale_address(const Block *b) {
     const mxcvt_tensor *t = b->tensor;
     const size_t r = b->r, c = b->c, across = blocks_along(t->cols, t->format.block_cols);
     uint8_t *scales = t->scales;
+    if (t->format.packing == MXCVT_PACK_GGUF && t->format.scale == MXCVT_E4M3)
+        return (uint8_t *)t->data + 36 * ((r * across + c) / 4) + c % 4;
     if (t->format.packing == MXCVT_PACK_GGUF)
         return (uint8_t *)t->data + 17 * (r * across + c);
     if (t->format.scale_layout == MXCVT_SCALES_CUBLAS)
@@ -66,6 +68,9 @@ typedef struct Slot {
 static Slot element_slot(const mxcvt_tensor *t, size_t r, size_t c) {
     const unsigned bits =
         t->format.packing == MXCVT_PACK_BYTES ? 8 : oracle_bits(t->format.element);
+    if (t->format.packing == MXCVT_PACK_GGUF && t->format.scale == MXCVT_E4M3)
+        return (Slot){(uint8_t *)t->data + 36 * ((r * t->cols + c) / 64) + 4 + c % 64 / 16 * 8,
+                      c % 8 * 2 + c % 16 / 8, 4};
     if (t->format.packing == MXCVT_PACK_GGUF)
         return (Slot){(uint8_t *)t->data + 17 * ((r * t->cols + c) / 32) + 1,
                       c % 16 * 2 + c % 32 / 16, 4};

@@ -84,6 +84,7 @@ TEST(impossible_combinations) {
     assert_both_refuse("nvfp4", t.format.block_cols = 32, BLOCK_SHAPE);
     assert_both_refuse("mxfp6", t.format.packing = MXCVT_PACK_HIGH_FIRST, PACKING);
     assert_both_refuse("mxfp4", (t.format.packing = MXCVT_PACK_GGUF, t.cols = 48), PACKING);
+    assert_both_refuse("nvfp4", (t.format.packing = MXCVT_PACK_GGUF, t.cols = 96), PACKING);
     assert_both_refuse("fp8_channel", t.format.scale_layout = MXCVT_SCALES_CUBLAS, SCALE_LAYOUT);
     assert_refused("mxfp8", o.overflow = MXCVT_OVERFLOW_NONFINITE, QUANTIZE, OVERFLOW_MODE);
     assert_refused("mxfp8", o.scale_rule = MXCVT_SCALE_AMAX, QUANTIZE, SCALE_RULE);

@@ -6,7 +6,7 @@
 #include "hostile.h"
 #include "oracle.h"
 
-enum { ACCEPTED_FORMATS = 427 };
+enum { ACCEPTED_FORMATS = 428 };
 
 static mxcvt_format formats[2 * ACCEPTED_FORMATS];
 static size_t format_count;
@@ -15,7 +15,7 @@ static void add_variants(mxcvt_format f) {
     for (f.packing = 0; f.packing <= MXCVT_PACK_GGUF + 1; f.packing++) {
         for (f.scale_layout = 0; f.scale_layout <= MXCVT_SCALES_CDNA4 + 1; f.scale_layout++) {
             mxcvt_tensor tensor;
-            if (mxcvt_tensor_init(&tensor, &f, 1, 32) == MXCVT_OK &&
+            if (mxcvt_tensor_init(&tensor, &f, 1, 64) == MXCVT_OK &&
                 format_count < COUNT_OF(formats))
                 formats[format_count++] = f;
         }
@@ -57,7 +57,7 @@ static void give_scales(mxcvt_tensor *t) {
 }
 
 static bool rule_is_accepted(mxcvt_format format, const mxcvt_options *options) {
-    mxcvt_tensor empty = new_tensor(format, 0, 32);
+    mxcvt_tensor empty = new_tensor(format, 0, 64);
     give_scales(&empty);
     const mxcvt_status status = mxcvt_quantize(&empty, NULL, MXCVT_F32, options);
     free_tensor(&empty);
@@ -65,11 +65,15 @@ static bool rule_is_accepted(mxcvt_format format, const mxcvt_options *options) 
     return status == MXCVT_OK;
 }
 
+static size_t fitting_cols(mxcvt_format format, size_t cols) {
+    const size_t group = format.packing != MXCVT_PACK_GGUF ? 1 : format.scale == MXCVT_E4M3 ? 64 : 32;
+    return (cols + group - 1) / group * group;
+}
+
 /* Quantizes awkward data, and dequantizes the result or a damaged copy of it. */
 static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t cols,
                        mxcvt_options options) {
-    if (format.packing == MXCVT_PACK_GGUF)
-        cols = (cols + 31) / 32 * 32;
+    cols = fitting_cols(format, cols);
     const bool given = options.scale_rule == MXCVT_SCALE_GIVEN;
     options.overflow = (mxcvt_overflow)random_below(given || format.scale == MXCVT_NONE ? 3 : 2);
     options.row_stride = random_below(3) ? 0 : cols + random_below(9);

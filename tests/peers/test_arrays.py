@@ -99,10 +99,12 @@ def test_torchao_to_blocked(shape):
     )
 
 
-def test_gguf_decodes_our_blocks():
-    q = mxcvt.quantize(wide_ranging(64, 256, torch.float32).numpy(), "mxfp4", packing="gguf")
+@pytest.mark.parametrize(("format", "options"), [("mxfp4", {}), ("nvfp4", {"tensor_scale": 1})])
+def test_gguf_decodes_our_blocks(format, options):
+    x = wide_ranging(64, 256, torch.float32).numpy()
+    q = mxcvt.quantize(x, format, packing="gguf", **options)
     np.testing.assert_array_equal(
-        gguf.dequantize(q.data, gguf.GGMLQuantizationType.MXFP4), mxcvt.dequantize(q)
+        gguf.dequantize(q.data, gguf.GGMLQuantizationType[format.upper()]), mxcvt.dequantize(q)
     )
 
 
