@@ -175,7 +175,9 @@ typedef enum mxcvt_scale_rule {
     MXCVT_SCALE_EVEN,    /* down, after rounding to the element's precision */
     MXCVT_SCALE_AMAX,    /* the block's largest magnitude over the element type's */
     MXCVT_SCALE_SEARCH,  /* the least squared error; for FP4 in 1 x N blocks, rounded to nearest */
-    MXCVT_SCALE_GIVEN    /* the caller has filled the tensor's scales and tensor_scale */
+    MXCVT_SCALE_GIVEN,   /* the caller has filled the tensor's scales and tensor_scale */
+    /* NVFP4's search, among the subnormal scales too: for files whose tensor scale must be 1 */
+    MXCVT_SCALE_SEARCH_SUBNORMAL
 } mxcvt_scale_rule;
 
 typedef enum mxcvt_isa {

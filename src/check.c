@@ -15,7 +15,7 @@ mxcvt_status mxcvt_check_options(Call *call, const mxcvt_options *options) {
         return MXCVT_ERROR_ROUNDING;
     if ((unsigned)options->overflow > MXCVT_OVERFLOW_NONFINITE)
         return MXCVT_ERROR_OVERFLOW_MODE;
-    if ((unsigned)options->scale_rule > MXCVT_SCALE_GIVEN)
+    if ((unsigned)options->scale_rule > MXCVT_SCALE_SEARCH_SUBNORMAL)
         return MXCVT_ERROR_SCALE_RULE;
     if (!is_unset_or_usable(options->amax) || !is_unset_or_usable(options->tensor_scale))
         return MXCVT_ERROR_SCALE_VALUE;

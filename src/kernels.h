@@ -37,6 +37,7 @@ typedef struct ScaleRule {
     uint32_t carry;     /* E8M0: added to the maximum's bits, it carries if the code is raised */
     float tensor_scale; /* NVFP4's, or 1 */
     bool divide;        /* as in Codec */
+    bool subnormal;     /* a search tries E4M3's subnormal scales, and no others */
 } ScaleRule;
 
 /* Raises maxima[b] to the f32 bits of block b's largest magnitude. ONE_BLOCK may be longer than
@@ -205,6 +206,8 @@ static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type 
 /* The candidates of a search, as steps from the default's code. One must beat the default's error
  * by more than rounding in the sums could explain. */
 enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6 };
+/* The subnormal ones are tried for blocks whose code is less than this. */
+enum { SEARCH_SUBNORMAL_UNDER = 0x10 };
 enum { E4M3_MIN_NORMAL_CODE = 0x08, E4M3_MAX_CODE = 0x7e, E8M0_ONE = 127 };
 #define SEARCH_MARGIN (1 - 0x1p-16F)
 

@@ -114,9 +114,15 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
     const mxcvt_options *options = walk->call.options;
     const uint8_t *src = read_wide_span(job, s, span);
     float *factors = s->factors + span->block;
-    if (options->scale_rule == MXCVT_SCALE_SEARCH)
+    if (is_search(options->scale_rule))
         mxcvt_search(job->kernels, s->stored + span->block, factors, s->maxima + span->block, src,
                      walk->matrix.wide, span->count, walk->codec.block_shift, &job->rule);
+    if (options->scale_rule == MXCVT_SCALE_SEARCH_SUBNORMAL) {
+        ScaleRule lower = job->rule;
+        lower.subnormal = true;
+        job->kernels->search(s->stored + span->block, factors, src, span->count,
+                             walk->codec.block_shift, &lower);
+    }
 
     uint8_t *dst = walk->gguf ? s->output.room : begin_write(&s->output, span, &s->plan.codec);
     if (!take_shortcut(job, s, dst, src, span)) {
@@ -126,7 +132,8 @@ static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, co
                                                 make_noise(walk, s, span), &walk->codec);
     }
     if (walk->gguf)
-        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span), dst);
+        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
+                         dst);
     else
         end_write(&s->output, span);
 }
@@ -153,7 +160,7 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
     s->fused = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
                                &walk->codec, &modest);
     s->plan.chooses_scales = s->fused && t->block_rows == 1 && rule != MXCVT_SCALE_GIVEN &&
-                             rule != MXCVT_SCALE_SEARCH &&
+                             !is_search(rule) &&
                              (1U << t->block_shift == MX_BLOCK || has_tensor_scale(format));
     s->plan.lookahead = look_ahead(walk);
     s->stored[0] = E8M0_ONE;

@@ -13,6 +13,8 @@ static bool rule_suits(const Matrix *m, const mxcvt_options *options) {
     case MXCVT_SCALE_SEARCH:
         return format->element == MXCVT_E2M1 && m->geometry.block_rows == 1 &&
                options->rounding == MXCVT_ROUND_NEAREST;
+    case MXCVT_SCALE_SEARCH_SUBNORMAL:
+        return has_tensor_scale(format) && options->rounding == MXCVT_ROUND_NEAREST;
     default: return format->scale == MXCVT_E8M0;
     }
 }
@@ -91,7 +93,7 @@ float mxcvt_derive_tensor_scale(uint32_t amax, mxcvt_scale_rule rule) {
     if (amax >= F32_INF)
         return float_of(F32_NAN);
     /* A search needs room above the largest block's scale. */
-    const float largest_scale = rule == MXCVT_SCALE_SEARCH ? 256 : 448;
+    const float largest_scale = is_search(rule) ? 256 : 448;
     const float scale = float_of(amax) / (6 * largest_scale);
     return MAX(scale, 0x1p-120F);
 }

@@ -16,4 +16,8 @@ float mxcvt_derive_tensor_scale(uint32_t amax, mxcvt_scale_rule rule);
 /* See ScaleRule. */
 uint32_t mxcvt_e8m0_carry(mxcvt_scale_rule rule, const TypeInfo *element);
 
+static inline bool is_search(mxcvt_scale_rule rule) {
+    return rule == MXCVT_SCALE_SEARCH || rule == MXCVT_SCALE_SEARCH_SUBNORMAL;
+}
+
 #endif

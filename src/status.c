@@ -25,8 +25,8 @@ static const char *const texts[] = {
         "unknown or unsuitable overflow mode: quantizing with computed scales always saturates",
     [MXCVT_ERROR_SCALE_RULE] =
         "unknown or unsuitable scale rule: floor, ceil, rceil and even are for e8m0 scales, amax "
-        "for the others, search for FP4 in 1 x N blocks rounded to nearest, and given for "
-        "separate scales",
+        "for the others, search for FP4 in 1 x N blocks rounded to nearest, search_subnormal for "
+        "nvfp4 so rounded, and given for separate scales",
     [MXCVT_ERROR_SCALE_VALUE] = "a given scale, tensor scale or amax is not positive and finite",
     [MXCVT_ERROR_TENSOR_SCALE] = "a tensor scale was given, but only nvfp4 has one",
     [MXCVT_ERROR_ISA] = "the requested instruction set is unknown, or is not supported by this "

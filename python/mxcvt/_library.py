@@ -120,7 +120,16 @@ SCALE_LAYOUTS = Choices("scale_layout", "row_major", "cublas", "cdna4")
 ROUNDINGS = Choices("rounding", "nearest", "zero", "stochastic")
 OVERFLOWS = Choices("overflow", "default", "saturate", "nonfinite")
 SCALE_RULES = Choices(
-    "scale_rule", "default", "floor", "ceil", "rceil", "even", "amax", "search", "given"
+    "scale_rule",
+    "default",
+    "floor",
+    "ceil",
+    "rceil",
+    "even",
+    "amax",
+    "search",
+    "given",
+    "search_subnormal",
 )
 WHOLE_AXIS = 2**32 - 1
 WIDE_TYPES = ("f32", "f16", "bf16")

@@ -95,7 +95,8 @@ def quantize(
 
     element, scale_type, block, packing, scale_layout: change that part of the format.
     scale_rule: floor (the default), ceil, rceil or even for MX formats; amax for the others;
-        search for FP4; or given, to use `scales`, or the ones in `out`.
+        search for FP4; search_subnormal for NVFP4 whose tensor_scale must be 1; or given, to use
+        `scales`, or the ones in `out`.
     amax: of a larger whole that shares the tensor-level scale. tensor_scale: NVFP4's own.
     rounding: nearest, zero, or stochastic, which depends on `seed` and `first_index`.
     overflow: saturate, or nonfinite with given scales.

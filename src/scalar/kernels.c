@@ -105,8 +105,12 @@ static void search_e8m0(uint8_t *code, float *factor, const uint8_t *block, size
 
 static void search_e4m3(uint8_t *code, float *factor, const uint8_t *block, size_t size,
                         const ScaleRule *rule, mxcvt_type wide) {
-    const uint32_t first = MAX(*code - SEARCH_E4M3_BELOW, E4M3_MIN_NORMAL_CODE);
-    const uint32_t last = MIN(*code + (uint32_t)SEARCH_E4M3_ABOVE, rule->scale->max_code);
+    uint32_t first = MAX(*code - SEARCH_E4M3_BELOW, E4M3_MIN_NORMAL_CODE);
+    uint32_t last = MIN(*code + (uint32_t)SEARCH_E4M3_ABOVE, rule->scale->max_code);
+    if (rule->subnormal) {
+        first = 1;
+        last = *code < SEARCH_SUBNORMAL_UNDER ? E4M3_MIN_NORMAL_CODE - 1 : 0;
+    }
     float scale = mxcvt_value_of(*code, rule->scale);
     float least = squared_error(block, size, *factor, wide) * (scale * scale) * SEARCH_MARGIN;
 

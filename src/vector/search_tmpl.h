@@ -93,13 +93,21 @@ ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, Blocks blocks, const Sc
     f32v scale = normal_e4m3_values(start);
     f32v least =
         add_squared_errors((f32v){0}, columns, 16, *factor) * (scale * scale) * SEARCH_MARGIN;
+    if (rule->subnormal) /* no error is less than zero */
+        least = (f32v)(((u32v)((i32v)start < SEARCH_SUBNORMAL_UNDER)) & (u32v)least);
 
-    for (int step = -SEARCH_E4M3_BELOW; step <= SEARCH_E4M3_ABOVE; step++) {
+    const int first = rule->subnormal ? 1 : -SEARCH_E4M3_BELOW,
+              last = rule->subnormal ? E4M3_MIN_NORMAL_CODE - 1 : SEARCH_E4M3_ABOVE;
+    for (int step = first; step <= last; step++) {
         if (step == 0)
             continue;
-        const u32v candidate = min32(max32(start + (uint32_t)step, splat32(E4M3_MIN_NORMAL_CODE)),
-                                     splat32(rule->scale->max_code));
+        u32v candidate = min32(max32(start + (uint32_t)step, splat32(E4M3_MIN_NORMAL_CODE)),
+                               splat32(rule->scale->max_code));
         scale = normal_e4m3_values(candidate);
+        if (rule->subnormal) {
+            candidate = splat32((uint32_t)step);
+            scale = (f32v)splat32(bits_of((float)step * 0x1p-9F));
+        }
         const u32v trial = reciprocal(1 / rule->tensor_scale, (u32v)scale);
         const f32v error = add_squared_errors((f32v){0}, columns, 16, trial) * (scale * scale);
         const i32v better = error < least;

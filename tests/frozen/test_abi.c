@@ -32,6 +32,7 @@ TEST(enum_values) {
     IN_ORDER(MXCVT_ISA_AUTO, MXCVT_ISA_SCALAR, MXCVT_ISA_PORTABLE, MXCVT_ISA_NEON, MXCVT_ISA_AVX2,
              MXCVT_ISA_AVX512);
     assert_int_equal(MXCVT_ISA_AVX512ICL, 6);
+    assert_int_equal(MXCVT_SCALE_SEARCH_SUBNORMAL, 8);
     assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);
 }
 

@@ -99,7 +99,7 @@ static mxcvt_status call_on_array(const Arguments *a, const mxcvt_options *optio
 static Outcome call(const Arguments *a, mxcvt_isa isa) {
     mxcvt_options options = {a->rounding % 4,
                              a->overflow % 4,
-                             a->rule % 9,
+                             a->rule % 10,
                              isa,
                              .amax = a->amax,
                              .tensor_scale = a->tensor_scale,

@@ -145,17 +145,28 @@ static float search_error(const Block *b, uint32_t code, uint32_t default_code) 
     return sum * (float)(unit * unit);
 }
 
-static uint32_t searched_scale(const Block *b, uint32_t start) {
-    const bool nvfp4 = b->tensor->format.scale == MXCVT_E4M3;
+static uint32_t best_of(const Block *b, uint32_t start, uint32_t first, uint32_t last) {
     uint32_t best = start;
     float least = search_error(b, start, start) * (1 - 0x1p-16F);
-    for (uint32_t code = nvfp4 ? start - 2 : start; code <= start + (nvfp4 ? 6 : 1); code++) {
-        if ((!nvfp4 || (code >= 0x08 && code <= 0x7e)) && search_error(b, code, start) < least) {
+    for (uint32_t code = first; code <= last; code++) {
+        if (search_error(b, code, start) < least) {
             least = search_error(b, code, start);
             best = code;
         }
     }
     return best;
+}
+
+static bool searches(mxcvt_scale_rule rule) {
+    return rule == MXCVT_SCALE_SEARCH || rule == MXCVT_SCALE_SEARCH_SUBNORMAL;
+}
+
+static uint32_t searched_scale(const Block *b, uint32_t start, mxcvt_scale_rule rule) {
+    if (b->tensor->format.scale != MXCVT_E4M3)
+        return best_of(b, start, start, start + 1);
+    const uint32_t best =
+        best_of(b, start, start < 0x0a ? 0x08 : start - 2, (uint32_t)smaller(start + 6, 0x7e));
+    return rule == MXCVT_SCALE_SEARCH_SUBNORMAL && best < 0x10 ? best_of(b, best, 1, 7) : best;
 }
 
 static float tensor_scale(const Block *whole, const mxcvt_options *options) {
@@ -166,7 +177,7 @@ static float tensor_scale(const Block *whole, const mxcvt_options *options) {
     if (options->scale_rule == MXCVT_SCALE_GIVEN)
         return whole->tensor->tensor_scale;
     const float amax = options->amax != 0 ? options->amax : (float)block_amax(whole);
-    const float top = options->scale_rule == MXCVT_SCALE_SEARCH ? 1536 : 2688;
+    const float top = searches(options->scale_rule) ? 1536 : 2688;
     return isnan(amax) ? NAN : fmaxf(amax / top, 0x1p-120F);
 }
 
@@ -175,8 +186,8 @@ static void choose_scale(const Block *b, const mxcvt_options *options) {
     const bool amax_given = f->block_rows == MXCVT_WHOLE_AXIS && options->amax != 0;
     uint32_t code =
         default_scale(b, amax_given ? options->amax : block_amax(b), options->scale_rule);
-    if (options->scale_rule == MXCVT_SCALE_SEARCH && !isnan(oracle_value(f->scale, code)))
-        code = searched_scale(b, code);
+    if (searches(options->scale_rule) && !isnan(oracle_value(f->scale, code)))
+        code = searched_scale(b, code, options->scale_rule);
     put_code(scale_address(b), 0, oracle_bits(f->scale), code);
 }
 

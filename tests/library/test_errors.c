@@ -53,7 +53,7 @@ TEST(null_pointers) {
 TEST(unknown_values) {
     assert_both_refuse("mxfp8", o.rounding = 3, ROUNDING);
     assert_both_refuse("mxfp8", o.overflow = -1, OVERFLOW_MODE);
-    assert_both_refuse("mxfp8", o.scale_rule = 8, SCALE_RULE);
+    assert_both_refuse("mxfp8", o.scale_rule = 99, SCALE_RULE);
     assert_both_refuse("mxfp8", o.isa = 99, ISA);
     assert_both_refuse("mxfp8", t.format.element = 99, ELEMENT_TYPE);
     assert_both_refuse("mxfp8", t.format.scale = -1, SCALE_TYPE);
@@ -89,6 +89,7 @@ TEST(impossible_combinations) {
     assert_refused("mxfp8", o.overflow = MXCVT_OVERFLOW_NONFINITE, QUANTIZE, OVERFLOW_MODE);
     assert_refused("mxfp8", o.scale_rule = MXCVT_SCALE_AMAX, QUANTIZE, SCALE_RULE);
     assert_refused("mxfp8", o.scale_rule = MXCVT_SCALE_SEARCH, QUANTIZE, SCALE_RULE);
+    assert_refused("mxfp4", o.scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL, QUANTIZE, SCALE_RULE);
     assert_refused("nvfp4", o.scale_rule = MXCVT_SCALE_CEIL, QUANTIZE, SCALE_RULE);
     assert_refused("nvfp4", (o.scale_rule = MXCVT_SCALE_SEARCH, o.rounding = MXCVT_ROUND_ZERO),
                    QUANTIZE, SCALE_RULE);

@@ -6,7 +6,7 @@
 #include "hostile.h"
 #include "oracle.h"
 
-enum { ACCEPTED_FORMATS = 428 };
+enum { ACCEPTED_FORMATS = 428, RULES = MXCVT_SCALE_SEARCH_SUBNORMAL + 1 };
 
 static mxcvt_format formats[2 * ACCEPTED_FORMATS];
 static size_t format_count;
@@ -66,7 +66,9 @@ static bool rule_is_accepted(mxcvt_format format, const mxcvt_options *options) 
 }
 
 static size_t fitting_cols(mxcvt_format format, size_t cols) {
-    const size_t group = format.packing != MXCVT_PACK_GGUF ? 1 : format.scale == MXCVT_E4M3 ? 64 : 32;
+    const size_t group = format.packing != MXCVT_PACK_GGUF ? 1
+                         : format.scale == MXCVT_E4M3      ? 64
+                                                           : 32;
     return (cols + group - 1) / group * group;
 }
 
@@ -105,7 +107,7 @@ static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t
 
 TEST(every_format_type_rounding_and_rule) {
     for (size_t f = 0; f < format_count; f++) {
-        for (size_t i = 0; i < (size_t)3 * 3 * (MXCVT_SCALE_GIVEN + 1); i++) {
+        for (size_t i = 0; i < (size_t)3 * 3 * RULES; i++) {
             const mxcvt_options options = {.rounding = i / 3 % 3, .scale_rule = i / 9};
             if (!rule_is_accepted(formats[f], &options))
                 continue;
@@ -120,8 +122,8 @@ TEST(every_format_type_rounding_and_rule) {
 static void random_round_trip(mxcvt_format format, size_t rows, size_t cols) {
     mxcvt_options options;
     do {
-        options = (mxcvt_options){.rounding = random_below(4) % 3,
-                                  .scale_rule = random_below(MXCVT_SCALE_GIVEN + 1)};
+        options =
+            (mxcvt_options){.rounding = random_below(4) % 3, .scale_rule = random_below(RULES)};
     } while (!rule_is_accepted(format, &options));
     round_trip(format, (mxcvt_type)(MXCVT_F32 + random_below(3)), rows, cols, options);
 }
@@ -163,6 +165,24 @@ TEST(short_rows_with_a_scale_each) {
     }
 }
 
+TEST(subnormal_scales) {
+    static float values[5 * 1088];
+    for (int shift = 3; shift < 12; shift++) {
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            values[i] = ldexpf(random_normal(), -shift);
+        for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+            static float src[COUNT_OF(values)];
+            oracle_convert(src, wide, values, MXCVT_F32, COUNT_OF(values), &(mxcvt_options){0});
+            mxcvt_tensor tensor = new_tensor(named_format("nvfp4"), 5, 1088);
+            const mxcvt_options options = {.scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL,
+                                           .tensor_scale = 1};
+            compare_quantize(&tensor, src, wide, options);
+            compare_dequantize(&tensor, wide, options);
+            free_tensor(&tensor);
+        }
+    }
+}
+
 TEST(empty_matrices) {
     for (size_t f = 0; f < format_count; f++) {
         random_round_trip(formats[f], 0, 0);
@@ -179,6 +199,7 @@ int main(void) {
         cmocka_unit_test(every_format_at_a_size_that_pays_for_tables),
         cmocka_unit_test(every_length_around_a_tile),
         cmocka_unit_test(short_rows_with_a_scale_each),
+        cmocka_unit_test(subnormal_scales),
         cmocka_unit_test(empty_matrices),
     };
     return cmocka_run_group_tests(tests, find_formats, NULL);

@@ -120,6 +120,20 @@ TEST(search_gains_and_worsens_no_block) {
     check_search("mxfp4", 0.19, 0);
 }
 
+TEST(subnormal_scales_save_small_weights_that_have_no_tensor_scale) {
+    static double normal[COUNT / 16], subnormal[COUNT / 16];
+    for (size_t i = 0; i < COUNT; i++)
+        values[i] = random_normal() * 0.01F;
+    mxcvt_options options = {.scale_rule = MXCVT_SCALE_SEARCH, .tensor_scale = 1};
+    double gain = block_errors(normal, named_format("nvfp4"), options);
+    options.scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL;
+    gain -= block_errors(subnormal, named_format("nvfp4"), options);
+    print_message("subnormal scales gain %.3f dB\n", gain);
+    assert_true(gain >= 6.9);
+    for (size_t b = 0; b < COUNT_OF(normal); b++)
+        assert_true(subnormal[b] <= normal[b]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounding_is_unbiased),
@@ -127,6 +141,7 @@ int main(void) {
         cmocka_unit_test(seeds_are_uncorrelated),
         cmocka_unit_test(an_array_may_be_split_anywhere),
         cmocka_unit_test(search_gains_and_worsens_no_block),
+        cmocka_unit_test(subnormal_scales_save_small_weights_that_have_no_tensor_scale),
     };
     return cmocka_run_group_tests(tests, report_tiers, NULL);
 }
