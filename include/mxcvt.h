@@ -67,7 +67,8 @@ typedef enum mxcvt_status {
     MXCVT_ERROR_OVERLAP,
     MXCVT_ERROR_TENSOR_GEOMETRY, /* the format or shape changed after mxcvt_tensor_init */
     MXCVT_ERROR_RANDOM_WORDS,    /* given for a type other than FP8 */
-    MXCVT_ERROR_SCALE_BYTE       /* more than 3 */
+    MXCVT_ERROR_SCALE_BYTE,      /* more than 3 */
+    MXCVT_ERROR_TENSOR_MISMATCH  /* two tensors differ in shape, types or block */
 } mxcvt_status;
 
 /* The cause, in one line. Never NULL. */
@@ -214,6 +215,11 @@ MXCVT_API mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_
 /* The reverse. It honours options.overflow and always rounds to nearest. */
 MXCVT_API mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor *src,
                                         const mxcvt_options *options);
+
+/* Copies src's codes, scales and tensor_scale into dst's packing and scale layout, padding
+ * included. Nothing is rounded, so the two must otherwise have the same format and shape. */
+MXCVT_API mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
+                                    const mxcvt_options *options);
 
 /* Casts a flat array between any two float types, without scales. FP6 and FP4 are packed low
  * first, in (count * bits + 7) / 8 bytes. E8M0 can be read but not written. */

@@ -53,15 +53,13 @@ static mxcvt_status find_extent(size_t *bytes, const Matrix *m) {
     return MXCVT_OK;
 }
 
-mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const void *wide_data,
-                                mxcvt_type wide, size_t row_stride) {
+static mxcvt_status check_struct(const mxcvt_tensor *tensor) {
     if (!tensor)
         return MXCVT_ERROR_NULL_POINTER;
-    if (!is_zero(tensor->reserved, sizeof tensor->reserved))
-        return MXCVT_ERROR_RESERVED;
-    if (!is_wide(wide))
-        return MXCVT_ERROR_WIDE_TYPE;
+    return is_zero(tensor->reserved, sizeof tensor->reserved) ? MXCVT_OK : MXCVT_ERROR_RESERVED;
+}
 
+ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tensor) {
     const Geometry *g = &matrix->geometry;
     TRY(mxcvt_find_geometry(&matrix->geometry, &tensor->format, tensor->rows, tensor->cols));
     if (tensor->row_bytes != g->row_bytes || tensor->scale_rows != g->scale_rows ||
@@ -69,14 +67,27 @@ mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, cons
         return MXCVT_ERROR_TENSOR_GEOMETRY;
     if (tensor->data_size < g->data_size || tensor->scales_size < g->scales_size)
         return MXCVT_ERROR_SHORT_BUFFER;
-
     matrix->tensor = tensor;
+    matrix->data_buffer = (Buffer){tensor->data, g->data_size};
+    matrix->scales_buffer = (Buffer){tensor->scales, g->scales_size};
+    return MXCVT_OK;
+}
+
+mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor) {
+    TRY(check_struct(tensor));
+    return check_sizes(matrix, tensor);
+}
+
+mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const void *wide_data,
+                                mxcvt_type wide, size_t row_stride) {
+    TRY(check_struct(tensor));
+    if (!is_wide(wide))
+        return MXCVT_ERROR_WIDE_TYPE;
+    TRY(check_sizes(matrix, tensor));
     matrix->wide = wide;
     matrix->stride = row_stride ? row_stride : tensor->cols;
     if (matrix->stride < tensor->cols)
         return MXCVT_ERROR_ROW_STRIDE;
-    matrix->data_buffer = (Buffer){tensor->data, g->data_size};
-    matrix->scales_buffer = (Buffer){tensor->scales, g->scales_size};
     matrix->wide_buffer.start = wide_data;
     return find_extent(&matrix->wide_buffer.size, matrix);
 }

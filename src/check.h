@@ -29,6 +29,8 @@ typedef struct Matrix {
     Buffer wide_buffer, data_buffer, scales_buffer;
 } Matrix;
 
+/* Leaves the wide counterpart unset. */
+mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor);
 mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const void *wide_data,
                                 mxcvt_type wide, size_t row_stride);
 

@@ -43,8 +43,8 @@ endforeach
 objects = static_library(
   'objects',
   'amax.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c', 'layout.c',
-  'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'run.c', 'scale_rule.c', 'search.c', 'status.c',
-  'tiling.c', 'types.c', 'scalar/kernels.c', 'scalar/number.c',
+  'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'repack.c', 'run.c', 'scale_rule.c', 'search.c',
+  'status.c', 'tiling.c', 'types.c', 'scalar/kernels.c', 'scalar/number.c',
   c_args: library_args,
   dependencies: library_deps,
   include_directories: library_includes,

@@ -42,6 +42,8 @@ static const char *const texts[] = {
         "the tensor's sizes do not match its format and shape: call mxcvt_tensor_init",
     [MXCVT_ERROR_RANDOM_WORDS] = "random words are only for FP8 types",
     [MXCVT_ERROR_SCALE_BYTE] = "scale_byte must be 0, 1, 2 or 3",
+    [MXCVT_ERROR_TENSOR_MISMATCH] = "repacking changes only the packing and the scale layout: the "
+                                    "tensors' shapes, types and blocks must be the same",
 };
 
 const char *mxcvt_status_text(mxcvt_status status) {

@@ -48,6 +48,20 @@ static size_t bytes_of(mxcvt_type type, size_t count) {
     return (count * bits[type] + 7) / 8;
 }
 
+static mxcvt_status repack_into(mxcvt_tensor *dst, const Arguments *a, const mxcvt_options *options,
+                                Outcome *out) {
+    mxcvt_format format = dst->format;
+    format.packing = a->other % 4;
+    format.scale_layout = a->other / 4 % 3;
+    mxcvt_tensor src;
+    const mxcvt_status status = mxcvt_tensor_init(&src, &format, dst->rows, dst->cols);
+    if (status != MXCVT_OK)
+        return status;
+    src.data = make_buffer(out, 2, src.data_size);
+    src.scales = make_buffer(out, 3, src.scales_size);
+    return mxcvt_repack(dst, &src, options);
+}
+
 static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, Outcome *out) {
     static const uint32_t sides[] = {0, 1, 8, 16, 32, 64, 128, MXCVT_WHOLE_AXIS, 3};
     const mxcvt_format format = {a->element % 14,
@@ -72,6 +86,8 @@ static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, O
     t.data = make_buffer(out, 0, t.data_size);
     t.scales = make_buffer(out, 1, t.scales_size);
     t.tensor_scale = a->stored_tensor_scale;
+    if (a->function >= 176)
+        return repack_into(&t, a, options, out);
     const size_t stride = options->row_stride ? options->row_stride : cols;
     void *values =
         make_buffer(out, 2, rows && cols ? bytes_of(wide, (rows - 1) * stride + cols) : 0);

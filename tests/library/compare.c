@@ -86,6 +86,19 @@ void compare_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_optio
     free(before);
 }
 
+void compare_repack(mxcvt_format format, const mxcvt_tensor *src, mxcvt_options options) {
+    mxcvt_tensor expected = new_tensor(format, src->rows, src->cols), input = *src;
+    mxcvt_tensor actual = guarded_tensor(&expected);
+    input.data = guarded_copy(0, src->data, src->data_size);
+    oracle_repack(&expected, src);
+    describe("repack", &actual, src->format.element, &options);
+    CALL_IN_HOSTILE_MODE(mxcvt_repack(&actual, &input, &options));
+    assert_same("tensor scale", &actual.tensor_scale, &expected.tensor_scale, sizeof(float));
+    assert_same("scales", actual.scales, expected.scales, expected.scales_size);
+    assert_same("data", actual.data, expected.data, expected.data_size);
+    free_tensor(&expected);
+}
+
 void compare_convert(mxcvt_type to, const void *src, mxcvt_type from, size_t count,
                      mxcvt_options options) {
     const size_t size = (count * oracle_bits(to) + 7) / 8;

@@ -23,6 +23,7 @@ void oracle_convert(void *dst, mxcvt_type to, const void *src, mxcvt_type from, 
                     const mxcvt_options *options);
 void oracle_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type wide,
                      const mxcvt_options *options);
+void oracle_repack(mxcvt_tensor *dst, const mxcvt_tensor *src);
 void oracle_dequantize(void *dst, mxcvt_type wide, const mxcvt_tensor *src,
                        const mxcvt_options *options);
 

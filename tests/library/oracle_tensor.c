@@ -253,3 +253,21 @@ void oracle_dequantize(void *dst, mxcvt_type wide, const mxcvt_tensor *src,
         }
     }
 }
+
+void oracle_repack(mxcvt_tensor *dst, const mxcvt_tensor *src) {
+    memset(dst->data, 0, dst->data_size);
+    memset(dst->scales, 0, dst->scales_size);
+    dst->tensor_scale = src->tensor_scale;
+    for (size_t i = 0; src->format.scale != MXCVT_NONE && i < block_count(src); i++) {
+        const Block from = nth_block((Block){.tensor = src}, i),
+                    to = nth_block((Block){.tensor = dst}, i);
+        memcpy(scale_address(&to), scale_address(&from), oracle_bits(src->format.scale) / 8);
+    }
+    for (size_t i = 0; i < src->rows * src->cols; i++) {
+        const Slot from = element_slot(src, i / src->cols, i % src->cols),
+                   to = element_slot(dst, i / src->cols, i % src->cols);
+        put_code(to.row, to.index, to.bits,
+                 get_code(from.row, from.index, from.bits) %
+                     (1U << oracle_bits(src->format.element)));
+    }
+}

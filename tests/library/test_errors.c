@@ -96,6 +96,27 @@ TEST(impossible_combinations) {
     assert_refused("fp8_tensor", o.tensor_scale = 2, QUANTIZE, TENSOR_SCALE);
 }
 
+static mxcvt_status repack_from(const char *name, size_t rows, void *data) {
+    const mxcvt_format format = named_format(name);
+    mxcvt_tensor src;
+    assert_ok(mxcvt_tensor_init(&src, &format, rows, 64));
+    src.data = src.scales = data;
+    return mxcvt_repack(&t, &src, &o);
+}
+
+TEST(repacking) {
+    assert_refused("mxfp4", NOTHING, repack_from("nvfp4", 2, memory.wide), TENSOR_MISMATCH);
+    assert_refused("mxfp6", NOTHING, repack_from("mxfp6_e3m2", 2, memory.wide), TENSOR_MISMATCH);
+    assert_refused("fp8_block", NOTHING, repack_from("fp8_tensor", 2, memory.wide),
+                   TENSOR_MISMATCH);
+    assert_refused("mxfp4", NOTHING, repack_from("mxfp4", 1, memory.wide), TENSOR_MISMATCH);
+    assert_refused("mxfp4", NOTHING, repack_from("mxfp4", 2, memory.data), OVERLAP);
+    assert_refused("mxfp4", NOTHING, repack_from("mxfp4", 2, NULL), NULL_POINTER);
+    assert_refused("mxfp4", t.data_size--, repack_from("mxfp4", 2, memory.wide), SHORT_BUFFER);
+    assert_refused("mxfp4", NOTHING, mxcvt_repack(&t, NULL, &o), NULL_POINTER);
+    assert_refused("mxfp4", NOTHING, mxcvt_repack(NULL, &t, &o), NULL_POINTER);
+}
+
 #define GIVEN(change) (o.scale_rule = MXCVT_SCALE_GIVEN, change)
 
 TEST(unusable_scales) {
@@ -137,8 +158,8 @@ TEST(flat_arrays) {
 }
 
 TEST(every_status_has_its_own_text) {
-    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_SCALE_BYTE; a++) {
-        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_SCALE_BYTE + 1; b++)
+    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_TENSOR_MISMATCH; a++) {
+        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_TENSOR_MISMATCH + 1; b++)
             assert_string_not_equal(mxcvt_status_text(a), mxcvt_status_text(b));
     }
     assert_string_equal(mxcvt_status_text(-1), "unknown status");
@@ -146,13 +167,10 @@ TEST(every_status_has_its_own_text) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(null_pointers),
-        cmocka_unit_test(unknown_values),
-        cmocka_unit_test(sizes_and_overlaps),
-        cmocka_unit_test(impossible_combinations),
-        cmocka_unit_test(unusable_scales),
-        cmocka_unit_test(flat_arrays),
-        cmocka_unit_test(every_status_has_its_own_text),
+        cmocka_unit_test(null_pointers),      cmocka_unit_test(unknown_values),
+        cmocka_unit_test(sizes_and_overlaps), cmocka_unit_test(impossible_combinations),
+        cmocka_unit_test(repacking),          cmocka_unit_test(unusable_scales),
+        cmocka_unit_test(flat_arrays),        cmocka_unit_test(every_status_has_its_own_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -183,6 +183,32 @@ TEST(subnormal_scales) {
     }
 }
 
+static void repack_noise(mxcvt_format to, mxcvt_format from, size_t rows, size_t cols) {
+    mxcvt_tensor src = new_tensor(from, rows, fitting_cols(to, fitting_cols(from, cols)));
+    fill_random(src.data, src.data_size);
+    fill_random(src.scales, src.scales_size);
+    src.tensor_scale = random_scale();
+    compare_repack(to, &src, (mxcvt_options){.threads = 3});
+    free_tensor(&src);
+}
+
+TEST(repacking_between_any_two_that_hold_the_same) {
+    for (size_t i = 0; i < format_count * format_count; i++) {
+        const mxcvt_format to = formats[i / format_count], from = formats[i % format_count];
+        if (memcmp(&to, &from, offsetof(mxcvt_format, packing)) != 0)
+            continue;
+        repack_noise(to, from, random_below(4), random_below(80));
+        if (to.packing == MXCVT_PACK_GGUF || from.packing == MXCVT_PACK_GGUF || i % 7 == 0) {
+            repack_noise(to, from, 126 + random_below(5), 1 + random_below(150));
+            repack_noise(to, from, 2, 4090 + random_below(20));
+        }
+    }
+    mxcvt_format gguf = named_format("nvfp4"), tiled = gguf;
+    gguf.packing = MXCVT_PACK_GGUF;
+    tiled.scale_layout = MXCVT_SCALES_CUBLAS;
+    repack_noise(gguf, tiled, 1001, 1088); /* enough for threads */
+}
+
 TEST(empty_matrices) {
     for (size_t f = 0; f < format_count; f++) {
         random_round_trip(formats[f], 0, 0);
@@ -200,6 +226,7 @@ int main(void) {
         cmocka_unit_test(every_length_around_a_tile),
         cmocka_unit_test(short_rows_with_a_scale_each),
         cmocka_unit_test(subnormal_scales),
+        cmocka_unit_test(repacking_between_any_two_that_hold_the_same),
         cmocka_unit_test(empty_matrices),
     };
     return cmocka_run_group_tests(tests, find_formats, NULL);
