@@ -3,7 +3,7 @@
 
 #include "options.h"
 
-void run_convert(const Options *options); /* quantize and dequantize */
+void run_convert(const Options *options); /* quantize, dequantize and repack */
 void run_compare(const Options *options);
 void run_info(const Options *options);
 

@@ -72,23 +72,6 @@ static void compare_piece(void *subject, size_t piece, Buffers *buffers) {
 
 /* ---- Pairing the weights ---- */
 
-/* With the stacks split that the other checkpoint does not have whole. */
-static List comparable_weights(const Checkpoint *checkpoint, const Checkpoint *other) {
-    List weights = {0};
-    FOR_EACH (const Weight, weight, checkpoint->weights) {
-        const Stack *stack = find_named(&other->weights, weight->name, "")
-                                 ? NULL
-                                 : describe_stack(&checkpoint->model, &checkpoint->weights, weight);
-        const List parts = stack && weights.count < MAX_TENSORS ? split_stack(stack) : (List){0};
-        FOR_EACH (const Weight, part, parts)
-            append(&weights, part);
-        if (parts.count == 0)
-            append(&weights, weight);
-    }
-    sort_by_name(&weights);
-    return weights;
-}
-
 static const char *obstacle(const Weight *a, const Weight *b) {
     if (!b)
         return "only in A";
@@ -101,7 +84,9 @@ static const char *obstacle(const Weight *a, const Weight *b) {
 
 /* Fills `left_out` with name -> reason. */
 static List make_pairs(const Checkpoint *first, const Checkpoint *second, Json *left_out) {
-    const List as = comparable_weights(first, second), bs = comparable_weights(second, first);
+    const List of_first = unstacked_weights(first), of_second = unstacked_weights(second),
+               as = split_stacks(&first->model, &of_first, &of_second, &(List){0}),
+               bs = split_stacks(&second->model, &of_second, &of_first, &(List){0});
     List pairs = {0};
     FOR_EACH (const Weight, a, as) {
         const Weight *b = find_named(&bs, a->name, "");

@@ -1,4 +1,4 @@
-/* mxcvt quantize and mxcvt dequantize: plan, tell the user, and write. */
+/* mxcvt quantize, dequantize and repack: plan, tell the user, and write. */
 #include <stdio.h>
 
 #include "commands.h"
@@ -14,11 +14,10 @@ void run_convert(const Options *options) {
         list_steps(plan);
     const Destination destination = find_destination(plan);
     check_destination(&destination);
-    const List loaders = plan->target ? plan->target->layout->loaders(&plan->output) : (List){0};
-    if (plan->target) {
-        describe_selection(plan);
-        check_loaders(plan, &loaders);
-    }
+    describe_selection(plan);
+    const bool is_ours = options->command != DEQUANTIZE && !plan->reference;
+    const List loaders = is_ours ? plan->output.layout->loaders(&plan->output) : (List){0};
+    check_loaders(plan, &loaders);
     FOR_EACH (const char, name, destination.side.left_out)
         say("  not copied: %s", name);
 

@@ -14,14 +14,17 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "flrasoitnFR"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrasoitnFR"},
     [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFR"},
+    [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFR"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "tj"},
     [INFO] = {"info", "one checkpoint or none", 0, 1, "j"},
 };
 
 static const struct option flags[] = {
     {"format", required_argument, NULL, 'f'},
+    {"set", required_argument, NULL, 'S'},
+    {"like", required_argument, NULL, 'L'},
     {"layout", required_argument, NULL, 'l'},
     {"scale-rule", required_argument, NULL, 'r'},
     {"activations", required_argument, NULL, 'a'},
@@ -79,9 +82,23 @@ static size_t parse_threads(const char *value) {
     return (size_t)count;
 }
 
+static const char *parse_format(const char *flag, const char *value) {
+    return mxcvt_format_name(choose(flag, value, mxcvt_format_name));
+}
+
+static Setting *parse_setting(const char *value) {
+    const char *sign = strrchr(value, '=');
+    if (!sign || sign == value)
+        fail_usage("--set takes GLOB=FORMAT, such as '*.self_attn.*=fp8_channel', not \"%s\"",
+                   value);
+    return NEW(Setting, start_of(value, (size_t)(sign - value)), parse_format("--set", sign + 1));
+}
+
 static void set_option(Options *o, int flag, const char *value) {
     switch (flag) {
-    case 'f': o->format = mxcvt_format_name(choose("--format", value, mxcvt_format_name)); break;
+    case 'f': o->format = parse_format("--format", value); break;
+    case 'S': append(&o->settings, parse_setting(value)); break;
+    case 'L': o->like = value; break;
     case 'l': o->layout = writable_layout(choose("--layout", value, layout_name)); break;
     case 'r':
         o->scale_rule = (mxcvt_scale_rule)choose("--scale-rule", value, scale_rule_name);
@@ -132,6 +149,8 @@ Options parse_options(int argc, char **argv) {
     FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
             fail_usage("%s does not take --%s", name, flag->name);
+        if (options.like && strchr("fSlasoi", flag->val))
+            fail_usage("--like takes the place of --%s", flag->name);
     }
     if (argc - optind < commands[options.command].least ||
         argc - optind > commands[options.command].most)
@@ -141,7 +160,10 @@ Options parse_options(int argc, char **argv) {
         if (!*options.paths[i])
             fail_usage("a path is empty");
     }
-    if (options.command == QUANTIZE && !options.format)
+    if (options.command == QUANTIZE && !options.format && !options.like &&
+        options.settings.count == 0)
         fail_usage("quantize needs --format %s", listed(mxcvt_format_name));
+    if (options.command == REPACK && !options.layout)
+        fail_usage("repack needs --layout %s", listed(layout_name));
     return options;
 }

@@ -1,8 +1,7 @@
 #include "report.h"
 
+#include "plan/summary.h"
 #include "support/message.h"
-
-static size_t elements(const Step *step) { return shape_elements(&step->entry.source->shape); }
 
 void list_steps(const Plan *plan) {
     say("%-12s %9s  %s", "fate", "size", "tensor");
@@ -10,6 +9,7 @@ void list_steps(const Plan *plan) {
         const Encoded *out = &step->entry.out;
         const char *fate = step->method.action == ENCODE   ? out->scheme->format
                            : step->method.action == DECODE ? mxcvt_type_name(out->data->dtype->type)
+                           : step->method.action == MOVE   ? "repacked"
                                                            : "copied";
         say("%-12s %9s  %s %s%s%s", fate, in_bytes((double)encoded_size(out)).text,
             step->entry.name, shape_text(&step->entry.source->shape), step->reason ? ": " : "",
@@ -19,66 +19,69 @@ void list_steps(const Plan *plan) {
 
 /* ---- The selection ---- */
 
-/* The steps that share a reason, or that are quantized. */
-typedef struct Tally {
-    const char *reason;
-    const Step *largest;
-    size_t tensors;
-    double elements;
-} Tally;
-
-static int by_elements(const void *a, const void *b) {
-    const Tally *x = *(void *const *)a, *y = *(void *const *)b;
-    return x->elements != y->elements ? (x->elements < y->elements ? 1 : -1)
-                                      : strcmp(x->reason, y->reason);
-}
-
-static void count(Tally *tally, const Step *step) {
-    tally->tensors++;
-    tally->elements += (double)elements(step);
-    if (!tally->largest || elements(step) > elements(tally->largest))
-        tally->largest = step;
-}
-
-static Tally *tally_for(List *tallies, const char *reason) {
-    FOR_EACH (Tally, tally, *tallies) {
-        if (equal(tally->reason, reason))
-            return tally;
+/* What moving codes does not keep. */
+static void note_losses(const Plan *plan) {
+    bool inverts = false, moves = false;
+    Json *carried = new_object();
+    FOR_EACH (const Step, step, plan->output.entries) {
+        const Encoded *was = step->entry.source->encoded;
+        if (step->method.action != MOVE)
+            continue;
+        moves = true;
+        inverts |= was->tensor_scale && was->scheme->divisor != step->entry.out.scheme->divisor;
+        if (was->input_scale && step->entry.input_scale != 0)
+            put(carried, was->input_scale->name, NULL);
     }
-    append(tallies, NEW(Tally, .reason = reason));
-    return tallies->items[tallies->count - 1];
+    if (inverts)
+        note("one layout stores the tensor scale and the other its reciprocal, so that scale may "
+             "differ in its last bit");
+    FOR_EACH (const Stored, tensor, plan->input->extras) {
+        if (moves && strstr(tensor->name, "scale") && is_wide(tensor->dtype->type) &&
+            !has_key(carried, tensor->name)) {
+            note("warning: some scales of activations or of the KV cache are not carried over, "
+                 "such as %s",
+                 tensor->name);
+            break;
+        }
+    }
+}
+
+static void describe_decoding(const Plan *plan) {
+    FOR_EACH (const Step, step, plan->output.entries) {
+        const Dtype *dtype = step->entry.source->dtype;
+        if (dtype->block) {
+            note("tensors in llama.cpp's other types are copied, such as %s in %s",
+                 step->entry.name, dtype->name);
+            break;
+        }
+    }
 }
 
 void describe_selection(const Plan *plan) {
-    const Target *target = plan->target;
-    Tally all = {0}, encoded = {0}, wide = {0};
-    List skipped = {0};
-    FOR_EACH (const Step, step, plan->output.entries) {
-        const char *reason =
-            step->method.action == REPACK ? "kept quantized as it is" : step->reason;
-        count(&all, step);
-        count(reason ? tally_for(&skipped, reason) : &encoded, step);
-        if (!step->entry.out.scheme)
-            count(&wide, step);
+    if (plan->options->command == DEQUANTIZE) {
+        describe_decoding(plan);
+        return;
     }
-    sort(&skipped, by_elements);
-    const Tally *most = skipped.count ? skipped.items[0] : NULL;
-    if (most && encoded.tensors == 0)
-        fail("%s: nothing to quantize (%s: %s); see --dry-run, --include and --layout mxcvt",
-             plan->input->files.path, most->largest->entry.name, most->reason);
+    const Layout *layout = plan->output.layout;
+    const Summary summary = summarize(plan);
+    const Tally *most = summary.skipped.count ? summary.skipped.items[0] : NULL;
+    if (most && summary.converted.count == 0)
+        fail("%s: nothing to quantize (%s: %s); see --dry-run%s", plan->input->files.path,
+             most->largest->entry.name, most->fate,
+             layout->is_gguf ? " and --include" : ", --include and --layout mxcvt");
 
-    const double percent = 100 / all.elements;
-    say("%s with the %s rule, in the %s layout: %zu of %zu tensors, %.1f%% of the parameters",
-        target->scheme->format, scale_rule_name(target->scale_rule), target->layout->name,
-        encoded.tensors, all.tensors, encoded.elements * percent);
-    FOR_EACH (const Tally, tally, skipped)
-        say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, tally->elements * percent,
-            tally->reason, tally->largest->entry.name);
-    if (most && 2 * wide.elements > all.elements)
+    FOR_EACH (const Tally, tally, summary.converted)
+        say("%s, in the %s layout: %zu of %zu tensors, %.1f%% of the parameters", tally->fate,
+            layout->name, tally->tensors, summary.all.tensors, percent_of(&summary, tally));
+    FOR_EACH (const Tally, tally, summary.skipped)
+        say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, percent_of(&summary, tally),
+            tally->fate, tally->largest->entry.name);
+    if (most && percent_of(&summary, &summary.wide) > 50 && plan->options->command == QUANTIZE)
         note("warning: most of the model, %.0f%%, stays unquantized; the main reason: %s",
-             wide.elements * percent, most->reason);
-    if (target->layout->declare && !plan->input->model.has_blocks)
+             percent_of(&summary, &summary.wide), most->fate);
+    if (layout->declare && !plan->reference && !plan->input->model.has_blocks)
         note("warning: the model has no repeated blocks, so each matrix is taken for a Linear's");
+    note_losses(plan);
 }
 
 /* ---- Loaders ---- */
@@ -94,7 +97,7 @@ void check_loaders(const Plan *plan, const List *loaders) {
         if (loader->obstacle)
             append(&obstacles, text("%s: %s", loader->name, loader->obstacle));
     }
-    if (!any_loads && !is_asked_for)
+    if (loaders->count > 0 && !any_loads && !is_asked_for)
         fail("%s: no engine would load it (%s); choose another --format, or --layout mxcvt",
              plan->input->files.path, join_texts(&obstacles, "; "));
 }
@@ -111,7 +114,9 @@ static const char *for_a_shell(const char *path) {
 
 void describe_loaders(const Plan *plan, const List *loaders) {
     const char *path = plan->options->paths[1];
-    if (plan->to_folder && plan->target && plan->target->layout->is_one_file)
+    if (plan->reference)
+        say("loads wherever %s does", plan->reference->files.path);
+    if (plan->to_folder && plan->output.layout->is_one_file)
         path = join_path(path, ((const OutputShard *)plan->shards.items[0])->shard.name);
     FOR_EACH (const Loader, loader, *loaders) {
         if (!loader->obstacle)

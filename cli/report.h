@@ -1,4 +1,4 @@
-/* What quantize and dequantize say about a plan. */
+/* What quantize, dequantize and repack say about a plan. */
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 

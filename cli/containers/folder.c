@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "safetensors.h"
+#include "splits.h"
 #include "support/message.h"
 
 static Json *load_object(Files *files, const char *name) {
@@ -14,8 +15,12 @@ static Json *load_object(Files *files, const char *name) {
     return object;
 }
 
-static void add_shard(Files *files, const char *path) {
-    Shard *shard = read_safetensors(path);
+Json *side_object(const Files *files, const char *name) {
+    const bool is_there = files->is_folder && exists(join_path(files->path, name));
+    return is_there ? load_object(&(Files){.path = files->path}, name) : NULL;
+}
+
+static void add_shard(Files *files, Shard *shard) {
     shard->number = files->shards.count;
     append(&files->shards, shard);
     append(&files->opened, &shard->file);
@@ -60,7 +65,7 @@ static void read_indexed(Files *files, const char *index_name) {
         const char *shard = join_path(files->path, *name);
         if (!exists(shard))
             fail("%s: missing, though the index lists it; download it", shard);
-        add_shard(files, shard);
+        add_shard(files, read_safetensors(shard));
     }
     sort_tensors(files);
 
@@ -90,18 +95,15 @@ _Noreturn static void explain_no_weights(const char *folder, const List *names) 
             fail("%s: this is a pickle; save the model as safetensors first",
                  join_path(folder, name));
         if (ends_with(name, ".gguf"))
-            fail("%s: this is a GGUF file; use the model's safetensors release",
-                 join_path(folder, name));
+            fail("%s: this is a GGUF file; name it, and not its folder", join_path(folder, name));
     }
     fail("%s: holds no safetensors file; name the folder that does", folder);
 }
 
 /* An index beside the usual file is a leftover, unless it lists that file with others. */
 static bool is_one_of_several(const char *folder) {
-    const char *name = DEFAULT_SHARD_NAME INDEX_SUFFIX;
-    if (!exists(join_path(folder, name)))
-        return false;
-    Json *index = load_object(&(Files){.path = folder}, name);
+    Json *index =
+        side_object(&(Files){.path = folder, .is_folder = true}, DEFAULT_SHARD_NAME INDEX_SUFFIX);
     bool usual = false, other = false;
     FOR_EACH_MEMBER (place, value_at(index, "weight_map"))
         *(equal(string_of(place.value), DEFAULT_SHARD_NAME) ? &usual : &other) = true;
@@ -132,15 +134,38 @@ static const char *find_entry(const char *folder) {
     return shards.items[0];
 }
 
+/* As owner/name, where no such owner is here. mxcvt never uses the network. */
+static void explain_hub_id(const char *path) {
+    const char *id = starts_with(path, "hf://") ? path + strlen("hf://") : path;
+    const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+    static const char *const files[] = {"*.safetensors", "*.gguf", "[-.]*", "*/[-.]*", NULL};
+    const size_t owner = strspn(id, allowed);
+    if (owner == 0 || id[owner] != '/' || exists(start_of(id, owner)) || matches_any(id, files))
+        return;
+    const char *name = id + owner + 1;
+    if (*name && !name[strspn(name, allowed)])
+        fail("%s: no such file or folder; if it is on the Hub, first run: hf download %s "
+             "--local-dir %s",
+             path, id, name);
+}
+
 Files open_files(const char *path) {
+    if (!exists(path))
+        explain_hub_id(path);
     Files *files = &(Files){.path = path, .is_folder = is_folder(path)};
+    files->is_gguf = !files->is_folder && is_gguf_file(path);
     const char *entry = files->is_folder ? find_entry(path) : NULL;
     if (entry && exists(join_path(path, CONFIG_NAME)))
         files->config = load_object(files, CONFIG_NAME);
     if (entry && ends_with(entry, INDEX_SUFFIX)) {
         read_indexed(files, entry);
+    } else if (files->is_gguf) {
+        const List splits = read_splits(path);
+        FOR_EACH (Shard, shard, splits)
+            add_shard(files, shard);
+        sort_tensors(files);
     } else {
-        add_shard(files, entry ? join_path(path, entry) : path);
+        add_shard(files, read_safetensors(entry ? join_path(path, entry) : path));
         sort_tensors(files);
     }
     return *files;

@@ -1,10 +1,12 @@
-/* A checkpoint's files: one shard, or a Hugging Face folder. Opening them reads only headers. */
+/* A checkpoint's files: one shard, a GGUF's splits, or a Hugging Face folder. Opening them reads
+ * only headers. */
 #ifndef CLI_FOLDER_H
 #define CLI_FOLDER_H
 
 #include "shard.h"
 
 #define CONFIG_NAME "config.json"
+#define MISTRAL_CONFIG_NAME "params.json"
 #define INDEX_SUFFIX ".index.json"
 #define DEFAULT_SHARD_NAME "model.safetensors"
 /* The folder that holds an unfinished output, and the mark in it while files are moved out. */
@@ -13,7 +15,7 @@
 
 typedef struct Files {
     const char *path;
-    bool is_folder;
+    bool is_folder, is_gguf;
     const char *index_name; /* or NULL */
     Json *index_metadata;
     Json *config;         /* or NULL */
@@ -22,6 +24,9 @@ typedef struct Files {
 } Files;
 
 Files open_files(const char *path);
+
+/* Another JSON file of the folder, or NULL if there is none. */
+Json *side_object(const Files *files, const char *name);
 
 uint64_t files_size(const Files *files); /* of the shards */
 

@@ -18,7 +18,7 @@ static const struct {
     {"\x80\3", "a pickle; save the model as safetensors first"},
     {"\x80\4", "a pickle; save the model as safetensors first"},
     {"\x80\5", "a pickle; save the model as safetensors first"},
-    {"GGUF", "a GGUF file; use the model's safetensors release"},
+    {"GGUF", "a GGUF file under another name; name the file itself, not its folder"},
     {"<", "a web page, not the weights; download the file again"},
 };
 
@@ -36,7 +36,8 @@ static uint64_t read_header_size(const File *file) {
                 fail("%s: this is %s", file->path, other_files[i].advice);
         }
         if (size > UINT32_MAX)
-            fail("%s: not a safetensors file; name one, or a model's folder", file->path);
+            fail("%s: not a safetensors file; name one, a GGUF file, or a model's folder",
+                 file->path);
         fail("%s: its header is larger than the limit of %d bytes", file->path, MAX_JSON_BYTES);
     }
     if (LENGTH_BYTES + size > file_size)

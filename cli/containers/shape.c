@@ -3,28 +3,28 @@
 #include "support/message.h"
 
 static const Dtype dtypes[] = {
-    {"U8", 8, MXCVT_NONE},
-    {"BF16", 16, MXCVT_BF16},
-    {"F16", 16, MXCVT_F16},
-    {"F32", 32, MXCVT_F32},
-    {"F8_E4M3", 8, MXCVT_E4M3},
-    {"F8_E5M2", 8, MXCVT_E5M2},
-    {"F8_E8M0", 8, MXCVT_E8M0},
-    {"F8_E4M3FNUZ", 8, MXCVT_E4M3FNUZ},
-    {"F8_E5M2FNUZ", 8, MXCVT_E5M2FNUZ},
-    {"F4", 4, MXCVT_NONE},
-    {"F6_E2M3", 6, MXCVT_NONE},
-    {"F6_E3M2", 6, MXCVT_NONE},
-    {"BOOL", 8, MXCVT_NONE},
-    {"I8", 8, MXCVT_NONE},
-    {"I16", 16, MXCVT_NONE},
-    {"U16", 16, MXCVT_NONE},
-    {"I32", 32, MXCVT_NONE},
-    {"U32", 32, MXCVT_NONE},
-    {"I64", 64, MXCVT_NONE},
-    {"U64", 64, MXCVT_NONE},
-    {"F64", 64, MXCVT_NONE},
-    {"C64", 64, MXCVT_NONE},
+    {"U8", 8, .type = MXCVT_NONE},
+    {"BF16", 16, .type = MXCVT_BF16},
+    {"F16", 16, .type = MXCVT_F16},
+    {"F32", 32, .type = MXCVT_F32},
+    {"F8_E4M3", 8, .type = MXCVT_E4M3},
+    {"F8_E5M2", 8, .type = MXCVT_E5M2},
+    {"F8_E8M0", 8, .type = MXCVT_E8M0},
+    {"F8_E4M3FNUZ", 8, .type = MXCVT_E4M3FNUZ},
+    {"F8_E5M2FNUZ", 8, .type = MXCVT_E5M2FNUZ},
+    {"F4", 4, .type = MXCVT_NONE},
+    {"F6_E2M3", 6, .type = MXCVT_NONE},
+    {"F6_E3M2", 6, .type = MXCVT_NONE},
+    {"BOOL", 8, .type = MXCVT_NONE},
+    {"I8", 8, .type = MXCVT_NONE},
+    {"I16", 16, .type = MXCVT_NONE},
+    {"U16", 16, .type = MXCVT_NONE},
+    {"I32", 32, .type = MXCVT_NONE},
+    {"U32", 32, .type = MXCVT_NONE},
+    {"I64", 64, .type = MXCVT_NONE},
+    {"U64", 64, .type = MXCVT_NONE},
+    {"F64", 64, .type = MXCVT_NONE},
+    {"C64", 64, .type = MXCVT_NONE},
 };
 
 const Dtype *dtype_named(const char *name) {
@@ -55,6 +55,13 @@ size_t shape_cols(const Shape *shape) { return shape->rank > 1 ? shape->dims[sha
 
 size_t shape_elements(const Shape *shape) { return shape_rows(shape) * shape_cols(shape); }
 
+Shape swapped_shape(Shape shape) {
+    const size_t last = shape.dims[shape.rank - 1];
+    shape.dims[shape.rank - 1] = shape.dims[shape.rank - 2];
+    shape.dims[shape.rank - 2] = last;
+    return shape;
+}
+
 bool same_shape(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
 }
@@ -73,19 +80,23 @@ char *shape_text(const Shape *shape) {
     return text("[%s]", dims);
 }
 
+void check_shape(const Shape *shape, const char *path, const char *name) {
+    /* With room to count its bits, whichever dimensions are zero. */
+    size_t bound = 256;
+    for (size_t i = 0; i < shape->rank; i++) {
+        if (__builtin_mul_overflow(bound, MAX(shape->dims[i], 1), &bound))
+            fail("%s: %s has an impossible shape; the file is damaged", path, name);
+    }
+}
+
 Shape parse_shape(const Json *dims, const char *path, const char *name) {
     if (!is_array(dims))
         fail("%s: %s has no shape; the file is damaged", path, name);
     Shape shape = {.rank = length_of(dims)};
     if (shape.rank > MAX_RANK)
         fail("%s: %s has more than the limit of %d dimensions", path, name, MAX_RANK);
-    /* With room to count its bits, whichever dimensions are zero. */
-    size_t bound = 256;
-    for (size_t i = 0; i < shape.rank; i++) {
-        const Json *dim = item_at(dims, i);
-        shape.dims[i] = count_of(dim);
-        if (!is_count(dim) || __builtin_mul_overflow(bound, MAX(shape.dims[i], 1), &bound))
-            fail("%s: %s has an impossible shape; the file is damaged", path, name);
-    }
+    for (size_t i = 0; i < shape.rank; i++)
+        shape.dims[i] = is_count(item_at(dims, i)) ? count_of(item_at(dims, i)) : SIZE_MAX;
+    check_shape(&shape, path, name);
     return shape;
 }

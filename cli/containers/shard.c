@@ -2,7 +2,7 @@
 
 Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape shape) {
     Stored *tensor = NEW(Stored, .name = name, .dtype = dtype, .shape = shape, .shard = shard,
-                         .size = shape_elements(&shape) * dtype->bits / 8);
+                         .size = bytes_for(dtype, shape_elements(&shape)));
     append(&shard->tensors, tensor);
     return tensor;
 }

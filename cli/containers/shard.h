@@ -12,7 +12,8 @@ typedef struct Shard {
     size_t number;
     File file;
     Json *metadata;
-    List tensors; /* of Stored */
+    const struct GgufMetadata *gguf; /* all of it, of which `metadata` has only a few values */
+    List tensors;                    /* of Stored */
     uint64_t data_start, data_size;
 } Shard;
 

@@ -8,15 +8,14 @@
 
 static Markers find_layout(Checkpoint *checkpoint) {
     for (const Layout *const *layout = layouts;; layout++) {
-        Markers markers = {.schemes = (*layout)->schemes()};
+        Markers markers = {.schemes = (*layout)->schemes ? (*layout)->schemes() : (List){0}};
         checkpoint->layout = *layout;
         if ((*layout)->probe(&checkpoint->files, &markers))
             return markers;
     }
 }
 
-static void claim_described(Checkpoint *checkpoint, const Markers *markers,
-                            const Dtype *model_dtype) {
+static void claim_described(Checkpoint *checkpoint, const Markers *markers) {
     const Files *files = &checkpoint->files;
     FOR_EACH_MEMBER (described, markers->weights) {
         const char *name = text("%s", described.key),
@@ -29,7 +28,7 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers,
         const Dtype *dtype = dtype_named(string_at(described.value, "dtype"));
         const Weight *weight = claim_tensors(
             &files->tensors, name, scheme, dims ? parse_shape(dims, files->path, name) : (Shape){0},
-            dtype && is_wide(dtype->type) ? dtype : model_dtype);
+            dtype && is_wide(dtype->type) ? dtype : checkpoint->dtype);
         if (!weight)
             fail("%s: the tensors of %s are missing or do not fit %s; the checkpoint is damaged",
                  files->path, name, format);
@@ -38,16 +37,17 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers,
     release_json(markers->weights);
 }
 
-static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers,
-                            const Dtype *model_dtype) {
+static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers) {
     const List *tensors = &checkpoint->files.tensors;
     FOR_EACH (const Stored, tensor, *tensors) {
         FOR_EACH (const Scheme, scheme, markers->schemes) {
             if (tensor->claimed || !ends_with(tensor->name, scheme->scales))
                 continue;
+            char *name = text("%.*s%s", (int)(strlen(tensor->name) - strlen(scheme->scales)),
+                              tensor->name, scheme->by_module ? ".weight" : "");
             const Weight *weight =
-                claim_tensors(tensors, without_suffix(tensor->name, scheme->scales), scheme,
-                              (Shape){0}, model_dtype);
+                claim_tensors(tensors, name, scheme, (Shape){0}, checkpoint->dtype);
+            release(name);
             if (weight)
                 append(&checkpoint->weights, weight);
         }
@@ -72,10 +72,14 @@ Checkpoint *open_checkpoint(const char *path) {
     const Files *files = &checkpoint->files;
     checkpoint->model = describe_model(files);
     const Markers markers = find_layout(checkpoint);
-    const Dtype *dtype = checkpoint->model.dtype ? checkpoint->model.dtype : commonest_dtype(files);
-    (markers.weights ? claim_described : claim_by_scales)(checkpoint, &markers, dtype);
+    checkpoint->dtype = checkpoint->model.dtype ? checkpoint->model.dtype : commonest_dtype(files);
+    (markers.weights ? claim_described : claim_by_scales)(checkpoint, &markers);
 
-    settle_unclaimed(files, checkpoint->layout, &markers);
+    sort_by_name(&checkpoint->weights);
+    checkpoint->extras = markers.extras;
+    if (!markers.is_complete)
+        settle_unclaimed(files, checkpoint->layout, &markers, &checkpoint->weights,
+                         &checkpoint->extras);
     FOR_EACH (Stored, tensor, files->tensors) {
         if (!tensor->claimed)
             append(&checkpoint->weights, stored_weight(tensor->name, tensor->dtype, tensor->shape,
@@ -87,8 +91,15 @@ Checkpoint *open_checkpoint(const char *path) {
     return checkpoint;
 }
 
+List unstacked_weights(const Checkpoint *checkpoint) {
+    const Layout *layout = checkpoint->layout;
+    return layout->unstack ? layout->unstack(&checkpoint->model, &checkpoint->weights)
+                           : checkpoint->weights;
+}
+
 List model_weights(const Checkpoint *checkpoint) {
-    return checkpoint->layout->splits
-               ? join_stacks(&checkpoint->model, &checkpoint->files, &checkpoint->weights)
-               : checkpoint->weights;
+    const List weights = unstacked_weights(checkpoint);
+    return checkpoint->layout->schemes ? join_stacks(&checkpoint->model, &checkpoint->files,
+                                                     &weights, checkpoint->layout->splits)
+                                       : weights;
 }

@@ -1,6 +1,5 @@
 /* compressed-tensors, for vLLM, SGLang and transformers. The config has a group for each scheme. */
 #include "engines.h"
-#include "models/experts.h"
 #include "targets.h"
 #include "verdicts.h"
 
@@ -20,18 +19,19 @@ typedef struct Form {
 #define BOXED .boxes_scalars = true, .scales_like_model = true
 /* clang-format off */
 static const Form forms[] = {
-    {{"nvfp4", "nvfp4-pack-quantized", "_packed", "_scale", "_global_scale", .divisor = true, BOXED},
-     .weights = {"tensor_group", 16}},
+    {{"nvfp4", "nvfp4-pack-quantized", "_packed", "_scale", "_global_scale", ".input_global_scale", .divisor = true, BOXED},
+     {"tensor_group", 16}, {"tensor_group", 16}},
     {{"mxfp4", "mxfp4-pack-quantized", "_packed", "_scale", BOXED}, {"group", 32},  {"group", 32}},
+    {{"mxfp6", "mxfp6-pack-quantized", "_packed", "_scale", BOXED}, {"group", 32},  {"group", 32}},
     {{"mxfp8",       "mxfp8-quantized", "", "_scale", BOXED},       {"group", 32},  {"group", 32}},
-    {{"fp8_tensor",  "float-quantized", "", "_scale", BOXED},       {"tensor", 0},  {"tensor", 0}},
+    {{"fp8_tensor",  "float-quantized", "", "_scale", .input_scale = ".input_scale", BOXED},
+     {"tensor", 0}, {"tensor", 0}},
     {{"fp8_channel", "float-quantized", "", "_scale", BOXED},       {"channel", 0}, {"token", 0}},
     {{"fp8_block",   "float-quantized", "", "_scale", BOXED},       {"block", 0},   {"group", 128}},
 };
 /* clang-format on */
 
 static const Form *form_of(const Scheme *scheme) { return (const Form *)scheme; }
-static size_t bits_of(const Scheme *scheme) { return is_four_bit(scheme) ? 4 : 8; }
 
 static List schemes(void) {
     List list = {0};
@@ -43,19 +43,20 @@ static List schemes(void) {
 /* ---- Reading ---- */
 
 static bool describes(const Json *weights, const Form *form) {
-    const Json *block = value_at(weights, "block_structure");
     return equal(string_at(weights, "type"), "float") &&
            !is_boolean(value_at(weights, "symmetric"), false) &&
-           count_at(weights, "num_bits") == bits_of(&form->scheme) &&
+           count_at(weights, "num_bits") == element_bits(&form->scheme) &&
            equal(string_at(weights, "strategy"), form->weights.name) &&
-           count_at(weights, "group_size") == form->weights.group_size &&
-           (!is_array(block) || is_128_square(block));
+           count_at(weights, "group_size") == form->weights.group_size;
 }
 
 static const Scheme *described_scheme(const Files *files, const Json *weights) {
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         if (describes(weights, &forms[i]))
-            return &forms[i].scheme;
+            return in_tiles(files, &forms[i].scheme,
+                            equal(forms[i].weights.name, "block")
+                                ? value_at(weights, "block_structure")
+                                : NULL);
     }
     refuse_to_read(files, text("the compressed-tensors scheme %s", compact_json(weights)));
 }
@@ -82,7 +83,11 @@ static bool probe(const Files *files, Markers *markers) {
     FOR_EACH_MEMBER (group, value_at(settings, "config_groups")) {
         const Json *weights = value_at(group.value, "weights");
         const Scheme *scheme = is_object(weights) ? described_scheme(files, weights) : NULL;
-        if (scheme && !find_scheme(&markers->schemes, scheme->format))
+        const Scheme *known = scheme ? find_scheme(&markers->schemes, scheme->format) : NULL;
+        if (known &&
+            (known->tile_rows != scheme->tile_rows || known->tile_cols != scheme->tile_cols))
+            refuse_to_read(files, "FP8 blocks of several sizes");
+        if (scheme && !known)
             append(&markers->schemes, scheme);
         if (has_stored_scales(value_at(group.value, "input_activations")) ||
             has_stored_scales(value_at(group.value, "output_activations"))) {
@@ -100,24 +105,30 @@ static bool is_default_for(const Model *model) {
     return true;
 }
 
-static const char *lacks_activations(const Scheme *scheme) {
-    return form_of(scheme)->activations.name
-               ? NULL
-               : "is not for nvfp4, whose activation scales need calibration data";
+static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
+                            bool for_experts) {
+    const bool is_mxfp6 = has_format(scheme, "mxfp6"), is_mxfp8 = has_format(scheme, "mxfp8");
+    if (!for_experts)
+        return engine == SGLANG && is_mxfp6 ? "it has no mxfp6" : NULL;
+    if (engine != TRANSFORMERS)
+        return is_mxfp6 || (engine == SGLANG && is_mxfp8)
+                   ? text("it has no %s experts", scheme->format)
+                   : NULL;
+    if (family->traits & EXPERTS_AS_LINEARS)
+        return NULL;
+    if (has_format(scheme, "nvfp4"))
+        return "it drops the tensor scales of nvfp4 experts, and gives wrong results";
+    return is_mxfp6 || is_mxfp8 || has_format(scheme, "fp8_block")
+               ? text("it cannot decode %s experts", scheme->format)
+               : NULL;
 }
 
-static void mark_shard(const Output *output, const List *entries, Shard *shard) {
-    (void)entries;
-    if (shard->number == 0)
-        record_stacks(output->model, &output->stacks, shard);
-}
-
-static Json *arguments(const Scheme *scheme, Strategy strategy, bool dynamic) {
+/* Takes over `dynamic`. */
+static Json *arguments(const Scheme *scheme, Strategy strategy, size_t bits, Json *dynamic) {
     const mxcvt_format format = scheme_format(scheme);
-    Json *object =
-        OBJECT(MEMBER("num_bits", new_count(bits_of(scheme))), MEMBER("type", new_string("float")),
-               MEMBER("symmetric", new_boolean(true)), MEMBER("dynamic", new_boolean(dynamic)),
-               MEMBER("strategy", new_string(strategy.name)));
+    Json *object = OBJECT(MEMBER("num_bits", new_count(bits)), MEMBER("type", new_string("float")),
+                          MEMBER("symmetric", new_boolean(true)), MEMBER("dynamic", dynamic),
+                          MEMBER("strategy", new_string(strategy.name)));
     if (strategy.group_size)
         put(object, "group_size", new_count(strategy.group_size));
     if (equal(strategy.name, "block"))
@@ -128,14 +139,21 @@ static Json *arguments(const Scheme *scheme, Strategy strategy, bool dynamic) {
     return object;
 }
 
+static Json *activations(const Output *output, const Scheme *scheme) {
+    if (!quantizes_activations(output, scheme))
+        return NULL;
+    /* The engine finds nvfp4's block scales, under a stored one. FP6 weights take FP8. */
+    return arguments(scheme, form_of(scheme)->activations, element_bits(scheme) == 4 ? 4 : 8,
+                     scheme->tensor_scale ? new_string("local")
+                                          : new_boolean(!has_input_scales(output, scheme)));
+}
+
 static Json *config_group(const Output *output, const Modules *modules, const Scheme *scheme) {
-    const Form *form = form_of(scheme);
-    const bool dynamic = quantizes_activations(output, scheme);
-    return OBJECT(
-        MEMBER("targets", target_list(modules, scheme)),
-        MEMBER("format", new_string(scheme->label)),
-        MEMBER("weights", arguments(scheme, form->weights, false)),
-        MEMBER("input_activations", dynamic ? arguments(scheme, form->activations, true) : NULL));
+    return OBJECT(MEMBER("targets", target_list(modules, scheme)),
+                  MEMBER("format", new_string(scheme->label)),
+                  MEMBER("weights", arguments(scheme, form_of(scheme)->weights,
+                                              element_bits(scheme), new_boolean(false))),
+                  MEMBER("input_activations", activations(output, scheme)));
 }
 
 static Json *declare(const Output *output) {
@@ -164,10 +182,10 @@ const Layout compressed_tensors_layout = {
     .fuses = true,
     .is_default_for = is_default_for,
     .refusal = engines_refusal,
-    .lacks_activations = lacks_activations,
+    .obstacle = obstacle,
     .splits = engines_split,
     .keeps_wide = engines_keep_wide,
-    .mark_shard = mark_shard,
+    .mark_shard = mark_stacks,
     .declare = declare,
     .loaders = engines_loaders,
 };

@@ -1,18 +1,14 @@
 #include "engines.h"
 
-#include "models/experts.h"
 #include "models/kin.h"
 #include "models/names.h"
 
 enum { TILE = 128 };
 
-List schemes_used(const Output *output) {
-    List used = {0};
-    FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->out.scheme && !find_scheme(&used, entry->out.scheme->format))
-            append(&used, entry->out.scheme);
-    }
-    return used;
+void mark_stacks(const Output *output, const List *entries, Shard *shard) {
+    (void)entries;
+    if (shard->number == 0)
+        record_stacks(output->model, &output->stacks, shard);
 }
 
 bool is_expert(const Entry *entry) {
@@ -27,40 +23,38 @@ bool is_expert(const Entry *entry) {
 bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts) {
     if (has_format(scheme, "mxfp8"))
         return engine == SGLANG;
-    return engine != TRANSFORMERS && !is_four_bit(scheme) &&
+    return engine != TRANSFORMERS && !is_packed(scheme) &&
            (for_experts || has_format(scheme, "fp8_block"));
 }
 
 static bool is_dynamic(const Output *output, const Scheme *scheme, bool has_experts) {
+    if (scheme->needs_activations)
+        return true;
     if (output->activations == ACTIVATIONS_AUTO)
         return needs_activations(VLLM, scheme, has_experts) ||
                needs_activations(SGLANG, scheme, has_experts);
-    return output->activations == ACTIVATIONS_DYNAMIC && !has_format(scheme, "nvfp4");
+    return output->activations == ACTIVATIONS_DYNAMIC;
+}
+
+bool has_input_scales(const Output *output, const Scheme *scheme) {
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->out.scheme == scheme)
+            return entry->input_scale != 0;
+    }
+    return false;
 }
 
 bool quantizes_activations(const Output *output, const Scheme *scheme) {
     bool has_experts = false;
     FOR_EACH (const Entry, entry, output->entries)
         has_experts = has_experts || (entry->out.scheme == scheme && is_expert(entry));
-    return is_dynamic(output, scheme, has_experts);
-}
-
-const char *experts_obstacle(Engines engine, const Family *family, const Scheme *scheme) {
-    if (engine == SGLANG && has_format(scheme, "mxfp8"))
-        return "it has no mxfp8 experts";
-    if (engine != TRANSFORMERS || family->traits & EXPERTS_AS_LINEARS)
-        return NULL;
-    if (has_format(scheme, "nvfp4"))
-        return "it drops the tensor scales of nvfp4 experts, and gives wrong results";
-    return has_format(scheme, "mxfp8") || has_format(scheme, "fp8_block")
-               ? text("it cannot decode %s experts", scheme->format)
-               : NULL;
+    return is_dynamic(output, scheme, has_experts) || has_input_scales(output, scheme);
 }
 
 bool engines_split(const Output *output, const Scheme *scheme) {
     const Family *family = &output->model->family;
     for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
-        if (family->splits & engine && !experts_obstacle(engine, family, scheme) &&
+        if (family->splits & engine && !output->layout->obstacle(engine, family, scheme, true) &&
             (is_dynamic(output, scheme, true) || !needs_activations(engine, scheme, true)))
             return true;
     }
@@ -71,20 +65,27 @@ bool engines_split(const Output *output, const Scheme *scheme) {
 
 const char *engines_refusal(const Output *output) {
     if (output->model->family.traits & CONV1D)
-        return "this model has Conv1D layers, which compressed-tensors cannot load; use --layout "
-               "mxcvt";
-    return NULL;
+        return text("this model has Conv1D layers, which do not load in the %s layout; use "
+                    "--layout mxcvt",
+                    output->layout->name);
+    return output->model->is_mlx_own && !output->layout->restack
+               ? "MLX saved it, and changes this model's tensors as it does; use the original model"
+               : NULL;
 }
 
-static bool loads_experts(const Model *model, const Scheme *scheme) {
-    bool any = !model->is_known;
+static bool loads_experts(const Output *output, const Scheme *scheme) {
+    const Family *family = &output->model->family;
+    const Engines engines =
+        output->model->is_known ? family->engines : VLLM | SGLANG | TRANSFORMERS;
+    bool any = false;
     for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2)
-        any |= model->family.engines & engine && !experts_obstacle(engine, &model->family, scheme);
+        any |= engines & engine && !output->layout->obstacle(engine, family, scheme, true);
     return any;
 }
 
 /* What --include cannot overrule. */
-static const char *firm_reason(const Model *model, const char *module, const Scheme *scheme) {
+static const char *firm_reason(const Output *output, const char *module, const Scheme *scheme) {
+    const Model *model = output->model;
     const Role *role = find_role(module);
     if (role && role->kind == NO_LINEAR)
         return role->reason;
@@ -92,15 +93,14 @@ static const char *firm_reason(const Model *model, const char *module, const Sch
         return "a tied output head";
     if (has_fragment(model->family.wide, module))
         return "an engine builds it wide";
-    if (expert_number(module) && !loads_experts(model, scheme))
+    if (expert_number(module) && !loads_experts(output, scheme))
         return "experts that no engine loads in this format";
-    const bool has_lone_scale = scheme->tensor_scale || has_format(scheme, "fp8_tensor");
-    if (has_lone_scale && has_fragment(model->family.appended, module))
+    if (has_lone_scale(scheme) && has_fragment(model->family.appended, module))
         return "an engine cannot join its tensor scale to a sibling's";
-    if ((has_lone_scale || has_format(scheme, "fp8_block")) &&
+    if ((has_lone_scale(scheme) || has_format(scheme, "fp8_block")) &&
         has_fragment(model->family.by_rows, module))
         return "an engine reorders its rows, which this format's scales span";
-    return is_four_bit(scheme) && has_fragment(model->family.unpacked, module)
+    return is_packed(scheme) && has_fragment(model->family.unpacked, module)
                ? "an engine reads it unpacked"
                : NULL;
 }
@@ -124,9 +124,8 @@ const char *default_reason(const Model *model, const char *module) {
 static const char *shape_reason(const Output *output, const Weight *weight, const char *module,
                                 const Scheme *scheme) {
     const mxcvt_format format = scheme_format(scheme);
-    if (format.block_rows == 1 && format.block_cols != MXCVT_WHOLE_AXIS &&
-        weight->cols % format.block_cols != 0)
-        return "the block size does not divide its rows";
+    if (format.block_rows == 1 && format.block_cols != MXCVT_WHOLE_AXIS)
+        return ragged_reason(weight, format.block_cols);
     if (!has_format(scheme, "fp8_block") || !is_dynamic(output, scheme, false))
         return NULL;
     /* Activations come in whole groups, and joined matrices would share a tile. */
@@ -140,7 +139,9 @@ static const char *stack_reason(const Output *output, const Scheme *scheme) {
     if (output->model->family.traits & OWN_MXFP4)
         return "experts that engines load only in mxfp4, in the gpt-oss layout";
     if (output->model->family.splits && !engines_split(output, scheme))
-        return "experts that no engine loads in this format without activations";
+        return output->activations == ACTIVATIONS_NONE
+                   ? "experts that no engine loads in this format without activations"
+                   : "experts that no engine loads in this format";
     return "experts that no engine is known to load quantized";
 }
 
@@ -153,7 +154,7 @@ const char *engines_keep_wide(const Output *output, const Weight *weight, const 
     if (reason || !ends_with(weight->name, ".weight"))
         return reason ? reason : "not a Linear's weight";
     char *module = module_of(weight->name);
-    reason = firm_reason(output->model, module, scheme);
+    reason = firm_reason(output, module, scheme);
     if (!reason && !included)
         reason = default_reason(output->model, module);
     if (!reason)

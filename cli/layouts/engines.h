@@ -1,24 +1,25 @@
-/* What vLLM, SGLang and transformers accept in the compressed-tensors layout. */
+/* What vLLM, SGLang and transformers accept, in any of the layouts that they share. */
 #ifndef CLI_ENGINES_H
 #define CLI_ENGINES_H
 
 #include "layout.h"
+#include "models/experts.h"
 
-/* That layout's functions of the same names. */
+/* Those layouts' functions. */
 const char *engines_refusal(const Output *output);
 bool engines_split(const Output *output, const Scheme *scheme);
 const char *engines_keep_wide(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included);
+void mark_stacks(const Output *output, const List *entries, Shard *shard);
 
 bool is_expert(const Entry *entry);
-/* The schemes of the output's entries. */
-List schemes_used(const Output *output);
-/* Whether the config asks for dynamic activations beside this scheme. */
+/* Whether the config has the engine quantize activations beside this scheme, and whether under
+ * scales that the checkpoint holds. */
 bool quantizes_activations(const Output *output, const Scheme *scheme);
+bool has_input_scales(const Output *output, const Scheme *scheme);
 
 bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts);
-/* Each says why, or is NULL: the engine has no such experts; the module needs --include. */
-const char *experts_obstacle(Engines engine, const Family *family, const Scheme *scheme);
+/* Why the module needs --include, or NULL. */
 const char *default_reason(const Model *model, const char *module);
 
 #endif

@@ -1,30 +1,89 @@
-/* The FP8 of DeepSeek and Qwen. */
-#include "layout.h"
+/* The FP8 of DeepSeek and Qwen, and the other methods whose configs say as little. */
+#include "engines.h"
+#include "exclusions.h"
+#include "models/names.h"
+#include "published.h"
+#include "verdicts.h"
 
 static List schemes(void) {
     static const Scheme all[] = {
-        {"fp8_block", .data = "", "_scale_inv"}, /* a multiplier, despite its name */
-        {"fp8_tensor", .data = "", "_scale_inv"},
-        {"fp8_tensor", .data = "", "_scale"},
+        {"fp8_block", .data = "", "_scale_inv", .needs_activations = true},
+        {"fp8_tensor", .data = "", "_scale", .input_scale = ".input_scale",
+         .needs_activations = true},
     };
     return scheme_list(all, COUNT_OF(all));
 }
 
-static bool probe(const Files *files, Markers *markers) {
-    const Json *settings = settings_of_method(files, "fp8"),
-               *block = value_at(settings, "weight_block_size");
-    if (is_array(block) && !is_128_square(block))
-        refuse_to_read(files, text("FP8 blocks of %s", compact_json(block)));
-    markers->activation_scales = static_activation_scales;
-    markers->has_cache_scales = markers->scales_all_codes = true;
-    if (length_of(model_setting(files->config, "quantization_config")) > 0)
-        return settings != NULL;
-    /* No other layout uses this name. */
+static bool has_tensor_ending(const Files *files, const char *ending) {
     FOR_EACH (const Stored, tensor, files->tensors) {
-        if (ends_with(tensor->name, ".weight_scale_inv"))
+        if (ends_with(tensor->name, ending))
             return true;
     }
     return false;
 }
 
-const Layout fp8_layout = {"fp8", schemes, .probe = probe};
+/* Mistral's own releases have other names, and another config. */
+static bool probe_mistral(const Files *files, Markers *markers, const Json *tile) {
+    static const Scheme lone = {"fp8_tensor", .data = ".weight", ".qscale_weight",
+                                .input_scale = ".qscale_act", .by_module = true};
+    if (!has_tensor_ending(files, lone.scales))
+        return false;
+    const Json *settings = value_at(side_object(files, MISTRAL_CONFIG_NAME), "quantization");
+    if (equal(string_at(settings, "qscheme_weight"), "BLOCK"))
+        tile = push(push(new_array(), retain_json(value_at(settings, "block_size_out"))),
+                    retain_json(value_at(settings, "block_size_in")));
+    Scheme *scheme = COPY_OF(&lone);
+    scheme->format = tile ? "fp8_block" : lone.format;
+    append(&markers->schemes, in_tiles(files, scheme, tile));
+    return equal(string_at(settings, "qformat_weight"), "fp8_e4m3");
+}
+
+static bool probe(const Files *files, Markers *markers) {
+    const Json *settings = quantization_settings(files),
+               *tile = value_at(settings, "weight_block_size");
+    const char *method = string_at(settings, "quant_method");
+    const bool is_declared = method && has_word("fp8 mxfp8 fbgemm_fp8 deepseek_v4_fp8", method);
+    if (length_of(settings) > 0 && !is_declared)
+        return false;
+    expect_published(files, markers, tile, NULL);
+    /* No other layout uses the last name. */
+    return probe_mistral(files, markers, tile) || is_declared ||
+           has_tensor_ending(files, ".weight_scale_inv");
+}
+
+static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
+                            bool for_experts) {
+    (void)family, (void)for_experts;
+    return engine == TRANSFORMERS && has_format(scheme, "fp8_tensor")
+               ? "it looks for fp8_tensor's scales under another name"
+               : NULL;
+}
+
+static Json *declare(const Output *output) {
+    const List used = schemes_used(output);
+    const Scheme *scheme = used.count ? used.items[0] : NULL;
+    const bool is_static = scheme && has_input_scales(output, scheme);
+    Json *settings =
+        OBJECT(MEMBER("quant_method", new_string("fp8")), MEMBER("fmt", new_string("e4m3")),
+               MEMBER("activation_scheme", new_string(is_static ? "static" : "dynamic")),
+               MEMBER("modules_to_not_convert", wide_names(output)));
+    if (scheme && has_format(scheme, "fp8_block"))
+        put(settings, "weight_block_size", push(push(new_array(), new_count(128)), new_count(128)));
+    return settings;
+}
+
+const Layout fp8_layout = {
+    "fp8",
+    schemes,
+    probe,
+    .metadata_key = STACKS_METADATA_KEY,
+    .has_one_format = true,
+    .fuses = true,
+    .refusal = listing_refusal,
+    .obstacle = obstacle,
+    .splits = engines_split,
+    .keeps_wide = engines_keep_wide,
+    .mark_shard = mark_stacks,
+    .declare = declare,
+    .loaders = engines_loaders,
+};

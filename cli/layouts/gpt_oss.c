@@ -31,9 +31,7 @@ static const char *keeps_wide(const Output *output, const Weight *weight, const 
     const char *reason = unquantizable(weight, scheme, true);
     if (reason || !holds_experts(weight))
         return reason ? reason : "this layout quantizes only experts";
-    return weight->shape.dims[1] % scheme_format(scheme).block_cols
-               ? "the block size does not divide its rows"
-               : NULL;
+    return ragged_reason(transposed(weight), scheme_format(scheme).block_cols);
 }
 
 static List wide_experts(const Output *output) {
@@ -69,6 +67,8 @@ static List loaders(const Output *output) {
             loader->remark = "this layout leaves activations to the engine";
         append(&list, loader);
     }
+    if (wide_experts(output).count == 0)
+        append(&list, mlx_loader());
     return list;
 }
 

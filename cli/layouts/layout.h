@@ -15,7 +15,9 @@ typedef struct Markers {
     /* What means nothing once weights are decoded. Globs are for tensors beside such a weight. */
     const char *const *activation_scales, *const *leftovers;
     bool has_cache_scales;
+    List extras; /* of Stored: those that the probe has claimed */
 
+    bool is_complete;      /* its tensors' types say all, so the rest need no scrutiny */
     bool scales_all_codes; /* a narrow weight without scales is damage, */
     const Json *unscaled;  /* unless its module is in this array */
 } Markers;
@@ -26,13 +28,14 @@ typedef enum Activations { ACTIVATIONS_AUTO, ACTIVATIONS_NONE, ACTIVATIONS_DYNAM
 typedef struct Entry {
     const char *name;
     const Weight *source;
-    Encoded out; /* without a scheme if it is wide */
+    Encoded out;       /* without a scheme if it is wide */
+    float input_scale; /* as it is stored, or zero for none */
 } Entry;
 
 typedef struct Output {
     const Model *model;
     const Files *source;
-    const struct Layout *source_layout;
+    const struct Layout *source_layout, *layout;
     Activations activations;
     List entries; /* by name */
     List stacks;  /* of Stack: those that were split */
@@ -48,43 +51,69 @@ typedef struct Loader {
     bool needs_activations;     /* if that is why */
 } Loader;
 
-/* Any function but the first two may be NULL. A layout that is only read has no keeps_wide. */
+/* Any function but probe may be NULL. A layout that is only read has no schemes. */
 typedef struct Layout {
     const char *name;
-    List (*schemes)(void);
+    List (*schemes)(void); /* that it is written in */
     /* Whether the files are in this layout. `markers` starts with all its schemes. */
     bool (*probe)(const Files *files, Markers *markers);
-    const char *metadata_key, *side_file; /* where it describes itself, outside the config */
+    /* Where it describes itself, besides the config's quantization_config. */
+    const char *metadata_key, *side_file, *config_key;
+    bool owns_metadata; /* all of it */
 
-    bool is_one_file;
-    bool fuses; /* its loaders join siblings, and a layer's experts */
+    bool is_gguf, is_one_file, has_one_format;
+    bool has_bare_fp8; /* its loaders take FP8 without scales for a weight like any other */
+    bool fuses;        /* its loaders join siblings, and a layer's experts */
     /* Whether a model folder gets it unasked. */
     bool (*is_default_for)(const Model *model);
     /* Why no loader could take any such output, or NULL. */
     const char *(*refusal)(const Output *output);
-    /* Why it has no --activations dynamic for the scheme, or NULL. */
-    const char *(*lacks_activations)(const Scheme *scheme);
+    /* Why it has no --activations dynamic, or NULL. */
+    const char *lacks_activations;
+    /* Why the engine cannot load the scheme in it, or with `for_experts` not there; or NULL. */
+    const char *(*obstacle)(Engines engine, const Family *family, const Scheme *scheme,
+                            bool for_experts);
+    /* To and from stacks of experts that only it has. The first adds what it splits on the way to
+     * the output's list of stacks. */
+    List (*restack)(Output *output, const List *weights);
+    List (*unstack)(const Model *model, const List *weights);
     /* Whether stacks of experts are stored as a matrix for each. */
     bool (*splits)(const Output *output, const Scheme *scheme);
     /* Why the weight is not to be quantized, or NULL. `included`: the user asks that it be. */
     const char *(*keeps_wide)(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included);
+    /* The variant of the scheme that the weight gets. */
+    const Scheme *(*variant)(const Output *output, const Weight *weight, const Scheme *scheme);
     /* These add its markers: beside a quantized weight, and for all of a shard's entries. */
     void (*mark_weight)(const Output *output, const Entry *entry, Shard *shard);
     void (*mark_shard)(const Output *output, const List *entries, Shard *shard);
     /* The config's quantization_config. A layout that has one needs a folder. */
     Json *(*declare)(const Output *output);
+    /* The content of its side file. */
+    Json *(*describe)(const Output *output);
     /* A list of Loader. */
     List (*loaders)(const Output *output);
 } Layout;
 
 /* ---- For the layouts' own files ---- */
 
-/* The config's quantization_config, if it names this method. */
+/* The config's quantization_config: any, or only one that names this method. */
+const Json *quantization_settings(const Files *files);
 const Json *settings_of_method(const Files *files, const char *method);
 _Noreturn void refuse_to_read(const Files *files, const char *what);
-bool is_128_square(const Json *block);
+/* The scheme in the tiles of a config's [rows, columns], which may be NULL for its own. */
+const Scheme *in_tiles(const Files *files, const Scheme *scheme, const Json *tile);
+/* Claims a tensor that is no weight, nor part of one. */
+void claim_extra(List *extras, Stored *tensor);
+/* For a layout that has one loader. */
+List one_loader(Loader loader);
 
+/* The schemes of the output's entries, one for each format. */
+List schemes_used(const Output *output);
+/* The one with the most elements, or NULL. */
+const Scheme *commonest_scheme(const Output *output);
+/* Why rows of this length do not suit blocks or groups of that, or NULL. */
+const char *ragged_reason(const Weight *weight, size_t block);
 /* What no layout can quantize: why, or NULL. */
 const char *unquantizable(const Weight *weight, const Scheme *scheme, bool takes_stacks);
 

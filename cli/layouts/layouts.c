@@ -1,22 +1,18 @@
 #include "layouts.h"
 
 extern const Layout comfyui_layout, compressed_tensors_layout, fp8_layout, gpt_oss_layout,
-    modelopt_layout;
+    mlx_layout, modelopt_layout, quark_layout, torchao_layout;
 
 const Layout *const layouts[] = {
-    &own_layout,
-    &comfyui_layout,
-    &modelopt_layout,
-    &gpt_oss_layout,
-    &compressed_tensors_layout,
-    &fp8_layout,
-    &plain_layout,
-    NULL,
+    &gguf_layout,     &own_layout,     &comfyui_layout,
+    &mlx_layout,      &torchao_layout, &quark_layout,
+    &modelopt_layout, &gpt_oss_layout, &compressed_tensors_layout,
+    &fp8_layout,      &plain_layout,   NULL,
 };
 
 const Layout *writable_layout(size_t index) {
     const Layout *const *layout = layouts;
-    while (*layout && !((*layout)->keeps_wide && index-- == 0))
+    while (*layout && !((*layout)->schemes && index-- == 0))
         layout++;
     return *layout;
 }

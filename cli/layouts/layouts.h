@@ -6,8 +6,8 @@
 
 /* In the order in which they are probed and preferred, up to NULL. */
 extern const Layout *const layouts[];
-/* The one that holds any format, and the one that holds none. */
-extern const Layout own_layout, plain_layout;
+/* The one that holds any format, the one that holds none, and the only one of its container. */
+extern const Layout own_layout, plain_layout, gguf_layout;
 
 /* NULL past the last. */
 const Layout *writable_layout(size_t index);

@@ -1,21 +1,104 @@
-/* NVIDIA's Model Optimizer. */
-#include "layout.h"
+/* NVIDIA's Model Optimizer, for vLLM, SGLang and TensorRT-LLM. */
+#include "engines.h"
+#include "exclusions.h"
+#include "published.h"
+#include "verdicts.h"
 
 #define SIDE_FILE "hf_quant_config.json"
 
 static List schemes(void) {
     static const Scheme all[] = {
-        {"nvfp4", .data = "", "_scale", "_scale_2"},
-        {"fp8_tensor", .data = "", "_scale"},
+        {"nvfp4", "NVFP4", "", "_scale", "_scale_2", .input_scale = ".input_scale"},
+        {"mxfp8", "MXFP8", "", "_scale", .needs_activations = true},
+        {"fp8_tensor", "FP8", "", "_scale", .input_scale = ".input_scale",
+         .needs_activations = true, .needs_input_scale = true},
+        {"fp8_channel", "FP8_PER_CHANNEL_PER_TOKEN", "", "_scale", .scales_broadcast = true,
+         .needs_activations = true},
+        {"fp8_block", "FP8_PB_WO", "", "_scale", .scales_broadcast = true,
+         .needs_activations = true},
     };
     return scheme_list(all, COUNT_OF(all));
 }
 
 static bool probe(const Files *files, Markers *markers) {
-    markers->activation_scales = static_activation_scales;
-    markers->has_cache_scales = markers->scales_all_codes = true;
-    return (files->is_folder && exists(join_path(files->path, SIDE_FILE))) ||
-           settings_of_method(files, "modelopt");
+    const Json *settings = quantization_settings(files);
+    const char *method = string_at(settings, "quant_method");
+    const bool found = (files->is_folder && exists(join_path(files->path, SIDE_FILE))) ||
+                       (method ? starts_with(method, "modelopt") : has_key(settings, "quant_algo"));
+    if (found)
+        expect_published(files, markers, value_at(settings, "weight_block_size"), NULL);
+    return found;
 }
 
-const Layout modelopt_layout = {"modelopt", schemes, probe, .side_file = SIDE_FILE};
+static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
+                            bool for_experts) {
+    (void)family;
+    if (engine == TRANSFORMERS)
+        return "it has no loader for this layout";
+    if (has_lone_scale(scheme))
+        return NULL;
+    if (engine == SGLANG)
+        return text("it has no %s in this layout", scheme->format);
+    return for_experts && !has_format(scheme, "mxfp8")
+               ? text("it has no %s experts in this layout", scheme->format)
+               : NULL;
+}
+
+static Json *with_algorithm(Json *object, const Output *output, const Scheme *scheme) {
+    const bool is_nvfp4 = has_format(scheme, "nvfp4");
+    const bool is_weights_only = is_nvfp4 && !has_input_scales(output, scheme);
+    put(object, "quant_algo", new_string(is_weights_only ? "W4A16_NVFP4" : scheme->label));
+    if (!is_wide(scheme_format(scheme).scale))
+        put(object, "group_size", new_count(scheme_format(scheme).block_cols));
+    return object;
+}
+
+/* The config and the side file differ in their name for the wide modules. */
+static Json *settings_with(const Output *output, const char *wide_key) {
+    const List used = schemes_used(output);
+    Json *settings =
+        OBJECT(MEMBER("quant_algo", new_string("MIXED_PRECISION")),
+               MEMBER("kv_cache_quant_algo", NULL), MEMBER(wide_key, wide_globs(output)));
+    if (used.count == 1)
+        return with_algorithm(settings, output, used.items[0]);
+    Json *layers = object_at(settings, "quantized_layers");
+    FOR_EACH (const Scheme, scheme, used) {
+        const Json *names = names_in_scheme(output, scheme),
+                   *algorithm = with_algorithm(new_object(), output, scheme);
+        FOR_EACH_MEMBER (name, names)
+            put(layers, name.key, retain_json(algorithm));
+    }
+    return settings;
+}
+
+static Json *producer(void) {
+    return OBJECT(MEMBER("name", new_string("mxcvt")),
+                  MEMBER("version", new_string(mxcvt_version())));
+}
+
+static Json *declare(const Output *output) {
+    return put(put(settings_with(output, "ignore"), "quant_method", new_string("modelopt")),
+               "producer", producer());
+}
+
+static Json *describe(const Output *output) {
+    return OBJECT(MEMBER("producer", producer()),
+                  MEMBER("quantization", settings_with(output, "exclude_modules")));
+}
+
+const Layout modelopt_layout = {
+    "modelopt",
+    schemes,
+    probe,
+    .metadata_key = STACKS_METADATA_KEY,
+    .side_file = SIDE_FILE,
+    .fuses = true,
+    .refusal = listing_refusal,
+    .obstacle = obstacle,
+    .splits = engines_split,
+    .keeps_wide = engines_keep_wide,
+    .mark_shard = mark_stacks,
+    .declare = declare,
+    .describe = describe,
+    .loaders = engines_loaders,
+};

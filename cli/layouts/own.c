@@ -1,5 +1,6 @@
 /* The mxcvt layout: the library's own bytes, in any format, for mxcvt alone. */
 #include "layout.h"
+#include "models/experts.h"
 #include "models/names.h"
 #include "support/message.h"
 
@@ -36,11 +37,6 @@ static bool probe(const Files *files, Markers *markers) {
     return length_of(markers->weights) > 0;
 }
 
-static const char *lacks_activations(const Scheme *scheme) {
-    (void)scheme;
-    return "needs a layout that an engine loads, such as compressed-tensors";
-}
-
 /* Since only mxcvt reads it, no name can make it wrong: roles only spare what is delicate. */
 static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included) {
@@ -55,7 +51,8 @@ static const char *keeps_wide(const Output *output, const Weight *weight, const 
 }
 
 static void mark_shard(const Output *output, const List *entries, Shard *shard) {
-    (void)output;
+    if (shard->number == 0 && output->stacks.count > 0)
+        record_stacks(output->model, &output->stacks, shard);
     Json *tensors = new_object();
     FOR_EACH (const Entry, entry, *entries) {
         if (entry->out.scheme)
@@ -72,9 +69,7 @@ static void mark_shard(const Output *output, const List *entries, Shard *shard) 
 
 static List loaders(const Output *output) {
     (void)output;
-    List list = {0};
-    append(&list, NEW(Loader, "mxcvt alone", "mxcvt dequantize ", .after = " OUT"));
-    return list;
+    return one_loader((Loader){"mxcvt alone", "mxcvt dequantize ", .after = " OUT"});
 }
 
 const Layout own_layout = {
@@ -82,7 +77,7 @@ const Layout own_layout = {
     schemes,
     probe,
     .metadata_key = METADATA_KEY,
-    .lacks_activations = lacks_activations,
+    .lacks_activations = "needs a layout that an engine loads, such as compressed-tensors",
     .keeps_wide = keeps_wide,
     .mark_shard = mark_shard,
     .loaders = loaders,

@@ -12,4 +12,8 @@ static inline Loader *engine_loader(enum Engine engine) {
     return NEW(Loader, "transformers", "from_pretrained(", ")", .is_python = true);
 }
 
+static inline Loader *mlx_loader(void) {
+    return NEW(Loader, "mlx-lm", "mlx_lm.chat --model ", .after = "");
+}
+
 #endif

@@ -3,9 +3,21 @@
 #include "models/names.h"
 #include "support/message.h"
 
-static const char *const cache_scales[] = {"*.[qkv]_scale", "*.kv_scale", "*.prob_scale", NULL};
+static const char *const cache_scales[] = {"*.[qkv]_scale",
+                                           "*.kv_scale",
+                                           "*.prob_scale",
+                                           "*.[qkv]_proj.output_scale",
+                                           "*.prob_output_scale",
+                                           "*_fake_quantizer.qscale_act",
+                                           NULL};
 /* What changes a weight's values in a way that is not decoded here. */
-static const char *const undecoded[] = {"*.pre_quant_scale", "*.weight_g_idx", NULL};
+static const char *const undecoded[] = {"*.pre_quant_scale",
+                                        "*.weight_g_idx",
+                                        "*.svdquant_lora_?",
+                                        "*.input_rotation",
+                                        "*.switch_mlp.*.global_scale",
+                                        "*._weight_act_pre_scale",
+                                        NULL};
 
 /* How quantizers name their tensors: GPTQ, AWQ, MLX, torchao, bitsandbytes, HQQ, AQLM, EXL3 and
  * those of the layouts here. The last two lists are fragments of a name's last part. */
@@ -20,21 +32,15 @@ static const char *last_part(const char *name) {
 /* With its dot. */
 static char *owner_of(const char *name) { return start_of(name, (size_t)(last_part(name) - name)); }
 
-static bool is_beside_scales(const Files *files, const Stored *tensor) {
-    const char *owner = owner_of(tensor->name);
-    return find_named(&files->tensors, owner, "weight_scale") ||
-           find_named(&files->tensors, owner, "weight_scale_inv");
-}
-
 /* The name is not enough, since a model may have a parameter of its own called output_scale. */
-static bool is_obsolete(const Files *files, const Markers *markers, const Stored *tensor) {
+static bool is_obsolete(const List *quantized, const Markers *markers, const Stored *tensor) {
     const char *name = tensor->name;
     const bool single = shape_elements(&tensor->shape) == 1;
     if (single && markers->has_cache_scales && matches_any(name, cache_scales))
         return true;
     return ((single && matches_any(name, markers->activation_scales)) ||
             matches_any(name, markers->leftovers)) &&
-           is_beside_scales(files, tensor);
+           find_named(quantized, owner_of(name), "weight");
 }
 
 static bool can_hold_codes(const Dtype *dtype) {
@@ -68,21 +74,27 @@ _Noreturn static void refuse_codes(const Files *files, const Layout *layout, con
          files->config ? "" : "name the folder that has its config.json, or ");
 }
 
-void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers) {
+void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers,
+                      const List *quantized, List *extras) {
     Json *scaled = new_object(), *unscaled = new_object();
     for (size_t i = 0; i < length_of(markers->unscaled); i++) {
         if (string_of(item_at(markers->unscaled, i)))
             put(unscaled, string_of(item_at(markers->unscaled, i)), NULL);
     }
+    FOR_EACH (const Weight, weight, *quantized) {
+        if (markers->activation_scales && weight->encoded->input_scale)
+            claim_extra(extras, weight->encoded->input_scale);
+    }
     FOR_EACH (Stored, tensor, files->tensors) {
-        tensor->claimed = tensor->claimed || is_obsolete(files, markers, tensor);
+        if (is_obsolete(quantized, markers, tensor))
+            claim_extra(extras, tensor);
         if (!tensor->claimed && has_fragment(scale_words, last_part(tensor->name)))
             put(scaled, owner_of(tensor->name), NULL);
     }
     FOR_EACH (const Stored, tensor, files->tensors) {
         if (tensor->claimed)
             continue;
-        if ((markers->activation_scales || markers->leftovers) &&
+        if ((markers->activation_scales || markers->scales_all_codes) &&
             matches_any(tensor->name, undecoded))
             fail("%s: %s changes the weights in a way that mxcvt cannot undo; use the original "
                  "model",

@@ -4,8 +4,10 @@
 
 #include "layout.h"
 
-/* Claims those that mean nothing once the weights are decoded. Fails if any holds codes, since
- * codes that are copied without their scales being applied are a ruined model. */
-void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers);
+/* Claims as extras those that mean nothing once the quantized weights are decoded. Fails if any
+ * holds codes, since codes that are copied without their scales being applied are a ruined model.
+ */
+void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers,
+                      const List *quantized, List *extras);
 
 #endif

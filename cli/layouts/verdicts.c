@@ -41,7 +41,7 @@ static const char *conversion_obstacle(const Output *output, const Scheme *schem
             !entry->out.scheme && entry->source->shape.rank == 2 && expert_number(module);
         if (has_fragment(family->divided, module))
             why = text("it divides %s while loading, which fails in most formats", entry->name);
-        else if (is_four_bit(scheme) &&
+        else if (is_packed(scheme) &&
                  (has_fragment(family->converted, module) || (joins_experts && is_wide_expert)))
             why = text("it cannot convert the wide %s in a model that has FP4", entry->name);
         release(module);
@@ -51,10 +51,13 @@ static const char *conversion_obstacle(const Output *output, const Scheme *schem
 
 static const char *obstacle(Engines engine, const Output *output, const Group *group, bool mixed) {
     const Family *family = &output->model->family;
+    const char *lack = output->layout->obstacle(engine, family, group->scheme, false);
+    if (lack)
+        return lack;
     if (output->stacks.count > 0 && !(family->splits & engine))
         return "it needs this model's experts stacked, and leaves these unloaded";
-    if (group->has_experts && experts_obstacle(engine, family, group->scheme))
-        return experts_obstacle(engine, family, group->scheme);
+    if (group->has_experts && output->layout->obstacle(engine, family, group->scheme, true))
+        return output->layout->obstacle(engine, family, group->scheme, true);
     if (group->has_head && output->model->is_known && !(family->heads & engine))
         return "it builds this model's head wide";
     if (group->has_head && engine == SGLANG && has_format(group->scheme, "fp8_block"))
@@ -77,7 +80,7 @@ static void judge(Loader *loader, Engines engine, const Output *output, const Gr
     } else if (!loader->obstacle) {
         loader->obstacle = obstacle(engine, output, group, mixed);
     }
-    if (engine == VLLM && is_mx && !group->is_dynamic)
+    if (engine == VLLM && is_mx && !group->is_dynamic && !has_format(scheme, "mxfp6"))
         loader->remark = "it may round activations to this format too, at a cost in quality";
     if (engine != TRANSFORMERS && group->guessed)
         loader->remark = text("unless it builds %s wide, which is not known", group->guessed);

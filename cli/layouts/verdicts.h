@@ -1,4 +1,4 @@
-/* Which engines load a whole output in the compressed-tensors layout, and why the others do not. */
+/* Which engines load a whole output in one of their layouts, and why the others do not. */
 #ifndef CLI_VERDICTS_H
 #define CLI_VERDICTS_H
 

@@ -1,5 +1,6 @@
 #include "experts.h"
 
+#include "names.h"
 #include "support/message.h"
 
 enum { RECORD_VERSION = 1 };
@@ -7,15 +8,14 @@ enum { RECORD_VERSION = 1 };
 static bool is_bias(const StackForm *form) { return !form->partner; }
 static size_t parts_of(const StackForm *form) { return form->parts[1] ? 2 : 1; }
 
-static const StackForm *form_named(const char *name) {
-    const StackForm *form = stack_forms;
+static const StackForm *form_named(const StackForm *form, const char *name) {
     while (form->suffix && !ends_with(name, form->suffix))
         form++;
     return form->suffix ? form : NULL;
 }
 
 const StackForm *stack_form(const Weight *weight) {
-    const StackForm *form = form_named(weight->name);
+    const StackForm *form = form_named(stack_forms, weight->name);
     return form && weight->shape.rank == (is_bias(form) ? 2 : 3) && is_wide(weight->dtype->type)
                ? form
                : NULL;
@@ -93,7 +93,7 @@ List split_stack(const Stack *stack) {
 
     const size_t *dims = base->shape.dims, ways = parts_of(stack->form);
     const Shape part = {base->shape.rank - 1, {dims[1] / ways, dims[2]}};
-    const char *module = experts_module(stack->weight);
+    const char *module = with_suffix(stack->weight->name, stack->form, stack->form->experts);
     List parts = {0};
     for (size_t i = 0; i < dims[0] * ways; i++) {
         Weight *slice = view_of(base, SLICE, part_name(module, stack->form, i), part);
@@ -102,6 +102,41 @@ List split_stack(const Stack *stack) {
         append(&parts, slice);
     }
     return parts;
+}
+
+/* Adds the parts, or else the weight. There may be no stack. */
+static void add_split(List *result, const Weight *weight, const Stack *stack) {
+    const List parts = stack && result->count < MAX_TENSORS ? split_stack(stack) : (List){0};
+    FOR_EACH (const Weight, part, parts)
+        append(result, part);
+    if (parts.count == 0)
+        append(result, weight);
+}
+
+List split_stacks(const Model *model, const List *weights, const List *others, List *stacks) {
+    List result = {0};
+    FOR_EACH (const Weight, weight, *weights) {
+        const Stack *stack =
+            find_named(others, weight->name, "") ? NULL : describe_stack(model, weights, weight);
+        add_split(&result, weight, stack);
+        if (stack)
+            append(stacks, stack);
+    }
+    sort_by_name(&result);
+    return result;
+}
+
+List unstack_experts(const List *weights, const StackForm *forms) {
+    List result = {0};
+    FOR_EACH (const Weight, weight, *weights) {
+        const Stack stack = {weight, .form = form_named(forms, weight->name)};
+        const bool splits = stack.form && weight->shape.rank == 3 && is_wide(weight->dtype->type) &&
+                            shape_elements(&weight->shape) > 0 &&
+                            weight->shape.dims[0] <= MAX_TENSORS;
+        add_split(&result, weight, splits ? &stack : NULL);
+    }
+    sort_by_name(&result);
+    return result;
 }
 
 void record_stacks(const Model *model, const List *stacks, Shard *shard) {
@@ -181,14 +216,14 @@ static Weight *join_parts(const List *weights, const char *name, const Stack *st
     return joined;
 }
 
-List join_stacks(const Model *model, const Files *files, const List *weights) {
-    const Json *recorded = recorded_stacks(files),
-               *stacks = recorded ? recorded : guessed_stacks(model, weights);
+/* `stacks` is name -> {"transposed"}. */
+static List join_named(const List *weights, const Json *stacks, const StackForm *forms,
+                       bool interleaved) {
     List result = {0}, joined_parts = {0};
     FOR_EACH_MEMBER (each, stacks) {
-        const Stack stack = {.form = form_named(each.key),
+        const Stack stack = {.form = form_named(forms, each.key),
                              .transposed = is_boolean(value_at(each.value, "transposed"), true),
-                             .interleaved = model->family.traits & STACKS_INTERLEAVED};
+                             .interleaved = interleaved};
         const Weight *joined = stack.form ? join_parts(weights, each.key, &stack) : NULL;
         if (!joined)
             continue;
@@ -203,4 +238,22 @@ List join_stacks(const Model *model, const Files *files, const List *weights) {
     }
     sort_by_name(&result);
     return result;
+}
+
+List join_stacks(const Model *model, const Files *files, const List *weights, bool may_guess) {
+    const Json *stacks = recorded_stacks(files);
+    return join_named(weights, !stacks && may_guess ? guessed_stacks(model, weights) : stacks,
+                      stack_forms, model->family.traits & STACKS_INTERLEAVED);
+}
+
+List stack_experts(const List *weights, const StackForm *forms, const char *except) {
+    Json *stacks = new_object();
+    for (const StackForm *form = forms; form->suffix; form++) {
+        const char *first = text(".%s", part_name(form->experts, form, 0));
+        FOR_EACH (const Weight, weight, *weights) {
+            if (ends_with(weight->name, first) && !has_fragment(except, weight->name))
+                put(stacks, text("%s.%s", without_suffix(weight->name, first), form->suffix), NULL);
+        }
+    }
+    return join_named(weights, stacks, forms, false);
 }

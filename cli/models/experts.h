@@ -27,10 +27,20 @@ bool is_plain_stack(const List *weights, const Stack *stack);
 /* Its matrices or biases, as experts.<i>.gate_proj.weight and so on. */
 List split_stack(const Stack *stack);
 
+/* The weights, with the stacks split that `others` lack. Those go into `stacks`. Both lists of
+ * weights are sorted by name, as the result is. */
+List split_stacks(const Model *model, const List *weights, const List *others, List *stacks);
+
+/* Either way between a matrix for each expert and stacks of these forms, which have one part.
+ * `except` has fragments of the experts that stay apart. */
+List stack_experts(const List *weights, const StackForm *forms, const char *except);
+List unstack_experts(const List *weights, const StackForm *forms);
+
 /* Records a list of Stack, which may be empty. */
 void record_stacks(const Model *model, const List *stacks, Shard *shard);
 
-/* The weights, with the stacks whole again that were split for a loader. */
-List join_stacks(const Model *model, const Files *files, const List *weights);
+/* The weights, with the stacks whole again that were split for a loader. Without a record,
+ * `may_guess` goes by the family. */
+List join_stacks(const Model *model, const Files *files, const List *weights, bool may_guess);
 
 #endif

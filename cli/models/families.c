@@ -27,6 +27,18 @@ const StackForm stack_forms[] = {
     {0},
 };
 
+#define FORM(stack, part) {stack ".weight", "experts", {part ".weight"}, ""}
+#define FORMS(stack, gate, up, down) \
+    {FORM(stack ".gate_proj", gate), FORM(stack ".up_proj", up), FORM(stack ".down_proj", down), {0}}
+static const StackForm
+    switch_mlp[] = FORMS("switch_mlp", "gate_proj", "up_proj", "down_proj"),
+    switch_mlp_of_w[] = FORMS("switch_mlp", "w1", "w3", "w2"),
+    switch_glu[] = FORMS("experts.switch_glu", "gate_proj", "up_proj", "down_proj"),
+    just_experts[] = FORMS("experts", "gate_proj", "up_proj", "down_proj"),
+    switch_fc[] = {FORM("switch_mlp.fc1", "up_proj"), FORM("switch_mlp.fc2", "down_proj"), {0}};
+
+const char down_projections[] = "down_proj w2 fc2 dense_4h_to_h";
+
 const Family every_family = {
     .projections =
         "q_proj k_proj v_proj o_proj qkv_proj out_proj query key value dense query_key_value "
@@ -50,6 +62,7 @@ const Family every_family = {
     .towers =
         ".speech_ .sound_ .image_ _vision_ _visual _audio_ .talker. .token2wav. .code2wav. "
         ".qformer. .resampler.",
+    .mlx_wide = ".kv_b_proj$",
 };
 
 /* From comfy/model_detection.py, sd.py and supported_models.py of ComfyUI 0.29 and 0.33. */
@@ -74,6 +87,30 @@ const Family in_comfyui = {
         ".noise_refiner.0.attention.to_k$ ^.down_blocks.0.resnets. ^.blocks.0.ffn.net.0.proj$",
 };
 
+/* From src/llama-quant.cpp and src/models/ of llama.cpp. */
+const Family in_llama_cpp = {
+    .projections =
+        "attn_q attn_k attn_v attn_qkv attn_output attn_o attn_gate attn_q_a attn_q_b "
+        "attn_kv_a_mqa attn_kv_b cross_attn_q cross_attn_k cross_attn_v cross_attn_o "
+        "ffn_gate ffn_up ffn_down ffn_gate_shexp ffn_up_shexp ffn_down_shexp "
+        "ffn_gate_exps ffn_up_exps ffn_down_exps ffn_gate_up_exps ssm_in ssm_out in_proj out_proj "
+        "time_mix_key time_mix_value time_mix_receptance time_mix_gate time_mix_output "
+        "channel_mix_key channel_mix_value channel_mix_receptance",
+    .towers = "^.v. ^.a. ^.mm. ^.resampler.",
+    /* Routers, and what is added or convolved instead of multiplied. */
+    .wide =
+        "_norm .ffn_gate_inp .ffn_router .engram_gate$ altup laurel per_layer_model_proj "
+        "position_embd pos_embd token_types patch_embd patch_merger rel_pos .attn_rel_b conv1d "
+        "conv2d .conv$ _conv$ conv_dw .time_mix_first$ .time_mix_lerp .time_mix_w .time_mix_v0$ "
+        ".time_mix_a0$ .indexer .hc_ codebook",
+};
+
+/* Build 9222 loads the scales of the other architectures too, and ignores them. */
+const char scaling_architectures[] = "llama qwen3 qwen3moe qwen35 qwen35moe";
+const char scaled_leaves[] =
+    "attn_q attn_k attn_v attn_qkv attn_output ffn_gate ffn_up ffn_down "
+    "ffn_gate_exps ffn_up_exps ffn_down_exps";
+
 const Family families[] = {
     {"gpt2 gptsw3 openaigpt imagegpt decisiontransformer clvp", .traits = CONV1D},
     {"gptoss", .traits = OWN_MXFP4 | STACKS | STACKS_TRANSPOSED | STACKS_INTERLEAVED},
@@ -84,6 +121,30 @@ const Family families[] = {
     {"qwen35moe qwen35moetext", .traits = STACKS},
     {"ergo", .wide = ".feed_forward."}, /* transformers gives its wide shared experts those names */
     {"ctrl", .traits = DECODE_FIRST},
+    /* From the models of mlx-lm 0.32. */
+    {"deepseek deepseekv2 deepseekv3 deepseekv32 kimik2 glm4moe glm4moelite glmmoedsa ernie45moe "
+     "exaonemoe granitemoe granitemoehybrid hunyuan jamba laguna longcatflash mellum mimov2flash "
+     "mistral4 olmoe qwen2moe qwen3moe qwen3next qwen35moe qwen3vlmoe solaropen bailingmoe "
+     "bailingmoelinear bailinghybrid", .mlx_stacks = switch_mlp},
+    {"mixtral phimoe minimax minimaxm2 kimilinear lfm2moe", .mlx_stacks = switch_mlp_of_w},
+    {"gemma4 gemma4text", .mlx_stacks = switch_glu},
+    {"afmoe dots1 llama4", .mlx_stacks = just_experts},
+    {"nemotronh", .mlx_stacks = switch_fc},
+    {"falconh1", .mlx_wide = "^."},
+    {"lfm2moe", .mlx_wide = ".feed_forward.w1$ .feed_forward.w2$ .feed_forward.w3$"},
+    /* Without any experts that are apart, it takes the norms for shifted already. */
+    {"qwen3next", .mlx_wide = "^.model.layers.0.mlp.experts."},
+    {"granitemoehybrid", .mlx_wide = ".shared_mlp."},
+    {"baichuanm1 bailingmoe bailingmoelinear", .mlx_wide = ".lm_head$"},
+    /* As scripts/test mlx finds them. */
+    {"afmoe cohere cohere2 dots1 ernie45 gemma gemma2 gemma3text gemma4text glm glm4 glm4moe "
+     "granite helium hunyuanv1dense internlm3 iquestcoder llama mellum minimaxm2 ministral3 "
+     "mistral mixtral nemotron olmo2 olmo3 olmoe phi phi3 qwen2 qwen2moe qwen3 qwen3moe seedoss "
+     "smollm3 stablelm starcoder2",
+     .traits = IN_MLX | MLX_ALIKE},
+    {"dbrx deepseekv3 ernie45moe falconmamba gemma3 gemma4 gptj granitemoe jamba laguna lfm2moe "
+     "llava mamba minimaxm3vl mistral4 qwen25vl qwen2vl qwen35 qwen35moe qwen3next qwen3vl",
+     .traits = IN_MLX},
 #include "derived.inc"
     {0},
 };

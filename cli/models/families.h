@@ -19,7 +19,17 @@ enum Trait {
     STACKS = 1 << 5,
     STACKS_TRANSPOSED = 1 << 6,  /* each matrix is [in, out] */
     STACKS_INTERLEAVED = 1 << 7, /* gate and up alternate, instead of being halves */
+    RENAMED = 1 << 8,            /* an engine's names for its modules defeat a list of the file's */
+    IN_MLX = 1 << 9,             /* mlx-lm is known to load it */
+    MLX_ALIKE = 1 << 10, /* and saves its tensors as it found them, but for stacks of experts */
 };
+
+/* A stack of experts' matrices or biases. Its name ends in `suffix`; with `experts` there instead,
+ * a number and one of the parts, it is the name of one expert's. */
+typedef struct StackForm {
+    const char *suffix, *experts, *parts[2];
+    const char *partner; /* the suffix of the module's other stack of matrices */
+} StackForm;
 
 typedef struct Family {
     const char *names; /* model types and architectures, as family_name() spells them */
@@ -46,11 +56,21 @@ typedef struct Family {
     const char *cut;       /* cuts or joins them, and takes their scales for weights */
     const char *divided;   /* divides them among Linears, which fails in most formats or wide */
     const char *converted; /* joins or transposes them, which fails if the model has FP4 */
+
+    /* In mlx-lm. */
+    const char *mlx_wide; /* fragments: it changes them while loading, and not their scales */
+    const StackForm *mlx_stacks; /* how it holds experts, or NULL if that is not known */
 } Family;
 
 extern const Family every_family; /* in vLLM, SGLang and transformers */
 extern const Family in_comfyui;   /* every model there, since its files do not name a family */
+extern const Family in_llama_cpp; /* every model there, under GGUF's names */
 extern const Family families[];   /* up to one without names */
+
+/* The leaves that read an MLP's inner values, among which are a model's largest activations. */
+extern const char down_projections[];
+/* llama.cpp's architectures that apply a tensor scale, and the leaves that they apply it to. */
+extern const char scaling_architectures[], scaled_leaves[];
 
 /* What a module is, if it is no projection. The first that fits counts. */
 typedef struct Role {
@@ -59,13 +79,6 @@ typedef struct Role {
 } Role;
 
 extern const Role roles[]; /* up to one without fragments */
-
-/* A stack of experts' matrices or biases. Its name ends in `suffix`; with `experts` there instead,
- * a number and one of the parts, it is the name of one expert's. */
-typedef struct StackForm {
-    const char *suffix, *experts, *parts[2];
-    const char *partner; /* the suffix of the module's other stack of matrices */
-} StackForm;
 
 extern const StackForm stack_forms[]; /* up to one without a suffix */
 

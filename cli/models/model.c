@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "containers/gguf.h"
 #include "names.h"
 
 /* ---- The config ---- */
@@ -61,7 +62,7 @@ static void add_words(const char **words, const char *more) {
 static void merge(Family *sum, const Family *row) {
     sum->splits |= row->splits;
     sum->heads |= row->heads;
-    sum->traits |= row->traits;
+    sum->traits |= row->traits & ~(unsigned)(IN_MLX | MLX_ALIKE);
     add_words(&sum->projections, row->projections);
     add_words(&sum->joined, row->joined);
     add_words(&sum->unnamed, row->unnamed);
@@ -72,10 +73,12 @@ static void merge(Family *sum, const Family *row) {
     add_words(&sum->cut, row->cut);
     add_words(&sum->divided, row->divided);
     add_words(&sum->converted, row->converted);
+    add_words(&sum->mlx_wide, row->mlx_wide);
+    sum->mlx_stacks = row->mlx_stacks ? row->mlx_stacks : sum->mlx_stacks;
     add_words(&sum->towers, row->towers);
 }
 
-/* A multimodal model has the rows of its language model too, but only its own engines. */
+/* A multimodal model has the rows of its language model too, but only its own loaders. */
 static void add_rows(Model *model, const Json *config) {
     static const char *const nested[] = {"text_config", "llm_config", "language_config",
                                          "thinker_config"};
@@ -87,8 +90,10 @@ static void add_rows(Model *model, const Json *config) {
         if (!has_word(row->names, by_type) && !has_word(row->names, by_class))
             continue;
         merge(&model->family, row);
-        if (config == model->config)
+        if (config == model->config) {
             model->family.engines |= row->engines;
+            model->family.traits |= row->traits;
+        }
     }
     for (size_t i = 0; i < COUNT_OF(nested); i++) {
         if (value_at(config, nested[i]))
@@ -104,12 +109,25 @@ static bool ties_head(const Model *model) {
            (inner ? is_boolean(inner, true) : model->family.traits & TIED);
 }
 
+/* Its embeddings are the one matrix that is seldom kept wider than the rest. */
+static void describe_gguf(Model *model, const Files *files) {
+    const Stored *embeddings = find_named(&files->tensors, "token_embd", ".weight");
+    model->type = string_at(((const Shard *)files->shards.items[0])->metadata, GGUF_ARCHITECTURE);
+    model->dtype =
+        embeddings && is_wide(embeddings->dtype->type) ? embeddings->dtype : dtype_of(MXCVT_BF16);
+}
+
 Model describe_model(const Files *files) {
     Model model = {.config = files->config,
                    .type = string_at(files->config, "model_type"),
                    .dtype = config_dtype(files->config),
                    .family = every_family};
     add_rows(&model, model.config);
+    if (files->is_gguf)
+        describe_gguf(&model, files);
+    model.is_mlx_own =
+        equal(string_at(((const Shard *)files->shards.items[0])->metadata, "format"), "mlx") &&
+        !(model.family.traits & MLX_ALIKE);
     model.is_known = model.family.engines != 0;
     /* generate() calls the encoder past the hook that would decode it. */
     if (is_boolean(value_at(model.config, "is_encoder_decoder"), true))

@@ -12,7 +12,8 @@ typedef struct Model {
     bool is_known;      /* the table has its family */
     bool has_blocks;    /* without repeated blocks, it is only a set of matrices */
     bool ties_head;
-    Family family; /* every_family and its own rows, merged */
+    bool is_mlx_own; /* MLX saved it, and may have renamed, transposed or shifted its tensors */
+    Family family;   /* every_family and its own rows, merged */
 } Model;
 
 Model describe_model(const Files *files);

@@ -1,45 +1,66 @@
 #include "plan.h"
 
+#include "choose.h"
+#include "config.h"
+#include "containers/splits.h"
 #include "layouts/layouts.h"
+#include "like.h"
 #include "models/names.h"
-#include "select.h"
 #include "support/message.h"
+#include "target.h"
 
-static bool encodes_any(const Output *output) {
-    FOR_EACH (const Step, step, output->entries) {
-        if (!step->reason)
-            return true;
-    }
-    return false;
+static bool will_have_config(const Plan *plan) {
+    return plan->to_folder && plan->input->files.config;
 }
 
-static void plan_quantizing(Plan *plan, const List *weights) {
-    const Files *files = &plan->input->files;
-    const List targets =
-        find_targets(plan->options, &plan->input->model, plan->to_folder && files->config);
-    FOR_EACH (const Target, target, targets) {
-        plan->target = target;
-        plan->output = (Output){&plan->input->model, files, plan->input->layout,
-                                .activations = target->activations};
-        const char *refusal =
-            target->layout->refusal ? target->layout->refusal(&plan->output) : NULL;
-        if (refusal)
-            fail("%s: %s", files->path, refusal);
-        select_weights(&plan->output, weights, target, plan->options);
-        if (encodes_any(&plan->output))
-            break;
+static void check_quantized(const Checkpoint *checkpoint, bool counts_bare_fp8, const char *so) {
+    const Dtype *opaque = NULL;
+    FOR_EACH (const Weight, weight, checkpoint->weights) {
+        if (is_quantized(weight) ||
+            (counts_bare_fp8 && checkpoint->layout->has_bare_fp8 && is_bare_fp8(weight)))
+            return;
+        opaque = weight->dtype->block ? weight->dtype : opaque;
     }
-    note_surprises(&plan->output.entries, plan->options);
+    if (opaque)
+        fail("%s: quantized in %s, which mxcvt does not decode; use llama-quantize",
+             checkpoint->files.path, opaque->name);
+    fail("%s: not quantized, so %s", checkpoint->files.path, so);
+}
+
+static void plan_imitation(Plan *plan, const List *weights) {
+    const Checkpoint *reference = plan->reference = open_checkpoint(plan->options->like);
+    const Layout *layout = reference->layout;
+    check_quantized(reference, true, "there is nothing to be like");
+    check_layout(layout, &plan->input->files,
+                 layout->side_file || quantization_settings(&reference->files) ||
+                     layout->config_key,
+                 will_have_config(plan));
+    FOR_EACH (const File, file, reference->files.opened)
+        append(&plan->inputs, file);
+    if (reference->model.is_mlx_own != plan->input->model.is_mlx_own)
+        fail("%s: MLX saved only one of the two, and changes this model's tensors as it does; use "
+             "--format and --layout",
+             reference->files.path);
+    plan->output = output_from(plan->input, layout, ACTIVATIONS_AUTO);
+    imitate(&plan->output, weights, reference, plan->options);
 }
 
 static void plan_dequantizing(Plan *plan, const List *weights) {
     const Checkpoint *input = plan->input;
-    if (input->layout->schemes().count == 0)
-        fail("%s: not quantized, so there is nothing to do", input->files.path);
-    plan->output = (Output){&input->model, .source = &input->files};
-    FOR_EACH (const Weight, weight, *weights)
-        append(&plan->output.entries, new_step(weight));
+    check_quantized(input, true, "there is nothing to do");
+    plan->output = output_from(plan->input, input->files.is_gguf ? input->layout : &plain_layout,
+                               ACTIVATIONS_AUTO);
+    FOR_EACH (const Weight, weight, *weights) {
+        Step *step = new_step(weight);
+        if (is_quantized(weight) || (is_bare_fp8(weight) && input->layout->has_bare_fp8))
+            step->dtype = plan->options->dtype   ? dtype_of(plan->options->dtype)
+                          : is_quantized(weight) ? weight->dtype
+                                                 : input->dtype;
+        append(&plan->output.entries, step);
+    }
 }
+
+/* ---- Files ---- */
 
 /* All the output's tensors, by name. */
 static List checked_tensors(const Plan *plan) {
@@ -58,26 +79,54 @@ static List checked_tensors(const Plan *plan) {
     return tensors;
 }
 
-static char *make_config(const Plan *plan, const Layout *layout) {
-    Json *config = copy_json(plan->input->files.config);
-    remove_key(config, "quantization_config");
-    remove_key(value_at(config, "text_config"), "quantization_config");
-    if (plan->options->dtype)
-        set_config_dtype(config, plan->options->dtype);
-    if (layout->declare)
-        put(config, "quantization_config", layout->declare(&plan->output));
-    char *json = pretty_json(config);
-    check_json_limits(json, strlen(json), CONFIG_NAME);
-    return json;
-}
-
 static void check_output_name(const Plan *plan) {
+    const Files *files = &plan->input->files;
     const char *out = plan->options->paths[1];
     if (has_fragment(".gguf$", last_name_of(out)))
-        fail_usage("%s: this version cannot write GGUF; name a folder or a .safetensors file", out);
+        check_layout(&gguf_layout, files, false, false);
+    if (files->is_gguf && has_fragment(".safetensors$", last_name_of(out)))
+        fail_usage(
+            "%s: GGUF has names and metadata of its own, so it stays GGUF; name a .gguf file", out);
     if (!plan->to_folder && (is_folder(out) || ends_with(out, "/")))
         fail_usage("%s: OUT must name a file here, such as %s", out,
-                   join_path(out, DEFAULT_SHARD_NAME));
+                   join_path(out, files->is_gguf ? "model.gguf" : DEFAULT_SHARD_NAME));
+    if (named_splits(out) &&
+        (named_splits(out) != files->shards.count || !equal(out, split_path(out, 0))))
+        fail_usage("%s: to keep the input's splits, end OUT in -00001-of-%05zu.gguf; any other "
+                   "name joins them",
+                   out, files->shards.count);
+}
+
+static List shard_names(const Plan *plan) {
+    const Files *files = &plan->input->files;
+    const char *out = last_name_of(plan->options->paths[1]);
+    List names = {0};
+    if (!plan->to_folder && !named_splits(out)) {
+        append(&names, out);
+    } else if (files->index_name && plan->output.layout->is_one_file) {
+        append(&names, DEFAULT_SHARD_NAME);
+    } else {
+        FOR_EACH (const Shard, shard, files->shards)
+            append(&names, files->is_gguf ? split_path(out, shard_index) : shard->name);
+    }
+    return names;
+}
+
+static void add_json(Plan *plan, const char *name, const Json *value) {
+    char *json = pretty_json(value);
+    check_json_limits(json, strlen(json), name);
+    append(&plan->texts, NEW(TextFile, name, json));
+}
+
+static void add_configs(Plan *plan) {
+    const Layout *layout = plan->output.layout;
+    const Json *described = !layout->side_file ? NULL
+                            : plan->reference
+                                ? side_object(&plan->reference->files, layout->side_file)
+                                : layout->describe(&plan->output);
+    if (described)
+        add_json(plan, layout->side_file, described);
+    add_json(plan, CONFIG_NAME, make_config(&plan->output, plan->reference, plan->options->dtype));
 }
 
 Plan *make_plan(const Options *options) {
@@ -89,20 +138,27 @@ Plan *make_plan(const Options *options) {
     check_output_name(plan);
     if (input->weights.count == 0)
         fail("%s: holds no tensors", files->path);
+    if (options->command == REPACK)
+        check_quantized(input, false, "there is nothing to repack; use quantize");
+    FOR_EACH (const File, file, files->opened)
+        append(&plan->inputs, file);
 
     const List weights = model_weights(input);
-    (options->command == QUANTIZE ? plan_quantizing : plan_dequantizing)(plan, &weights);
+    if (options->command == DEQUANTIZE)
+        plan_dequantizing(plan, &weights);
+    else if (options->like)
+        plan_imitation(plan, &weights);
+    else
+        plan->output = choose_output(input, &weights, options, will_have_config(plan));
 
-    const Layout *layout = plan->target ? plan->target->layout : &plain_layout;
-    const char *only_name = !plan->to_folder                           ? last_name_of(out)
-                            : files->index_name && layout->is_one_file ? DEFAULT_SHARD_NAME
-                                                                       : NULL;
-    plan->shards = make_shards(&plan->output, layout, only_name, options->dtype);
+    const List names = shard_names(plan);
+    plan->shards =
+        make_shards(&plan->output, &names, plan->reference ? &plan->reference->files : NULL);
     const List tensors = checked_tensors(plan);
-    if (files->index_name && !only_name)
-        plan->index_text = make_index(files, &tensors);
-    if (plan->to_folder && files->config)
-        plan->config_text = make_config(plan, layout);
+    if (plan->to_folder && files->index_name && !plan->output.layout->is_one_file)
+        append(&plan->texts, NEW(TextFile, files->index_name, make_index(files, &tensors)));
+    if (will_have_config(plan))
+        add_configs(plan);
     return plan;
 }
 

@@ -3,18 +3,22 @@
 #define CLI_PLAN_H
 
 #include "layouts/checkpoint.h"
+#include "request.h"
 #include "shards.h"
-#include "target.h"
+
+/* A file that the plan has the whole of. */
+typedef struct TextFile {
+    const char *name, *content;
+} TextFile;
 
 typedef struct Plan {
     const Options *options;
-    const Checkpoint *input;
+    const Checkpoint *input, *reference; /* the second is --like's, or NULL */
     bool to_folder;
-    const Target *target; /* NULL when dequantizing */
-    Output output;        /* whose entries are Steps */
-    List shards;          /* of OutputShard */
-    /* Each of these may be NULL. */
-    const char *index_text, *config_text;
+    Output output; /* whose entries are Steps */
+    List shards;   /* of OutputShard */
+    List texts;    /* of TextFile, with the config last */
+    List inputs;   /* of File: the checkpoints' */
 } Plan;
 
 Plan *make_plan(const Options *options);

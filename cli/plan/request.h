@@ -4,12 +4,19 @@
 
 #include "layouts/layout.h"
 
-typedef enum Command { QUANTIZE, DEQUANTIZE, COMPARE, INFO } Command;
+typedef enum Command { QUANTIZE, DEQUANTIZE, REPACK, COMPARE, INFO } Command;
+
+/* --set GLOB=FORMAT */
+typedef struct Setting {
+    const char *glob, *format;
+} Setting;
 
 typedef struct Options {
     Command command;
     const char *paths[2];
-    const char *format;
+    const char *format; /* NULL: only what `settings` name */
+    List settings;
+    const char *like;            /* a checkpoint's path, in place of all that selects */
     const Layout *layout;        /* NULL: choose one */
     mxcvt_scale_rule scale_rule; /* DEFAULT: the format's best */
     Activations activations;

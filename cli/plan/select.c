@@ -1,49 +1,41 @@
 #include "select.h"
 
-#include <fnmatch.h>
-
+#include "globs.h"
 #include "layouts/layouts.h"
-#include "models/names.h"
 #include "sets.h"
 #include "support/message.h"
-
-/* ---- The user's globs ---- */
-
-/* By the name of its weight or its module, or those of the stack that it is or is from. */
-static bool glob_matches(const char *glob, const Step *step) {
-    const Weight *stack = step->stack ? step->stack->weight : step->entry.source;
-    char *names[] = {text("%s", step->entry.name), module_of(step->entry.name),
-                     text("%s", stack->name), module_of(stack->name), experts_module(stack)};
-    bool matches = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        matches = matches || (names[i] && fnmatch(glob, names[i], 0) == 0);
-        release(names[i]);
-    }
-    return matches;
-}
-
-static bool any_glob_matches(const List *globs, const Step *step) {
-    FOR_EACH (const char, glob, *globs) {
-        if (glob_matches(glob, step))
-            return true;
-    }
-    return false;
-}
-
-static const char *user_reason(const Options *options, const Step *step) {
-    if (any_glob_matches(&options->skip, step))
-        return "--skip";
-    return options->only.count > 0 && !any_glob_matches(&options->only, step) ? "not in --only"
-                                                                              : NULL;
-}
+#include "weights/codes.h"
 
 /* ---- Steps ---- */
 
+/* The target's scheme for a weight's own format, or NULL. */
+static const Scheme *same_format(const Target *target, const Weight *weight) {
+    return is_quantized(weight) ? find_scheme(&target->schemes, weight->encoded->scheme->format)
+                                : NULL;
+}
+
+/* Whether its parts may end in a format that the layout splits. */
+static bool may_split(const Output *output, const Target *target, const Weight *weight) {
+    const Layout *layout = target->layout;
+    const Scheme *kept = same_format(target, weight);
+    if (weight->shape.rank != 3)
+        return false;
+    /* The mxcvt layout holds any matrix, but a stack only under one tensor scale. */
+    if (!layout->splits)
+        return layout == &own_layout && target->choices.count == 0 && kept &&
+               weight->view != AS_STORED;
+    bool splits = kept && layout->splits(output, kept);
+    FOR_EACH (const Choice, choice, target->choices)
+        splits |= layout->splits(output, choice->scheme);
+    return splits;
+}
+
 static List make_steps(const Output *output, const List *weights, const Target *target) {
-    const bool splits = target->layout->splits && target->layout->splits(output, target->scheme);
     List steps = {0};
     FOR_EACH (const Weight, weight, *weights) {
-        const Stack *stack = splits ? describe_stack(output->model, weights, weight) : NULL;
+        const Stack *stack = may_split(output, target, weight)
+                                 ? describe_stack(output->model, weights, weight)
+                                 : NULL;
         const List parts = stack && is_plain_stack(weights, stack) ? split_stack(stack) : (List){0};
         FOR_EACH (const Weight, part, parts) {
             Step *step = new_step(part);
@@ -57,32 +49,6 @@ static List make_steps(const Output *output, const List *weights, const Target *
                  MAX_TENSORS);
     }
     return steps;
-}
-
-static bool has_same_codes(const Weight *weight, const Scheme *scheme) {
-    const Weight *stored = scheme->transposed ? transposed(weight) : weight;
-    const mxcvt_tensor *was = &weight->encoded->whole;
-    const mxcvt_format format = scheme_format(scheme);
-    mxcvt_tensor whole;
-    if (stored->view != AS_STORED ||
-        init_padded(&whole, scheme, &format, &stored->shape) != MXCVT_OK)
-        return false;
-    return whole.rows == was->rows && whole.cols == was->cols &&
-           format.element == was->format.element && format.packing == was->format.packing &&
-           format.scale_layout == was->format.scale_layout;
-}
-
-/* The target's scheme that holds an already quantized weight as it is, or NULL. That another layout
- * had it quantized does not show that this one's engines can. */
-static const Scheme *scheme_to_keep(const Output *output, const Target *target,
-                                    const Weight *weight) {
-    const Scheme *was = weight->encoded->scheme,
-                 *scheme = was ? find_scheme(&target->schemes, was->format) : NULL;
-    const bool is_safe = output->source_layout == target->layout || target->layout == &own_layout;
-    return scheme && !target->layout->keeps_wide(output, weight, scheme, is_safe) &&
-                   has_same_codes(weight, scheme)
-               ? scheme
-               : NULL;
 }
 
 /* A stack whose parts all stay wide is stored whole. */
@@ -101,80 +67,90 @@ static void finish(Output *output, const List *steps) {
     sort_by_name(&output->entries);
 }
 
+/* ---- Fates ---- */
+
+static const Choice *last_choice(const Target *target, const Step *step) {
+    const Choice *last = NULL;
+    FOR_EACH (const Choice, choice, target->choices)
+        last = !choice->glob || glob_matches(choice->glob, step) ? choice : last;
+    return last;
+}
+
+static const char *user_reason(const Options *options, const Step *step) {
+    if (any_glob_matches(&options->skip, step))
+        return "--skip";
+    if (!step->choice)
+        return options->command == REPACK ? "not quantized" : "not in --set";
+    return options->only.count > 0 && !any_glob_matches(&options->only, step) ? "not in --only"
+                                                                              : NULL;
+}
+
+static const char *layout_reason(const Output *output, const Step *step, const Scheme *scheme,
+                                 bool included) {
+    const Layout *layout = output->layout;
+    const bool is_whole = step->stack && layout->splits && !layout->splits(output, scheme);
+    return layout->keeps_wide(output, is_whole ? step->stack->weight : step->entry.source, scheme,
+                              included);
+}
+
+static const Scheme *variant_of(const Output *output, const Step *step, const Scheme *scheme) {
+    const Layout *layout = output->layout;
+    return layout->variant ? layout->variant(output, step->entry.source, scheme) : scheme;
+}
+
+/* That another layout had it quantized does not show that this one's engines can. */
+static void keep_codes(const Output *output, const Target *target, Step *step, bool included) {
+    const Weight *weight = step->entry.source;
+    const Scheme *scheme = same_format(target, weight);
+    if (!scheme) {
+        step->obstacle = text("this layout has no %s", weight->encoded->scheme->format);
+        return;
+    }
+    included |= output->source_layout == target->layout || target->layout == &own_layout;
+    scheme = variant_of(output, step, scheme);
+    step->obstacle = layout_reason(output, step, scheme, included);
+    if (!step->obstacle)
+        step->obstacle = repacking_obstacle(weight, scheme);
+    step->entry.out.scheme = step->obstacle ? NULL : scheme;
+    step->method.action = MOVE;
+}
+
+static void give_format(const Output *output, Step *step) {
+    const Weight *weight = step->entry.source;
+    const Scheme *scheme = step->entry.out.scheme = variant_of(output, step, step->choice->scheme);
+    const bool has_it = is_quantized(weight) && !repacking_obstacle(weight, scheme);
+    step->method = (Method){has_it ? MOVE : ENCODE, step->choice->scale_rule};
+}
+
 void select_weights(Output *output, const List *weights, const Target *target,
                     const Options *options) {
-    const Layout *layout = target->layout;
-    const List steps = make_steps(output, weights, target);
+    const bool fuses = target->layout->fuses;
+    const List arranged =
+                   target->layout->restack ? target->layout->restack(output, weights) : *weights,
+               steps = make_steps(output, &arranged, target);
+    FOR_EACH (Step, step, steps)
+        step->choice = last_choice(target, step);
+    if (fuses && options->settings.count > 0)
+        spread_choices(&steps, output->model);
     FOR_EACH (Step, step, steps) {
         const char *spared = user_reason(options, step),
-                   *reason = layout->keeps_wide(output, step->entry.source, target->scheme,
-                                                any_glob_matches(&options->include, step));
+                   *reason = step->choice ? layout_reason(output, step, step->choice->scheme,
+                                                          any_glob_matches(&options->include, step))
+                                          : NULL;
         step->is_spared = spared != NULL;
         step->reason = reason ? reason : spared;
     }
-    if (layout->fuses)
+    if (fuses)
         spread_reasons(&steps, output->model);
     FOR_EACH (Step, step, steps) {
-        step->method.scale_rule = target->scale_rule;
-        if (step->is_spared)
-            step->entry.out.scheme = scheme_to_keep(output, target, step->entry.source);
+        if (step->is_spared && is_quantized(step->entry.source))
+            keep_codes(output, target, step, any_glob_matches(&options->include, step));
         else if (!step->reason)
-            step->entry.out.scheme = target->scheme;
+            give_format(output, step);
     }
-    if (layout->fuses) {
-        widen_unlike_sets(&steps, output->model);
+    if (fuses) {
+        settle_unlike_sets(&steps, output->model);
         share_scales(&steps, output->model);
     }
     finish(output, &steps);
-}
-
-/* ---- Surprises ---- */
-
-static void note_idle_globs(const List *steps, const char *flag, const List *globs) {
-    FOR_EACH (const char, glob, *globs) {
-        bool used = false;
-        for (size_t i = 0; !used && i < steps->count; i++)
-            used = glob_matches(glob, steps->items[i]);
-        if (!used)
-            note("%s '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does",
-                 flag, glob);
-    }
-}
-
-typedef struct Cases {
-    size_t count;
-    const Step *first;
-} Cases;
-
-static void count_if(bool holds, Cases *cases, const Step *step) {
-    if (holds && cases->count++ == 0)
-        cases->first = step;
-}
-
-void note_surprises(const List *steps, const Options *options) {
-    note_idle_globs(steps, "--skip", &options->skip);
-    note_idle_globs(steps, "--only", &options->only);
-    note_idle_globs(steps, "--include", &options->include);
-
-    Cases joined = {0}, decoded = {0}, overruled = {0};
-    FOR_EACH (const Step, step, *steps) {
-        const Weight *weight = step->entry.source;
-        count_if(step->is_spared && is_reason_of_set(step->reason), &joined, step);
-        count_if(step->is_spared && weight->encoded->scheme && !step->entry.out.scheme, &decoded,
-                 step);
-        count_if(step->reason && !step->is_spared && weight->shape.rank >= 2 &&
-                     any_glob_matches(&options->include, step),
-                 &overruled, step);
-    }
-    if (joined.first)
-        note("engines fuse a skipped weight with others, so the whole set is skipped: %zu more, "
-             "such as %s",
-             joined.count, joined.first->entry.name);
-    if (decoded.first)
-        note("warning: this layout cannot keep %zu of the skipped weights as they are, so those "
-             "are decoded, such as %s",
-             decoded.count, decoded.first->entry.name);
-    if (overruled.first)
-        note("%zu of the weights that --include names must stay wide, such as %s: %s",
-             overruled.count, overruled.first->entry.name, overruled.first->reason);
 }

@@ -1,4 +1,4 @@
-/* Which weights quantize encodes, and why the others stay as they are. */
+/* Which weights are encoded, which keep their codes, and why the others stay as they are. */
 #ifndef CLI_SELECT_H
 #define CLI_SELECT_H
 
@@ -9,8 +9,5 @@
  * weights get their scheme, but no tensors yet. */
 void select_weights(Output *output, const List *weights, const Target *target,
                     const Options *options);
-
-/* Tells where the user's globs did not do just what they say. */
-void note_surprises(const List *steps, const Options *options);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "models/kin.h"
 #include "models/names.h"
+#include "weights/codes.h"
 
 static const char fused[] = "fused with a weight that is skipped";
 
@@ -74,6 +75,20 @@ static char *whole_set(const Sorting *sorting, const Step *step, const char *mod
 
 /* ---- Fates ---- */
 
+static void spread_choice(const List *set) {
+    const Choice *highest = NULL;
+    FOR_EACH (const Step, step, *set) {
+        if (!highest || (step->choice && step->choice->rank > highest->rank))
+            highest = step->choice;
+    }
+    FOR_EACH (Step, step, *set)
+        step->choice = highest;
+}
+
+void spread_choices(const List *steps, const Model *model) {
+    for_each_set(steps, model, whole_set, spread_choice);
+}
+
 static void spread_reason(const List *set) {
     bool any_reason = false, any_spared = false;
     FOR_EACH (const Step, step, *set) {
@@ -93,35 +108,54 @@ void spread_reasons(const List *steps, const Model *model) {
 
 bool is_reason_of_set(const char *reason) { return reason == fused; }
 
-static void widen_if(bool unlike, const List *set) {
-    for (size_t i = 0; unlike && i < set->count; i++)
-        ((Step *)set->items[i])->entry.out.scheme = NULL;
+static bool moves(const Step *step) {
+    return step->entry.out.scheme && step->method.action == MOVE;
 }
 
-static void widen_unlike_scales(const List *set) {
+static void give_up_codes(const List *set, const char *obstacle) {
+    FOR_EACH (Step, step, *set) {
+        if (moves(step) && step->is_spared) {
+            step->entry.out.scheme = NULL;
+            step->obstacle = obstacle;
+        } else if (moves(step)) {
+            step->method.action = ENCODE;
+        }
+    }
+}
+
+static float tensor_scale_of(const Step *step) {
+    const Scheme *scheme = step->entry.out.scheme;
+    return scheme->tensor_scale ? tensor_scale_at(step->entry.source, 0, scheme->divisor) : 1;
+}
+
+static void settle_scales(const List *set) {
     const Step *first = set->items[0];
     bool unlike = false;
-    FOR_EACH (const Step, step, *set)
-        unlike |= step->entry.source->encoded->whole.tensor_scale !=
-                  first->entry.source->encoded->whole.tensor_scale;
-    widen_if(unlike && first->is_spared, set);
+    FOR_EACH (const Step, step, *set) {
+        if (step->entry.out.scheme && has_lone_scale(step->entry.out.scheme))
+            unlike |= moves(step) != moves(first) ||
+                      (moves(step) && tensor_scale_of(step) != tensor_scale_of(first));
+    }
+    if (unlike)
+        give_up_codes(set, "engines fuse it with a weight that has another tensor scale");
 }
 
-static void widen_unlike_schemes(const List *set) {
+static void settle_schemes(const List *set) {
     const Step *first = set->items[0];
     bool unlike = false;
     FOR_EACH (const Step, step, *set)
         unlike |= step->entry.out.scheme != first->entry.out.scheme;
-    widen_if(unlike, set);
+    if (unlike)
+        give_up_codes(set, "engines fuse it with a weight that is not in its format");
 }
 
-void widen_unlike_sets(const List *steps, const Model *model) {
-    bool keeps_any = false;
+void settle_unlike_sets(const List *steps, const Model *model) {
+    bool moves_any = false;
     FOR_EACH (const Step, step, *steps)
-        keeps_any |= step->is_spared && step->entry.out.scheme;
-    if (keeps_any) {
-        for_each_set(steps, model, joined_set, widen_unlike_scales);
-        for_each_set(steps, model, whole_set, widen_unlike_schemes);
+        moves_any |= moves(step);
+    if (moves_any) {
+        for_each_set(steps, model, joined_set, settle_scales);
+        for_each_set(steps, model, whole_set, settle_schemes);
     }
 }
 
@@ -132,12 +166,13 @@ void widen_unlike_sets(const List *steps, const Model *model) {
  * block, such as its attention, but for the projection of that part's output. */
 static char *sharing_set(const Sorting *sorting, const Step *step, const char *module) {
     const char *number = last_number(module), *leaf = leaf_of(module);
-    if (step->reason || has_word(sorting->model->family.outputs, leaf))
+    if (step->method.action != ENCODE || has_word(sorting->model->family.outputs, leaf))
         return NULL;
     if (!number)
         return joined_set(sorting, step, module);
     const char *part = strchr(number, '.') + 1, *end = part == leaf ? part : strchr(part, '.');
-    return text("%.*s %zu", (int)(end - module), module, step->entry.source->cols);
+    return text("%.*s %zu %s", (int)(end - module), module, step->entry.source->cols,
+                step->entry.out.scheme->format);
 }
 
 static void link_ring(const List *set) {

@@ -5,12 +5,16 @@
 
 #include "step.h"
 
+/* A set has the highest choice of any member. */
+void spread_choices(const List *steps, const Model *model);
+
 /* If one of a set is not to be encoded, none is. */
 void spread_reasons(const List *steps, const Model *model);
 bool is_reason_of_set(const char *reason);
 
-/* A set stays quantized as it is only if all of it does, alike. */
-void widen_unlike_sets(const List *steps, const Model *model);
+/* A set keeps its codes only if all of it does, alike. Otherwise it is encoded again or, if the
+ * user spared it, decoded. */
+void settle_unlike_sets(const List *steps, const Model *model);
 
 /* Links the rings of steps that share a tensor-level scale. */
 void share_scales(const List *steps, const Model *model);

@@ -1,90 +1,121 @@
 #include "shards.h"
 
 #include "containers/safetensors.h"
+#include "containers/splits.h"
 #include "layouts/layouts.h"
 #include "weights/tensors.h"
 
-static void add_quantized(const Output *output, const Layout *layout, Shard *shard, Step *step) {
+static void add_quantized(const Output *output, Shard *shard, Step *step) {
     Entry *entry = &step->entry;
     const Scheme *scheme = entry->out.scheme;
     const Dtype *scales = output->model->dtype;
     if (scheme->transposed)
         entry->source = transposed(entry->source);
-    step->method.action = step->is_spared ? REPACK : ENCODE;
-    if (step->method.action == REPACK) {
+    if (step->like) {
+        entry->out = add_tensors_like(shard, step->like);
+        return;
+    }
+    if (step->method.action == MOVE) {
         const mxcvt_type kept = entry->source->encoded->whole.format.scale;
-        scales = dtype_of(is_wide(kept) ? kept : MXCVT_F32);
+        scales = dtype_of(is_wide(kept) && entry->source->view != STACK ? kept : MXCVT_F32);
     }
     entry->out = add_tensors(shard, entry->source, scheme, scales);
-    if (layout->mark_weight)
-        layout->mark_weight(output, entry, shard);
+    if (entry->input_scale != 0)
+        add_stored(shard, input_scale_name(scheme, entry->name), dtype_of(MXCVT_F32),
+                   (Shape){scheme->boxes_scalars, {1}})
+            ->content = &entry->input_scale;
+    if (output->layout->mark_weight)
+        output->layout->mark_weight(output, entry, shard);
 }
 
-static void add_wide(Shard *shard, Step *step, mxcvt_type decoded_type) {
+static void add_wide(Shard *shard, Step *step) {
     const Weight *weight = step->entry.source;
-    const bool decoded = weight->encoded->scheme;
-    const Dtype *dtype = decoded && decoded_type ? dtype_of(decoded_type) : weight->dtype;
-    step->method.action = decoded || weight->view != AS_STORED ? DECODE : COPY;
+    const Dtype *dtype = step->dtype ? step->dtype : weight->dtype;
+    const bool is_same =
+        !is_quantized(weight) && weight->view == AS_STORED && dtype == weight->dtype;
+    step->method = (Method){.action = is_same ? COPY : DECODE};
     step->entry.out.data = add_stored(shard, weight->name, dtype, weight->shape);
 }
 
 /* The source's, but for what described its quantization. */
-static Json *kept_metadata(const Shard *source) {
+static Json *kept_metadata(const Output *output, const Shard *source) {
     Json *metadata = new_object();
+    if (source->gguf)
+        return metadata;
     FOR_EACH_MEMBER (each, source->metadata) {
-        if (string_of(each.value) && !is_layout_metadata(each.key))
+        if (string_of(each.value) && !is_layout_metadata(each.key) &&
+            !output->source_layout->owns_metadata)
             put(metadata, each.key, retain_json(each.value));
     }
-    return put(metadata, "format", new_string("pt"));
+    return put(metadata, "format", new_string(output->model->is_mlx_own ? "mlx" : "pt"));
 }
 
-static int by_source(const void *a, const void *b) {
-    const Entry *x = *(void *const *)a, *y = *(void *const *)b;
-    const Stored *from_x = x->source->encoded->data, *from_y = y->source->encoded->data;
-    if (from_x->shard != from_y->shard)
-        return from_x->shard->number < from_y->shard->number ? -1 : 1;
-    if (from_x->offset != from_y->offset)
-        return from_x->offset < from_y->offset ? -1 : 1;
-    if (x->source->start != y->source->start)
-        return x->source->start < y->source->start ? -1 : 1;
-    return strcmp(x->name, y->name);
-}
-
-static List deal_steps(const List *steps, const char *only_name) {
-    List order = {0}, shards = {0};
-    FOR_EACH (Step, step, *steps)
-        append(&order, step);
-    sort(&order, by_source);
-
-    const Shard *source = NULL;
-    OutputShard *out = NULL;
-    FOR_EACH (Step, step, order) {
-        const Shard *from = step->entry.source->encoded->data->shard;
-        if (!out || (!only_name && from != source)) {
-            source = from;
-            out = NEW(OutputShard, .shard = {.name = only_name ? only_name : source->name,
-                                             .number = shards.count,
-                                             .metadata = kept_metadata(source)});
-            append(&shards, out);
+/* For a layout that mxcvt does not describe there itself. */
+static void imitate_metadata(Shard *shard, const Layout *layout, const Files *reference) {
+    FOR_EACH (const Shard, other, reference->shards) {
+        FOR_EACH_MEMBER (each, other->metadata) {
+            if (string_of(each.value) &&
+                (layout->owns_metadata || equal(each.key, layout->metadata_key)))
+                put(shard->metadata, each.key, retain_json(each.value));
         }
-        append(&out->steps, step);
+    }
+}
+
+static int by_home(const void *a, const void *b) {
+    const Step *x = *(void *const *)a, *y = *(void *const *)b;
+    const size_t x_start = x->entry.source->start, y_start = y->entry.source->start;
+    if (x->home->shard != y->home->shard)
+        return x->home->shard->number < y->home->shard->number ? -1 : 1;
+    if (x->home->offset != y->home->offset)
+        return x->home->offset < y->home->offset ? -1 : 1;
+    if (x_start != y_start)
+        return x_start < y_start ? -1 : 1;
+    return strcmp(x->entry.name, y->entry.name);
+}
+
+static List deal_steps(const Output *output, const List *names) {
+    List order = {0}, all = {0}, shards = {0};
+    FOR_EACH (Step, step, output->entries)
+        append(&order, step);
+    sort(&order, by_home);
+    FOR_EACH (const char, name, *names) {
+        const Shard *source = output->source->shards.items[name_index];
+        append(&all, NEW(OutputShard, .shard = {name, .metadata = kept_metadata(output, source),
+                                                .gguf = source->gguf}));
+    }
+    FOR_EACH (Step, step, order)
+        append(&((OutputShard *)all.items[names->count > 1 ? step->home->shard->number : 0])->steps,
+               step);
+    /* GGUF's splits count one another, and the first may hold only metadata. */
+    FOR_EACH (OutputShard, out, all) {
+        out->shard.number = shards.count;
+        if (out->steps.count > 0 || out->shard.gguf)
+            append(&shards, out);
     }
     return shards;
 }
 
-List make_shards(const Output *output, const Layout *layout, const char *only_name,
-                 mxcvt_type dtype) {
-    const List shards = deal_steps(&output->entries, only_name);
+List make_shards(const Output *output, const List *names, const Files *reference) {
+    const Layout *layout = output->layout;
+    const List shards = deal_steps(output, names);
+    size_t tensors = 0;
     FOR_EACH (OutputShard, out, shards) {
         FOR_EACH (Step, step, out->steps) {
             if (step->entry.out.scheme)
-                add_quantized(output, layout, &out->shard, step);
+                add_quantized(output, &out->shard, step);
             else
-                add_wide(&out->shard, step, dtype);
+                add_wide(&out->shard, step);
         }
+        tensors += out->shard.tensors.count;
+    }
+    FOR_EACH (OutputShard, out, shards) {
         if (layout->mark_shard)
             layout->mark_shard(output, &out->steps, &out->shard);
-        out->header = lay_out_safetensors(&out->shard);
+        else if (reference && out_index == 0)
+            imitate_metadata(&out->shard, layout, reference);
+        if (out->shard.gguf && output->source->shards.count > 1)
+            mark_split(&out->shard, shards.count, tensors);
+        out->header = (out->shard.gguf ? lay_out_gguf : lay_out_safetensors)(&out->shard);
     }
     return shards;
 }

@@ -10,9 +10,8 @@ typedef struct OutputShard {
     char *header;
 } OutputShard;
 
-/* A list of OutputShard. Each weight goes to a shard named as its source's, or all to one with
- * `only_name`. `dtype` is that of what is decoded, or NONE. */
-List make_shards(const Output *output, const Layout *layout, const char *only_name,
-                 mxcvt_type dtype);
+/* A list of OutputShard. `names` has one for each of the source's shards, or one for all.
+ * `reference` has the metadata to imitate, or is NULL. */
+List make_shards(const Output *output, const List *names, const Files *reference);
 
 #endif

@@ -7,9 +7,9 @@
 
 typedef enum Action {
     COPY,
-    DECODE, /* or rearrange */
+    DECODE, /* or rearrange, or cast */
     ENCODE,
-    REPACK, /* with its codes unchanged */
+    MOVE, /* its codes, unchanged */
 } Action;
 
 /* What decides a step's bytes and does not show in its tensors. --resume compares it as bytes. */
@@ -18,13 +18,27 @@ typedef struct Method {
     mxcvt_scale_rule scale_rule;
 } Method;
 
+/* A format that the options name, as the layout has it. */
+typedef struct Choice {
+    const char *glob; /* NULL: every weight */
+    const Scheme *scheme;
+    mxcvt_scale_rule scale_rule;
+    size_t rank; /* a higher one overrules it */
+} Choice;
+
 typedef struct Step {
     Entry entry;
     Method method;
-    const char *reason;      /* why quantize does not encode it */
+    const Choice *choice;    /* or NULL */
+    const char *reason;      /* why it does not get that */
     bool is_spared;          /* by the user, so it stays as it is */
+    const char *obstacle;    /* why it is then decoded all the same */
     const Stack *stack;      /* that it was split from, or NULL */
     struct Step *next_fused; /* a ring of the steps that share a tensor-level scale */
+
+    const Stored *home;  /* it goes where this tensor of the input would */
+    const Dtype *dtype;  /* if it is wide, and not of its own */
+    const Encoded *like; /* another checkpoint's tensors, to have the same */
 
     /* Set while writing. */
     bool measured;
@@ -32,9 +46,12 @@ typedef struct Step {
 } Step;
 
 static inline Step *new_step(const Weight *weight) {
-    Step *step = NEW(Step, .entry = {weight->name, .source = weight});
+    Step *step =
+        NEW(Step, .entry = {weight->name, .source = weight}, .home = weight->encoded->data);
     step->next_fused = step;
     return step;
 }
+
+static inline bool is_quantized(const Weight *weight) { return weight->encoded->scheme; }
 
 #endif

@@ -14,54 +14,111 @@ static const struct {
     {"mxint8", MXCVT_SCALE_RCEIL},
 };
 
-static mxcvt_scale_rule choose_rule(const Options *options, const Scheme *scheme) {
-    mxcvt_scale_rule rule = options->scale_rule;
-    for (size_t i = 0; !rule && i < COUNT_OF(best_rules); i++) {
-        if (equal(best_rules[i].format, scheme->format))
-            rule = best_rules[i].rule;
-    }
-
-    /* The library judges the pair on an empty matrix. */
-    const mxcvt_format format = scheme_format(scheme);
+/* The library judges the pair on an empty matrix. */
+static bool takes_rule(mxcvt_format format, mxcvt_scale_rule rule) {
     mxcvt_tensor empty;
-    check(mxcvt_tensor_init(&empty, &format, 0, 0), scheme->format);
+    check(mxcvt_tensor_init(&empty, &format, 0, 0), "a format");
     empty.scales = &(float){0};
-    if (mxcvt_quantize(&empty, NULL, MXCVT_F32, &(mxcvt_options){.scale_rule = rule}) != MXCVT_OK)
-        fail_usage("%s cannot use --scale-rule %s; it takes %s%s", scheme->format,
-                   scale_rule_name(rule),
-                   format.scale == MXCVT_E8M0 ? "floor, ceil, rceil, even" : "amax",
-                   format.element == MXCVT_E2M1 ? " or search" : "");
-    return rule ? rule : MXCVT_SCALE_AMAX;
+    return mxcvt_quantize(&empty, NULL, MXCVT_F32, &(mxcvt_options){.scale_rule = rule}) ==
+           MXCVT_OK;
 }
 
-static bool offers(const Layout *layout, const char *format) {
+mxcvt_scale_rule choose_rule(const Options *options, const char *name, mxcvt_format format) {
+    if (options->scale_rule && takes_rule(format, options->scale_rule))
+        return options->scale_rule;
+    for (size_t i = 0; i < COUNT_OF(best_rules); i++) {
+        if (equal(best_rules[i].format, name))
+            return best_rules[i].rule;
+    }
+    return format.scale == MXCVT_E8M0 ? MXCVT_SCALE_RCEIL : MXCVT_SCALE_AMAX;
+}
+
+static void check_rule(const Options *options, const Target *target) {
+    bool is_used = !options->scale_rule;
+    FOR_EACH (const Choice, choice, target->choices)
+        is_used |= choice->scale_rule == options->scale_rule;
+    if (is_used)
+        return;
+    const Scheme *scheme = ((const Choice *)target->choices.items[0])->scheme;
+    const mxcvt_format format = scheme_format(scheme);
+    fail_usage("%s cannot use --scale-rule %s; it takes %s%s", scheme->format,
+               scale_rule_name(options->scale_rule),
+               format.scale == MXCVT_E8M0 ? "floor, ceil, rceil, even" : "amax",
+               format.element == MXCVT_E2M1 ? " or search" : "");
+}
+
+/* A list of Setting, with --format first. */
+static List all_settings(const Options *options) {
+    List settings = {0};
+    if (options->format)
+        append(&settings, NEW(Setting, .format = options->format));
+    FOR_EACH (const Setting, setting, options->settings)
+        append(&settings, setting);
+    return settings;
+}
+
+/* Why the layout cannot hold all the formats, or NULL. */
+static const char *lack_of(const Layout *layout, const List *settings) {
     const List schemes = layout->schemes();
-    return find_scheme(&schemes, format) != NULL;
+    FOR_EACH (const Setting, setting, *settings) {
+        if (!find_scheme(&schemes, setting->format))
+            return text("%s has no %s", layout->name, setting->format);
+    }
+    return NULL;
+}
+
+static Choice *make_choice(const Options *options, const Target *target, const Setting *setting) {
+    const char *layout = target->layout->name;
+    const Scheme *scheme = find_scheme(&target->schemes, setting->format);
+    if (!scheme) {
+        List formats = {0};
+        FOR_EACH (const Scheme, other, target->schemes)
+            append(&formats, other->format);
+        fail_usage("the %s layout has no %s, only %s", layout, setting->format,
+                   join_texts(&formats, ", "));
+    }
+    return NEW(Choice, setting->glob, scheme,
+               choose_rule(options, scheme->format, scheme_format(scheme)), target->choices.count);
 }
 
 static Target *make_target(const Options *options, const Layout *layout) {
     Target *target = NEW(Target, layout, layout->schemes(), .activations = options->activations);
-    target->scheme = find_scheme(&target->schemes, options->format);
-    if (!target->scheme) {
-        List formats = {0};
-        FOR_EACH (const Scheme, other, target->schemes)
-            append(&formats, other->format);
-        fail_usage("the %s layout has no %s, only %s", layout->name, options->format,
-                   join_texts(&formats, ", "));
-    }
-    target->scale_rule = choose_rule(options, target->scheme);
+    const List settings = all_settings(options);
+    FOR_EACH (const Setting, setting, settings)
+        append(&target->choices, make_choice(options, target, setting));
+    check_rule(options, target);
+    if (options->activations == ACTIVATIONS_DYNAMIC && layout->lacks_activations)
+        fail_usage("--activations dynamic %s", layout->lacks_activations);
     return target;
 }
 
-static List default_layouts(const Options *options, const Model *model, bool has_config) {
+void check_layout(const Layout *layout, const Files *files, bool needs_config, bool has_config) {
+    if (layout->is_gguf && !files->is_gguf)
+        fail_usage("%s: GGUF is made from GGUF; first run llama.cpp's convert_hf_to_gguf.py on it",
+                   files->path);
+    if (files->is_gguf && !layout->is_gguf)
+        fail_usage(
+            "%s: GGUF has names and metadata of its own, so it stays GGUF; for the %s layout, "
+            "use the model's safetensors release",
+            files->path, layout->name);
+    if (needs_config && !has_config)
+        fail_usage("the %s layout needs folders for IN and OUT, and a config.json in IN",
+                   layout->name);
+}
+
+static List default_layouts(const Options *options, const Files *files, const Model *model,
+                            bool has_config) {
+    const List settings = all_settings(options);
     List found = {0};
     const char *why_not = NULL;
     for (const Layout *const *each = layouts; *each; each++) {
         const Layout *layout = *each;
-        if (!layout->is_default_for || !layout->is_default_for(model))
+        if (layout->is_gguf != files->is_gguf || !layout->is_default_for ||
+            !layout->is_default_for(model))
             continue;
-        if (!offers(layout, options->format))
-            why_not = text("%s has no %s", layout->name, options->format);
+        const char *lack = layout->is_gguf ? NULL : lack_of(layout, &settings);
+        if (lack)
+            why_not = lack;
         else if (layout->declare && !has_config)
             why_not = text("%s needs a folder with a config.json", layout->name);
         else
@@ -74,27 +131,26 @@ static List default_layouts(const Options *options, const Model *model, bool has
     return found;
 }
 
-List find_targets(const Options *options, const Model *model, bool has_config) {
+List find_targets(const Options *options, const Files *files, const Model *model, bool has_config) {
     List candidates = {0}, targets = {0};
     Target *target = NULL;
     if (options->layout)
         append(&candidates, options->layout);
     else
-        candidates = default_layouts(options, model, has_config);
+        candidates = default_layouts(options, files, model, has_config);
     FOR_EACH (const Layout, layout, candidates) {
-        target = make_target(options, layout);
-        if (layout->declare && !has_config)
-            fail_usage("the %s layout needs folders for IN and OUT, and a config.json in IN",
-                       layout->name);
-        const char *lack = options->activations == ACTIVATIONS_DYNAMIC && layout->lacks_activations
-                               ? layout->lacks_activations(target->scheme)
-                               : NULL;
-        if (lack)
-            fail_usage("--activations dynamic %s", lack);
-        append(&targets, target);
+        check_layout(layout, files, layout->declare, has_config);
+        append(&targets, target = make_target(options, layout));
     }
-    /* Without activations, a layout may take shapes that it otherwise cannot. */
-    if (target && options->activations == ACTIVATIONS_AUTO) {
+    if (!target)
+        return targets;
+    /* Command lines for 1.0.0 got the mxcvt layout for mxfp6, and must not fail now. */
+    if (!options->layout && target->layout->declare && equal(options->format, "mxfp6") &&
+        options->settings.count == 0 && options->activations != ACTIVATIONS_DYNAMIC) {
+        target->is_tentative = true;
+        append(&targets, make_target(options, &own_layout));
+    } else if (options->activations == ACTIVATIONS_AUTO && options->command == QUANTIZE) {
+        /* Without activations, a layout may take shapes that it otherwise cannot. */
         target = COPY_OF(target);
         target->activations = ACTIVATIONS_NONE;
         append(&targets, target);

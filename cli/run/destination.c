@@ -13,7 +13,7 @@ Destination find_destination(const Plan *plan) {
     if (plan->to_folder)
         d = (Destination){plan, out, join_path(out, STAGING_NAME), .side = find_side_files(files)};
 
-    FOR_EACH (const File, file, files->opened)
+    FOR_EACH (const File, file, plan->inputs)
         append(&d.inputs, file);
     /* Opening each also shows that it can be. */
     FOR_EACH (const char, name, d.side.files) {
@@ -95,6 +95,22 @@ static bool survey_folder(const Destination *d, List *replaced) {
     return occupied;
 }
 
+/* Returns whether any is there. One file takes the old one's place in one step, but old splits must
+ * not mix with new ones. */
+static bool survey_files(const Destination *d, List *replaced) {
+    const Plan *plan = d->plan;
+    bool occupied = false;
+    FOR_EACH (const OutputShard, out, plan->shards) {
+        const char *path =
+            out_index == 0 ? plan->options->paths[1] : join_path(d->folder, out->shard.name);
+        check_replaceable(d, path);
+        occupied |= exists(path);
+        if (exists(path) && plan->shards.count > 1)
+            append(replaced, path);
+    }
+    return occupied;
+}
+
 /* A run empties that folder, so it may hold only what a run leaves. */
 static void check_staging(const Destination *d) {
     static const char *const own[] = {FINGERPRINT_NAME, WRITING_NAME, PUBLISHING_NAME, NULL};
@@ -116,12 +132,14 @@ List check_destination(const Destination *d) {
                *nearest = exists(d->folder) ? d->folder : parent_of(d->folder);
     if (plan->input->files.is_folder && is_within(nearest, plan->input->files.path))
         fail("%s: is the input folder, or inside it; choose another OUT", out);
+    if (plan->reference && plan->reference->files.is_folder &&
+        is_within(nearest, plan->reference->files.path))
+        fail("%s: is --like's folder, or inside it; choose another OUT", out);
     check_staging(d);
 
     List replaced = {0};
-    if (!plan->to_folder)
-        check_replaceable(d, out);
-    const bool occupied = exists(out) && (!plan->to_folder || survey_folder(d, &replaced));
+    const bool occupied =
+        plan->to_folder ? exists(out) && survey_folder(d, &replaced) : survey_files(d, &replaced);
     /* What a run left while it moved its files into place is that run's own. */
     const bool half_published = options->resume && exists(join_path(d->staging, PUBLISHING_NAME));
     if (occupied && !options->force && !half_published)

@@ -11,7 +11,7 @@ static void mix_text(uint64_t *hash, const char *string) { mix(hash, string, str
 /* It looks at no option: whatever one changes shows in a header, a marker or a step. */
 char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
-    FOR_EACH (const File, input, plan->input->files.opened) {
+    FOR_EACH (const File, input, plan->inputs) {
         mix(&hash, &input->status.st_size, sizeof input->status.st_size);
         mix(&hash, &input->status.st_mtim, sizeof input->status.st_mtim);
         mix(&hash, &input->status.st_ctim, sizeof input->status.st_ctim);

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "rewrite.h"
 #include "staging.h"
 #include "steps.h"
 #include "support/message.h"
@@ -22,6 +23,8 @@ static void check_space(const char *folder, uint64_t needed) {
 
 static void write_shard(const Destination *destination, OutputShard *out) {
     out->shard.file = begin_staged(out->shard.name);
+    if (out->shard.gguf) /* which ends in padding */
+        write_at(&out->shard.file, "", 1, shard_size(&out->shard) - 1);
     run_steps(out, destination->plan->options->threads);
     check_inputs(destination);
     /* Last, so that no loader can open what a kill leaves. */
@@ -78,12 +81,15 @@ double write_output(const Destination *destination) {
             write_shard(destination, out);
     }
     end_progress();
-    FOR_EACH (const char, name, destination->side.files)
-        copy_side_file(&names, plan->input->files.path, name);
-    if (plan->index_text)
-        write_text(&names, plan->input->files.index_name, plan->index_text);
-    if (plan->config_text)
-        write_text(&names, CONFIG_NAME, plan->config_text);
+    FOR_EACH (const char, name, destination->side.files) {
+        const char *content = rewritten(plan, name);
+        if (content)
+            write_text(&names, name, content);
+        else
+            copy_side_file(&names, plan->input->files.path, name);
+    }
+    FOR_EACH (const TextFile, file, plan->texts)
+        write_text(&names, file->name, file->content);
     check_inputs(destination);
     publish(&names);
     return to_read;

@@ -5,9 +5,11 @@
 #include <stdatomic.h>
 
 #include "support/message.h"
+#include "weights/codes.h"
 
 enum {
     COPY_PIECE = 1 << 18,
+    LARGEST_NVFP4 = 6 * 448,
     /* A tensor-level scale takes two passes. In batches, the second finds its input cached. */
     BATCH_BYTES = 1 << 27,
 };
@@ -43,14 +45,25 @@ static void decode_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Step *step = job->step;
     const Window window = grid_piece(&job->grid, piece);
+    const mxcvt_type type = step->entry.out.data->dtype->type;
     read_window(step->entry.source, window,
-                dense(buffers->values, step->entry.out.data->dtype->type, window), buffers);
-    move_plain(step->entry.out.data, step->entry.source->cols, window, buffers->values, WRITE);
+                dense(buffers->values, is_fp8(type) ? MXCVT_F32 : type, window), buffers);
+    if (is_fp8(type))
+        check(mxcvt_convert(buffers->data, type, buffers->values, MXCVT_F32,
+                            window.rows.count * window.cols.count, NULL),
+              step->entry.name);
+    move_plain(step->entry.out.data, step->entry.source->cols, window,
+               is_fp8(type) ? buffers->data : buffers->values, WRITE);
 }
 
 /* What is quantized again is decoded exactly. */
 static mxcvt_type exact_type(const Weight *weight) {
-    return weight->encoded->scheme || weight->view == STACK ? MXCVT_F32 : weight->dtype->type;
+    bool is_plain = !is_quantized(weight) && !is_bare_fp8(weight);
+    FOR_EACH (const Weight, part, weight->parts)
+        is_plain = is_plain && exact_type(part) == weight->dtype->type;
+    return is_plain && (!weight->base || exact_type(weight->base) == weight->dtype->type)
+               ? weight->dtype->type
+               : MXCVT_F32;
 }
 
 /* The window may reach into the output's padding, which reads as zero. */
@@ -93,47 +106,51 @@ static float shared_amax(const Step *step) {
     return amax;
 }
 
+/* nvfp4 in a layout without a tensor scale has only its block scales to reach a weight's values. */
+static void do_without_tensor_scale(mxcvt_options *options, const Step *step, float amax) {
+    if (amax > LARGEST_NVFP4)
+        fail("%s: %s holds %g, and nvfp4 without a tensor scale ends at %d; leave it out with "
+             "--skip",
+             step->home->shard->file.path, step->entry.name, amax, LARGEST_NVFP4);
+    options->tensor_scale = 1;
+    if (options->scale_rule == MXCVT_SCALE_SEARCH)
+        options->scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL;
+}
+
 static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Step *step = job->step;
     const Encoded *out = &step->entry.out;
     const Window window = grid_piece(&job->grid, piece);
     load_piece(step->entry.source, window, buffers);
-    if (!step->measured)
-        finite_amax(step->entry.source, window, buffers->values);
+    const float amax =
+        step->measured ? step->amax : finite_amax(step->entry.source, window, buffers->values);
 
     mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
-    const mxcvt_options options = {.scale_rule = step->method.scale_rule,
-                                   .amax = shared_amax(step)};
+    mxcvt_options options = {.scale_rule = step->method.scale_rule, .amax = shared_amax(step)};
+    if (has_format(out->scheme, "nvfp4") && !out->tensor_scale)
+        do_without_tensor_scale(&options, step, amax);
     check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->entry.source), &options),
           step->entry.name);
     move_quantized(out, window, &tensor, WRITE);
-    if (piece == 0 && out->tensor_scale) {
-        const float stored = out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale;
-        write_stored(out->tensor_scale, &stored, sizeof stored, 0);
-    }
+    for (size_t i = 0; piece == 0 && i < count_tensor_scales(out); i++)
+        store_tensor_scale(out, i,
+                           out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale);
 }
 
-static void repack_piece(void *subject, size_t piece, Buffers *buffers) {
+static void move_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Entry *entry = &job->step->entry;
-    const Encoded *in = entry->source->encoded, *out = &entry->out;
+    const Encoded *out = &entry->out;
     const Window window = grid_piece(&job->grid, piece);
-    mxcvt_tensor tensor = window_tensor(in, window, buffers->data, buffers->scales);
-    move_quantized(in, window, &tensor, READ);
-    if (out->whole.format.scale != tensor.format.scale) {
-        check(mxcvt_convert(buffers->values, out->whole.format.scale, tensor.scales,
-                            tensor.format.scale, tensor.scale_rows * tensor.scale_cols, NULL),
-              entry->name);
-        tensor.scales = buffers->values;
-    }
+    mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales),
+                 plain = in_plain_order(&tensor, buffers->values, buffers->other_values);
+    read_codes(entry->source, window, &plain, buffers);
+    check(mxcvt_repack(&tensor, &plain, NULL), entry->name);
     move_quantized(out, window, &tensor, WRITE);
-    if (piece == 0 && out->tensor_scale) {
-        float stored;
-        read_stored(in->tensor_scale, &stored, sizeof stored, 0);
-        stored = in->scheme->divisor == out->scheme->divisor ? stored : 1 / stored;
-        write_stored(out->tensor_scale, &stored, sizeof stored, 0);
-    }
+    for (size_t i = 0; piece == 0 && i < count_tensor_scales(out); i++)
+        store_tensor_scale(
+            out, i, tensor_scale_at(entry->source, i * out->matrix_rows, out->scheme->divisor));
 }
 
 /* ---- Batches ---- */
@@ -142,8 +159,10 @@ static void add_job(List *jobs, Step *step, Work *work) {
     const Weight *weight = step->entry.source;
     const Encoded *out = &step->entry.out;
     Job *job = NEW(Job, .step = step);
-    job->grid = out->scheme ? weight_grid(weight, out->whole.rows, out->whole.cols, row_grain(out))
-                            : weight_grid(weight, weight->rows, weight->cols, 1);
+    job->grid = work == move_piece ? moving_grid(weight, out)
+                : out->scheme
+                    ? weight_grid(weight, out->whole.rows, out->whole.cols, row_grain(out))
+                    : weight_grid(weight, weight->rows, weight->cols, 1);
     job->task = (Task){
         work, job, work == copy_piece ? divide_up(out->data->size, COPY_PIECE) : job->grid.pieces,
         work == measure_piece ? 0 : step_bytes(step)};
@@ -163,10 +182,8 @@ static bool needs_amax(const Step *step) {
 }
 
 void run_steps(const OutputShard *shard, size_t threads) {
-    static Work *const works[] = {[COPY] = copy_piece,
-                                  [DECODE] = decode_piece,
-                                  [ENCODE] = encode_piece,
-                                  [REPACK] = repack_piece};
+    static Work *const works[] = {
+        [COPY] = copy_piece, [DECODE] = decode_piece, [ENCODE] = encode_piece, [MOVE] = move_piece};
     List measuring = {0}, writing = {0};
     double bytes = 0;
     FOR_EACH (Step, step, shard->steps) {

@@ -119,6 +119,19 @@ static const char *spelled(const Json *value, int flags) {
 
 char *compact_json(const Json *value) { return text("%s", spelled(value, JSON_C_TO_STRING_PLAIN)); }
 
+bool is_utf8(const char *string) {
+    Json *value = new_string(string);
+    struct json_tokener *parser = json_tokener_new();
+    need_memory(parser);
+    json_tokener_set_flags(parser, JSON_TOKENER_VALIDATE_UTF8);
+    Json *parsed = json_tokener_parse_ex(parser, spelled(value, JSON_C_TO_STRING_PLAIN), -1);
+    const bool valid = parsed;
+    json_tokener_free(parser);
+    release_json(parsed);
+    release_json(value);
+    return valid;
+}
+
 char *pretty_json(const Json *value) {
     return text("%s\n", spelled(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED));
 }

@@ -23,6 +23,9 @@ Json *parse_object(const char *json, size_t size, const char *subject);
 /* For what a person may have edited. As in Python, the last of a repeated key counts. */
 Json *parse_edited_object(const char *json, size_t size, const char *subject);
 
+/* Whether it can be a JSON string. */
+bool is_utf8(const char *string);
+
 char *compact_json(const Json *value);
 char *pretty_json(const Json *value);
 void print_json(const Json *value);

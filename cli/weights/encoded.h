@@ -9,6 +9,9 @@ typedef struct Range {
     size_t first, count, step;
 } Range;
 
+/* The least range with these multiples for ends that holds `range`. */
+Range widened(Range range, size_t grain, size_t length);
+
 typedef struct Window {
     Range rows, cols;
 } Window;
@@ -28,8 +31,26 @@ Window grid_piece(const Grid *grid, size_t index);
 typedef struct Encoded {
     const Scheme *scheme;
     Stored *data, *scales, *tensor_scale;
-    mxcvt_tensor whole; /* without buffers */
+    Stored *input_scale; /* which is the model's own parameter, unless it is claimed */
+    mxcvt_tensor whole;  /* without buffers */
+    size_t matrix_rows;  /* a stack's matrices are folded into the rows */
 } Encoded;
+
+/* FP8 in tiles that the library lacks: `whole` then describes the bare codes. */
+static inline bool has_odd_tiles(const Encoded *encoded) {
+    return encoded->scheme && encoded->whole.format.scale == MXCVT_NONE;
+}
+
+/* Whether each matrix of a stack has its own lone scale. A window that is read lies in one. */
+bool scales_each_matrix(const Encoded *encoded);
+
+/* As they are stored, which may be as reciprocals. Without such a tensor, the first is 1. */
+float stored_tensor_scale(const Encoded *encoded, size_t row);
+void store_tensor_scale(const Encoded *encoded, size_t matrix, float stored);
+
+static inline size_t count_tensor_scales(const Encoded *encoded) {
+    return encoded->tensor_scale ? encoded->tensor_scale->size / sizeof(float) : 0;
+}
 
 size_t row_grain(const Encoded *encoded);
 uint64_t encoded_size(const Encoded *encoded);

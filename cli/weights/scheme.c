@@ -22,10 +22,30 @@ mxcvt_format scheme_format(const Scheme *scheme) {
     check(mxcvt_format_from_name(&format, scheme->format), scheme->format);
     format.packing = scheme->packing;
     format.scale_layout = scheme->scale_layout;
+    if (scheme->tile_rows) {
+        format.block_rows = scheme->tile_rows;
+        format.block_cols = scheme->tile_cols;
+    }
     return format;
 }
 
-bool is_four_bit(const Scheme *scheme) { return scheme_format(scheme).element == MXCVT_E2M1; }
+unsigned element_bits(const Scheme *scheme) {
+    const mxcvt_type element = scheme_format(scheme).element;
+    return element == MXCVT_E2M1 ? 4 : element == MXCVT_E2M3 || element == MXCVT_E3M2 ? 6 : 8;
+}
+
+static char *beside(const char *weight_name, const char *suffix) {
+    const size_t cut = ends_with(weight_name, ".weight") ? strlen(".weight") : 0;
+    return text("%.*s%s", (int)(strlen(weight_name) - cut), weight_name, suffix);
+}
+
+char *tensor_name(const Scheme *scheme, const char *weight_name, const char *suffix) {
+    return scheme->by_module ? beside(weight_name, suffix) : text("%s%s", weight_name, suffix);
+}
+
+char *input_scale_name(const Scheme *scheme, const char *weight_name) {
+    return beside(weight_name, scheme->input_scale);
+}
 
 mxcvt_status init_padded(mxcvt_tensor *whole, const Scheme *scheme, const mxcvt_format *format,
                          const Shape *shape) {

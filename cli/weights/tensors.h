@@ -9,8 +9,13 @@
 const Weight *claim_tensors(const List *tensors, const char *name, const Scheme *scheme,
                             Shape shape, const Dtype *dtype);
 
+/* Zero unless the tensor is one wide value. */
+float lone_value(const Stored *tensor);
+
 /* `weight` lies as the scheme stores it. `model_dtype` may be NULL. */
 Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
                     const Dtype *model_dtype);
+/* Tensors with the same names, types and shapes as another checkpoint's. */
+Encoded add_tensors_like(Shard *shard, const Encoded *other);
 
 #endif

@@ -22,10 +22,7 @@ Weight *view_of(const Weight *base, View view, const char *name, Shape shape) {
 const Weight *transposed(const Weight *base) {
     if (base->view == TRANSPOSED)
         return base->base;
-    Shape shape = base->shape;
-    shape.dims[shape.rank - 1] = base->shape.dims[shape.rank - 2];
-    shape.dims[shape.rank - 2] = base->cols;
-    Weight *weight = view_of(base, TRANSPOSED, base->name, shape);
+    Weight *weight = view_of(base, TRANSPOSED, base->name, swapped_shape(base->shape));
     weight->period = base->cols;
     return weight;
 }
@@ -49,13 +46,53 @@ static Canvas moved(Canvas canvas, size_t rows, size_t cols) {
     return canvas;
 }
 
+/* The scales of the tiles that a window touches, as f32. */
+static float *read_odd_scales(const Encoded *encoded, Window tiles, void *buffer) {
+    const mxcvt_type type = encoded->scales->dtype->type;
+    const size_t count = tiles.rows.count * tiles.cols.count;
+    float *scales = allocate(count * sizeof *scales);
+    move_plain(encoded->scales, divide_up(encoded->whole.cols, encoded->scheme->tile_cols), tiles,
+               buffer, READ);
+    check(mxcvt_convert(scales, MXCVT_F32, buffer, type ? type : MXCVT_E8M0, count, NULL),
+          encoded->scales->name);
+    return scales;
+}
+
+static Range tiles_of(Range range, size_t tile) {
+    const size_t first = range.first / tile;
+    return (Range){first, divide_up(range.first + range.count, tile) - first, 1};
+}
+
+/* Leaves f32 in the buffer of data. */
+static void read_odd_tiles(const Encoded *encoded, Window window, Buffers *buffers) {
+    const size_t tall = encoded->scheme->tile_rows, wide = encoded->scheme->tile_cols;
+    const Window tiles = {tiles_of(window.rows, tall), tiles_of(window.cols, wide)};
+    float *scales = read_odd_scales(encoded, tiles, buffers->scales), *value = buffers->data;
+    move_plain(encoded->data, encoded->whole.cols, window, buffers->scales, READ);
+    check(mxcvt_convert(value, MXCVT_F32, buffers->scales, encoded->data->dtype->type,
+                        window.rows.count * window.cols.count, NULL),
+          encoded->data->name);
+    for (size_t row = window.rows.first; row < window.rows.first + window.rows.count; row++) {
+        const float *scale = scales + (row / tall - tiles.rows.first) * tiles.cols.count;
+        for (size_t col = window.cols.first, end = col + window.cols.count; col < end; scale++) {
+            for (const size_t edge = MIN(round_up(col + 1, wide), end); col < edge; col++)
+                *value++ *= *scale;
+        }
+    }
+    release(scales);
+}
+
 static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_type type,
                       Buffers *buffers) {
     const Encoded *encoded = weight->encoded;
     const mxcvt_options options = {.overflow = encoded->scheme ? MXCVT_OVERFLOW_SATURATE
                                                                : MXCVT_OVERFLOW_DEFAULT};
     const mxcvt_type stored = encoded->data->dtype->type;
-    if (encoded->scheme) {
+    const size_t count = tile.rows.count * tile.cols.count;
+    if (has_odd_tiles(encoded)) {
+        read_odd_tiles(encoded, tile, buffers);
+        check(mxcvt_convert(values, type, buffers->data, MXCVT_F32, count, &options), weight->name);
+    } else if (encoded->scheme) {
         mxcvt_tensor piece = window_tensor(encoded, tile, buffers->data, buffers->scales);
         move_quantized(encoded, tile, &piece, READ);
         check(mxcvt_dequantize(values, type, &piece, &options), weight->name);
@@ -63,9 +100,7 @@ static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_typ
         move_plain(encoded->data, weight->cols, tile, values, READ);
     } else {
         move_plain(encoded->data, weight->cols, tile, buffers->data, READ);
-        check(mxcvt_convert(values, type, buffers->data, stored, tile.rows.count * tile.cols.count,
-                            &options),
-              weight->name);
+        check(mxcvt_convert(values, type, buffers->data, stored, count, &options), weight->name);
     }
 }
 
@@ -83,13 +118,6 @@ static inline void scatter(Canvas to, Canvas from, size_t rows, size_t cols, siz
                 memcpy(out + i * to.col_step * size, in + i * from.col_step * size, size);
         }
     }
-}
-
-/* The least range with these multiples for ends that holds `range`. */
-static Range widened(Range range, size_t grain, size_t length) {
-    const size_t first = round_down(range.first, grain);
-    const size_t end = round_up(range.first + (range.count - 1) * range.step + 1, grain);
-    return (Range){first, MIN(end, length) - first, 1};
 }
 
 /* How many of a range's members come before `position`. */
@@ -166,7 +194,7 @@ static void read_stacked(const Weight *weight, Window window, Canvas canvas, Buf
 }
 
 void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
-    if (weight->view == AS_STORED) {
+    if (weight->view == AS_STORED && weight->period == 0) {
         read_as_stored(weight, window, canvas, buffers);
     } else if (weight->view == SLICE) {
         const size_t step = weight->interleaved ? 2 : 1;
@@ -178,8 +206,10 @@ void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *bu
             const size_t first = window.rows.first + done * window.rows.step;
             const size_t end = members_before(window.rows, round_up(first + 1, weight->period));
             const Window band = {{first, end - done, window.rows.step}, window.cols};
-            (weight->view == STACK ? read_stacked : read_transposed)(
-                weight, band, moved(canvas, done, 0), buffers);
+            (weight->view == STACK ? read_stacked
+             : weight->view == TRANSPOSED
+                 ? read_transposed
+                 : read_as_stored)(weight, band, moved(canvas, done, 0), buffers);
             done = end;
         }
     }

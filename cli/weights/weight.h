@@ -6,7 +6,7 @@
 #include "support/crew.h"
 
 typedef enum View {
-    AS_STORED,
+    AS_STORED,  /* with a `period`, each so many rows have their own lone scale */
     TRANSPOSED, /* every `period` rows are the transpose of one of the base's matrices */
     SLICE,      /* the base's rows from `start` on; every other one if `interleaved` */
     STACK,      /* every `period` rows are a part's, or if `interleaved` two parts' in turn */
@@ -30,6 +30,9 @@ Weight *stored_weight(const char *name, const Dtype *dtype, Shape shape, const E
 Weight *view_of(const Weight *base, View view, const char *name, Shape shape);
 /* With the last two axes swapped. */
 const Weight *transposed(const Weight *base);
+
+/* FP8 without scales. */
+static inline bool is_bare_fp8(const Weight *weight) { return is_fp8(weight->dtype->type); }
 
 /* The pieces to take it in, if it is read and stored as a matrix of this size and grain. */
 Grid weight_grid(const Weight *weight, size_t rows, size_t cols, size_t other_grain);

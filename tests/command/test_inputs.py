@@ -83,7 +83,6 @@ def test_unusual_but_valid_file():
         (b"PK\x03\x04\0\0\x08\x08" + bytes(40), "PyTorch pickle"),
         (pickle.dumps({"w": list(range(99))}, 2), "pickle"),
         (pickle.dumps({"w": list(range(99))}, 4), "pickle"),
-        (b"GGUF\3\0\0\0" + bytes(40), "GGUF"),
         (b"<!DOCTYPE html>", "web page"),
         (b'{"model_type": "llama"}', "not a safetensors file"),
         (struct.pack("<Q", 50) + b"{}", "truncated"),
@@ -148,9 +147,9 @@ def test_limits_are_quick(make, message):
         ({"max_length": 2**64}, {}, "18446744073709551616 is past the limit of 64 bits"),
         ({"max_length": -(2**63) - 1}, {}, "past the limit of 64 bits"),
         (
-            {"quantization_config": {"quant_method": "fp8", "weight_block_size": [64, 64]}},
+            {"quantization_config": {"quant_method": "fp8", "weight_block_size": [64, 0]}},
             {},
-            r"\[64,64\]",
+            r"\[64,0\]",
         ),
         (
             {"quantization_config": {"quant_method": "fp8"}},
@@ -207,7 +206,7 @@ OTHER_PRODUCERS = {
     },
     "bitsandbytes": {"m.weight": codes(U8, 2048, 1), "m.weight.absmax": weights(64)},
     "bitsandbytes int8": {"m.weight": codes(torch.int8, 8, 8), "m.SCB": weights(8)},
-    "ModelOpt": {STACK: codes(FP8, 2, 64, 64), f"{STACK}_weight_scale": weights(1)},
+    "ModelOpt's int4": {STACK: codes(U8, 2, 32, 64), f"{STACK}_weight_scale": weights(2, 1, 64)},
 }
 
 

@@ -91,7 +91,7 @@ def test_dry_run_writes_nothing_and_gives_the_true_size():
 def test_side_files_travel_and_stale_weights_do_not():
     folder = small_model(Path("in"), shards=1)
     kept = [
-        "README.md",
+        "LICENSE.md",
         "1_Pooling/config.json",
         "2_Dense/model.safetensors",
         "templates/a/chat.jinja",
@@ -218,7 +218,7 @@ def test_progress_shows_only_on_a_terminal():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "quantize, dequantize, compare or info"),
+        ("", "quantize, dequantize, repack, compare or info"),
         ("quantise in out", 'not "quantise"'),
         ("quantize in out", "needs --format mxfp8,"),
         ("quantize in --format mxfp4", "IN and OUT"),
@@ -230,12 +230,19 @@ def test_progress_shows_only_on_a_terminal():
         ("quantize in out --format mxfp4 --json", "does not take --json"),
         ("quantize in out --format mxfp8 --scale-rule search", "floor, ceil, rceil, even"),
         ("quantize in out --format mxfp6 --layout comfyui", "only fp8_tensor, nvfp4, mxfp8"),
-        ("quantize in out --format nvfp4 --activations dynamic", "calibration"),
+        ("quantize in out --format nvfp4 --layout mlx --activations dynamic", "stay wide"),
+        ("quantize in out --format fp8_block --layout fp8 --activations none", "no fp8_block with"),
+        ("quantize in out --set nvfp4", "GLOB=FORMAT"),
+        ("quantize in out --set *=fp4", "--set takes mxfp8"),
+        ("quantize in out --like in --format nvfp4", "takes the place of --format"),
+        ("quantize in out --format nvfp4 --layout gguf", "convert_hf_to_gguf.py"),
+        ("repack in out", "needs --layout"),
+        ("repack in out --layout mlx --format nvfp4", "does not take --format"),
         ("quantize in o.safetensors --format nvfp4 --layout compressed-tensors", "needs folders"),
         ("quantize in/model.safetensors out/ --format nvfp4", "must name a file"),
-        ("quantize in out.gguf --format nvfp4", "cannot write GGUF"),
-        ("dequantize in/model.safetensors OUT.GGUF", "cannot write GGUF"),
-        ("quantize in out --format mxfp6 --activations dynamic", "needs a layout"),
+        ("quantize in out.gguf --format nvfp4", "convert_hf_to_gguf.py"),
+        ("dequantize in/model.safetensors OUT.GGUF", "convert_hf_to_gguf.py"),
+        ("quantize in out --format mxint8 --activations dynamic", "needs a layout"),
         ("dequantize in out --dtype f64", "f32, f16 or bf16"),
     ],
 )

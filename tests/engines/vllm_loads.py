@@ -1,7 +1,7 @@
 """Loads the command's checkpoints with vLLM's own loaders, and compares each weight with that of
 their dequantization.
 
-usage: vllm_loads.py MODELS [--format NAME] [--skip GLOB] [NAME...]
+usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
 MODELS holds tiny.py's models and two published ones. Without options this runs the cases
 below, which must load, and then every tiny model in nvfp4.
@@ -39,6 +39,27 @@ CASES = {
     "gpt_oss mxfp4": ("w13_weight", "qkv_proj"),
     "gpt_oss nvfp4": ("qkv_proj", "w13_weight"),
     "all-MiniLM-L6-v2 nvfp4": ("qkv_proj", "embeddings"),
+    "llama mxfp6": ("qkv_proj", "lm_head"),
+    "llama mxfp6 --activations=dynamic": ("qkv_proj", "lm_head"),
+    **{
+        f"{model} nvfp4 --layout={layout} {flags}": (wanted, "lm_head")
+        for model, wanted in (("llama", "gate_up_proj"), ("qwen3_moe", "w13_weight"))
+        for layout in ("compressed-tensors", "modelopt")
+        for flags in ("--set=*.k_proj=fp8_channel --set=*.2.mlp.*=mxfp8", "--activations=dynamic")
+    },
+    **{
+        f"{model} {format} --layout={layout} --skip=*layers.1.*": (f"2.*{wanted}", r"\.1\.|lm_head")
+        for model, wanted, layout, formats in (
+            ("llama", "qkv_proj", "modelopt", "nvfp4 mxfp8 fp8_tensor fp8_channel fp8_block"),
+            ("mixtral", "w13_weight", "modelopt", "nvfp4 mxfp8 fp8_tensor"),
+            ("llama", "qkv_proj", "fp8", "fp8_tensor fp8_block"),
+            ("mixtral", "w13_weight", "fp8", "fp8_tensor fp8_block"),
+        )
+        for format in formats.split()
+    },
+    "mixtral nvfp4 --activations=dynamic | nvfp4 --layout=modelopt": ("w13_weight", "lm_head"),
+    "llama fp8_tensor --layout=modelopt | fp8_tensor": ("qkv_proj", "lm_head"),
+    "llama fp8_tensor --layout=modelopt | fp8_tensor --layout=fp8": ("qkv_proj", "lm_head"),
     "llama fp8_channel | nvfp4 --skip=*.self_attn.* --skip=*.0.mlp.*": ("qkv_proj", "lm_head"),
 }
 
@@ -65,13 +86,13 @@ def examine(models, case):
         return Outcome("elsewhere", "the command does not say that vLLM loads it")
     mxcvt("dequantize", folder, "back").check_returncode()
     try:
-        expected, _ = vllm_on_cpu.loaded_weights("back")
+        expected, *_ = vllm_on_cpu.loaded_weights("back")
         # What the model has and its file lacks is never initialized.
         expected = {key: x for key, x in expected.items() if not (x.is_meta or x.isnan().all())}
     except Exception as error:
         return Outcome("skip", f"not even wide: {brief_cause(error)}")
     try:
-        loaded, quantized = vllm_on_cpu.loaded_weights(folder)
+        loaded, quantized, input_scales = vllm_on_cpu.loaded_weights(folder)
     except Exception as error:
         return Outcome("FAIL", brief_cause(error))
 
@@ -80,6 +101,10 @@ def examine(models, case):
     found = "\n".join(quantized)
     if not re.search(wanted, found) or re.search(unwanted, found):
         return Outcome("FAIL", f"quantized {sorted(quantized)[:4]}")
+    # Each is the command's fixed scale, or its reciprocal. One that was never loaded is zero.
+    has_inputs = re.search("nvfp4.*=dynamic|fp8_tensor --layout=modelopt", case)
+    if has_inputs and not (1 in input_scales and input_scales <= {1, 4, 1 / 4}):
+        return Outcome("FAIL", f"the scales of activations are {input_scales}")
     detail = f"{len(quantized)} of {len(expected)} quantized; {worst} is off by {gap:.3f}"
     return Outcome("ok" if gap < 0.01 else "FAIL", detail)
 
@@ -95,6 +120,7 @@ def main():
     parser.add_argument("models", type=lambda path: Path(path).resolve())
     parser.add_argument("names", nargs="*")
     parser.add_argument("--format", default="nvfp4")
+    parser.add_argument("--layout")
     parser.add_argument("--skip")
     options = parser.parse_intermixed_args()
     models, whole = options.models, len(sys.argv) == 2
@@ -105,7 +131,8 @@ def main():
     if whole:
         failed |= each_in_a_child(lambda case: examine(models, case), CASES)["ok"] < len(CASES)
         failed |= not each_in_a_child(lambda n: speak(models, n), ["SmolLM2-135M-Instruct"])["ok"]
-    flags = options.format + (f" --skip={options.skip}" if options.skip else "")
+    given = {"layout": options.layout, "skip": options.skip}
+    flags = options.format + "".join(f" --{flag}={value}" for flag, value in given.items() if value)
     names = options.names or sorted(path.parent.name for path in models.glob("*/model.safetensors"))
     counts = each_in_a_child(lambda case: examine(models, case), [f"{n} {flags}" for n in names])
     return failed or counts["FAIL"] or (whole and counts["ok"] < FEWEST_LOADED)

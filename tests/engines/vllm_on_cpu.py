@@ -9,6 +9,7 @@ internals, so they hold for the one version in requirements.txt.
 import importlib
 import importlib.machinery
 import os
+import re
 import sys
 import tempfile
 import types
@@ -60,6 +61,12 @@ def decode(codes, scales, tensor_scale=None, tiled=False):
         return nvfp4_emulation_utils.dequantize_to_dtype(
             codes, scales, tensor_scale, torch.float32, swizzle=False
         )
+    if codes.dtype == torch.uint8 and codes.shape[1] == 24 * scales.shape[1]:
+        words = codes.unflatten(1, (-1, 3)).int() << torch.tensor([0, 8, 16])
+        six = (words.sum(2, keepdim=True) >> torch.tensor([0, 6, 12, 18])).flatten(1) & 63
+        steps = torch.where(six & 24 > 0, (8 + (six & 7)) * 2.0 ** ((six >> 3 & 3) - 1), six & 7)
+        factors = torch.exp2(scales.float() - 127).repeat_interleave(32, 1)
+        return torch.where(six & 32 > 0, -steps, steps) / 8 * factors
     if codes.dtype == torch.uint8:
         factors = torch.exp2(scales.float() - 127).repeat_interleave(32, 1)
         return nvfp4_emulation_utils.break_fp4_bytes(codes, torch.float32) * factors
@@ -82,7 +89,9 @@ class LinearKernel:
         codes = layer.weight.t() if getattr(layer, "processed_weight_dims", None) else layer.weight
         tensor_scale = getattr(layer, "weight_global_scale", None)
         tiled = bool(getattr(layer, "weight_block_size", None))
-        layer.decoded_weight = decode(codes, layer.weight_scale, tensor_scale, tiled).bfloat16()
+        scales = getattr(layer, "weight_scale_inv", None)
+        scales = layer.weight_scale if scales is None else scales
+        layer.decoded_weight = decode(codes, scales, tensor_scale, tiled).bfloat16()
 
     def apply_weights(self, layer, x, bias=None):
         return functional.linear(x, layer.decoded_weight.to(x.dtype), bias)
@@ -91,10 +100,11 @@ class LinearKernel:
 def decode_experts(method, layer):
     for name in ("w13_weight", "w2_weight"):
         codes = getattr(layer, f"{name}_packed", getattr(layer, name, None))
-        scales = getattr(layer, f"{name}_scale")
+        scales = getattr(layer, f"{name}_scale_inv", getattr(layer, f"{name}_scale", None))
         divisors = getattr(layer, f"{name}_global_scale", torch.ones(len(codes)))
+        multipliers = getattr(layer, f"{name}_scale_2", 1 / divisors)
         # vLLM applies the gate's tensor scale to the up projection too.
-        tensor_scales = 1 / divisors.reshape(len(codes), -1)[:, 0]
+        tensor_scales = multipliers.reshape(len(codes), -1)[:, 0]
         if scales.dim() < 3:
             scales = scales.reshape(len(scales), -1)
             scales = scales.repeat_interleave(codes.shape[1] // scales.shape[1], 1)
@@ -117,17 +127,18 @@ def replace_weight_kernels():
     config = module("compressed_tensors.compressed_tensors").CompressedTensorsConfig
     config._check_scheme_supported = staticmethod(supports)
     both = ["w4a4_nvfp4", "w4a4_mxfp4", "w8a8_mxfp8", "w8a8_fp8"]
-    for name in [*both, "w8a16_fp8"]:
-        scheme = module(f"compressed_tensors.schemes.compressed_tensors_{name}")
+    schemes = "compressed_tensors.schemes.compressed_tensors_"
+    vendors = [module("modelopt"), module("fp8")]
+    for scheme in [*(module(schemes + n) for n in [*both, "w8a16_fp8", "w6a8_mxfp6"]), *vendors]:
         for key in dir(scheme):
             if key.startswith("init_") and key.endswith("_kernel"):
                 setattr(scheme, key, LinearKernel)
     moe = "compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_"
-    for methods in [*(module(moe + name) for name in both), module("mxfp4")]:
+    for methods in [*(module(moe + name) for name in both), module("mxfp4"), *vendors]:
         for key in dir(methods):
-            if key.startswith("select_"):
+            if key.startswith("select_") and key.endswith("_backend"):
                 setattr(methods, key, no_backend)
-            if key.startswith(("CompressedTensorsW", "GptOssMxfp4MoE")):
+            if re.match("CompressedTensorsW|GptOssMxfp4MoE|Fp8MoEMethod|ModelOpt.*MoE", key):
                 getattr(methods, key).process_weights_after_loading = decode_experts
 
     wide = unquantized_fused_moe_method
@@ -241,7 +252,8 @@ replace_runner()
 
 
 def loaded_weights(folder):
-    """Each matrix as vLLM's model holds it after loading, and the names of the quantized ones."""
+    """Each matrix as vLLM's model holds it after loading, the names of the quantized ones, and the
+    values that its scales of activations have."""
     arguments = vllm.EngineArgs(
         str(folder), skip_tokenizer_init=True, language_model_only=True, **SETTINGS
     )
@@ -259,7 +271,13 @@ def loaded_weights(folder):
                 weights[f"{path}.{name}"] = weight.float()
             if hasattr(module, f"decoded_{name}"):
                 quantized.add(f"{path}.{name}")
-    return weights, quantized
+    input_scales = {
+        value
+        for name, scales in model.named_parameters()
+        if re.search("input_(global_)?scale$", name)
+        for value in scales.flatten().nan_to_num(0).tolist()
+    }
+    return weights, quantized, input_scales
 
 
 def generate(folder, prompt, tokens):

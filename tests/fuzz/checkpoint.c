@@ -1,7 +1,8 @@
-/* Opens a folder from the fuzzer, plans a conversion, and reads every weight of the plan.
+/* Opens a checkpoint from the fuzzer, plans a conversion, and reads every weight of the plan.
  *
- * The input is a byte that picks the command, and then the config, the index and two shards'
- * headers, each ended by a NUL. What follows, repeated, is the shards' data. */
+ * The input is two bytes that pick the command, and then a GGUF file or a folder: the config, the
+ * index and two shards' headers, each ended by a NUL. What follows, repeated, is the shards' data.
+ */
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -11,6 +12,9 @@
 #include "layouts/layouts.h"
 #include "plan/plan.h"
 #include "support/message.h"
+#include "weights/codes.h"
+
+#define GGUF_NAME ".gguf" /* hidden from the folder's reader */
 
 enum { MAX_DATA = 1 << 16, MAX_ALLOCATIONS = 1 << 20, MAX_DESCRIPTORS = 16 };
 
@@ -88,48 +92,82 @@ static void write_folder(const uint8_t *input, size_t size) {
         write_file(names[i], parts[i], at, at < end ? (size_t)(end - at) : 0);
 }
 
-static void convert(uint8_t choice) {
-    Options options = {.command = choice / 50 % 2 ? DEQUANTIZE : QUANTIZE,
-                       .paths = {folder, "out"},
-                       .format = mxcvt_format_name(choice % 10),
-                       .layout = choice / 10 % 5 ? writable_layout(choice / 10 % 5 - 1) : NULL};
-    if (choice >= 100)
-        append(&options.skip, "a*");
-    const Plan *plan = make_plan(&options);
-    if (plan->target)
-        plan->target->layout->loaders(&plan->output);
-    FOR_EACH (const Step, step, plan->output.entries) {
-        const Weight *weight = step->entry.source;
-        const Grid grid = weight_grid(weight, weight->rows, weight->cols, 1);
-        for (size_t i = 0; step->method.action != COPY && i < grid.pieces; i++) {
-            const Window window = grid_piece(&grid, i);
+/* Returns its path. */
+static const char *write_checkpoint(const uint8_t *input, size_t size) {
+    if (size < 4 || memcmp(input, "GGUF", 4) != 0) {
+        write_folder(input, size);
+        return folder;
+    }
+    const char *path = join_path(folder, GGUF_NAME);
+    FILE *file = fopen(path, "w");
+    if (!file)
+        abort();
+    fwrite(input, 1, size, file);
+    fclose(file);
+    return path;
+}
+
+static void read_step(const Step *step) {
+    const Weight *weight = step->entry.source;
+    const Encoded *out = &step->entry.out;
+    const Grid grid = step->method.action == MOVE
+                          ? moving_grid(weight, out)
+                          : weight_grid(weight, weight->rows, weight->cols, 1);
+    for (size_t i = 0; step->method.action != COPY && i < grid.pieces; i++) {
+        const Window window = grid_piece(&grid, i);
+        if (step->method.action == MOVE) {
+            const mxcvt_tensor tensor = window_tensor(out, window, NULL, NULL);
+            mxcvt_tensor plain = in_plain_order(&tensor, buffers.values, buffers.other_values);
+            read_codes(weight, window, &plain, &buffers);
+        } else {
             read_window(weight, window, dense(buffers.values, MXCVT_F32, window), &buffers);
         }
     }
 }
 
+static void convert(uint8_t choice, uint8_t flags, const char *path) {
+    Options options = {.command = (Command)(flags % 3),
+                       .paths = {path, "out"},
+                       .format = mxcvt_format_name(choice % 10),
+                       .layout = writable_layout(choice / 10 % 10)};
+    if (options.command == REPACK) {
+        options.format = NULL;
+        options.layout = options.layout ? options.layout : &own_layout;
+    } else if (flags / 3 % 4 == 1) {
+        append(&options.skip, "a*");
+    } else if (flags / 3 % 4 == 2) {
+        append(&options.settings, NEW(Setting, "*_proj", "mxfp8"));
+    } else if (flags / 3 % 4 == 3 && options.command == QUANTIZE) {
+        options.like = path;
+    }
+    const Plan *plan = make_plan(&options);
+    if (options.command != DEQUANTIZE && !options.like)
+        plan->output.layout->loaders(&plan->output);
+    FOR_EACH (const Step, step, plan->output.entries)
+        read_step(step);
+}
+
 static void remove_folder(void) {
     tracking = true; /* so that nothing counts as leaked */
     write_folder((const uint8_t *)"", 0);
+    unlink(join_path(folder, GGUF_NAME));
     rmdir(folder);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static float memory[4][MAX_PIECE];
+    static float memory[5][MAX_PIECE];
     if (!buffers.values) {
-        buffers = (Buffers){memory[0], NULL, memory[1], memory[2], memory[3]};
+        buffers = (Buffers){memory[0], memory[1], memory[2], memory[3], memory[4]};
         __sanitizer_install_malloc_and_free_hooks(remember, forget);
         if (!mkdtemp(folder) || atexit(remove_folder) != 0)
             abort();
     }
     const int first_descriptor = open(folder, O_RDONLY);
     tracking = true;
-    if (size > 0 && setjmp(refused) == 0) {
-        write_folder(data + 1, size - 1);
-        convert(data[0]);
-    }
+    if (size > 2 && setjmp(refused) == 0)
+        convert(data[0], data[1], write_checkpoint(data + 2, size - 2));
     tracking = false;
     for (int i = 0; i < MAX_DESCRIPTORS; i++)
         close(first_descriptor + i);

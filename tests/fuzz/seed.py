@@ -2,10 +2,11 @@
 
 import json
 import math
+import struct
 import sys
 from pathlib import Path
 
-SIZES = {"U8": 1, "F8_E4M3": 1, "BF16": 2, "F32": 4}
+SIZES = {"U8": 1, "F8_E4M3": 1, "BF16": 2, "F32": 4, "U32": 4}
 MOE = {
     "model_type": "gpt_oss",
     "hidden_size": 32,
@@ -62,6 +63,33 @@ MODELS = [
         NVFP4 | {"a.weight_scale": ("F8_E4M3", 16, 1), "a.input_scale": ("F32",)},
         {},
     ),
+    (
+        method("modelopt"),
+        {
+            "l.experts.down_proj": ("U8", 2, 8, 4),
+            "l.experts.down_proj_weight_scale": ("F8_E4M3", 2, 1, 4),
+            "l.experts.down_proj_weight_scale_2": ("F32", 2),
+        },
+        {},
+    ),
+    (
+        method("fp8", weight_block_size=[2, 3]),
+        {"a.weight": ("F8_E4M3", 5, 8), "a.scale": ("U8", 3, 3)},
+        {},
+    ),
+    (
+        {"model_type": "qwen3_moe", "quantization": {"bits": 4}},
+        {
+            "l.0.switch_mlp.up_proj.weight": ("U32", 2, 3, 4),
+            "l.0.switch_mlp.up_proj.scales": ("U8", 2, 3, 1),
+        },
+        {},
+    ),
+    (
+        {},
+        {"scaled_fp8": ("F8_E4M3", 0), "a.weight": ("F8_E4M3", 2, 4), "a.scale_weight": ("F32",)},
+        {},
+    ),
     (groups(8, "channel"), {"a.weight": ("F8_E4M3", 3, 32), "a.weight_scale": ("BF16", 3, 1)}, {}),
     (
         groups(4, "group", group_size=32),
@@ -87,6 +115,25 @@ def header(tensors, metadata):
     return entries
 
 
+def gguf_file():
+    def name(text):
+        return struct.pack("<Q", len(text)) + text.encode()
+
+    pairs = name("general.architecture") + struct.pack("<I", 8) + name("llama")
+    pairs += name("tokens") + struct.pack("<IIQ", 9, 8, 1) + name("a")
+    pairs += name("general.alignment") + struct.pack("<II", 4, 8)
+    tensors = name("blk.0.attn_q.weight") + struct.pack("<I2QIQ", 2, 64, 2, 30, 0)
+    tensors += name("blk.0.ffn_up_exps.weight") + struct.pack("<I3QIQ", 3, 64, 1, 2, 40, 256)
+    tensors += name("blk.0.ffn_up_exps.scale") + struct.pack("<IQIQ", 1, 2, 0, 328)
+    return b"GGUF" + struct.pack("<IQQ", 3, 3, 3) + pairs + tensors + bytes(344)
+
+
+def save(label, content):
+    """With a few commands: a format and a layout, and then the verb and its flags."""
+    for command in ((96, 0), (16, 3), (26, 6), (34, 0), (46, 2), (60, 2), (79, 0), (0, 1), (0, 9)):
+        Path(sys.argv[1], f"seed-{label}-{command}").write_bytes(bytes(command) + content)
+
+
 for number, (config, tensors, metadata) in enumerate(MODELS):
     *most, last = tensors.items()
     index = {"weight_map": {most[0][0]: "a.safetensors", last[0]: "b.safetensors"}}
@@ -95,5 +142,6 @@ for number, (config, tensors, metadata) in enumerate(MODELS):
         "".join(json.dumps(part, separators=(",", ":")) + "\0" for part in parts)
         + '{"format":"nvfp4"}'
     )
-    for choice in (4, 16, 26, 39, 50, 106):
-        Path(sys.argv[1], f"seed-{number}-{choice}").write_bytes(bytes([choice]) + content.encode())
+    save(number, content.encode())
+
+save("gguf", gguf_file())

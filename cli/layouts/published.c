@@ -1,0 +1,41 @@
+#include "published.h"
+
+static const Scheme namings[] = {
+    {.data = "", "_scale", "_scale_2", ".input_scale"},
+    {.data = "", "_scale_inv", .input_scale = ".input_scale"}, /* a multiplier, despite its name */
+    {.data = ".weight", ".scale", .by_module = true},
+    /* ModelOpt's stacks. Those that are [experts, in, out] have their blocks down the columns. */
+    {.data = "", "_weight_scale", "_weight_scale_2", "_input_scale"},
+    {.data = "",
+     "_weight_scale",
+     "_weight_scale_2",
+     "_input_scale",
+     .transposed = true,
+     .swaps_back = true},
+};
+
+void expect_published(const Files *files, Markers *markers, const Json *tile, const char *fp6) {
+    /* A small weight fits several, and takes the first. */
+    const char *const formats[] = {"nvfp4",      "mxfp4",       "mxfp8",
+                                   "mxfp8_e5m2", fp6,           tile ? "fp8_block" : NULL,
+                                   "fp8_tensor", "fp8_channel", tile ? NULL : "fp8_block"};
+    const bool is_in_out = describe_model(files).family.traits & STACKS_TRANSPOSED;
+    *markers = (Markers){.activation_scales = static_activation_scales,
+                         .has_cache_scales = true,
+                         .scales_all_codes = true};
+    for (size_t i = 0; i < COUNT_OF(formats) * COUNT_OF(namings); i++) {
+        Scheme scheme = namings[i % COUNT_OF(namings)];
+        scheme.format = formats[i / COUNT_OF(namings)];
+        const bool is_nvfp4 = has_format(&scheme, "nvfp4"),
+                   is_tiled = has_format(&scheme, "fp8_block");
+        /* Only the family can tell a square stack's rows from its columns. */
+        const bool is_misturned = has_format(&scheme, "fp8_channel") &&
+                                  equal(scheme.scales, "_weight_scale") &&
+                                  scheme.swaps_back != is_in_out;
+        if (!scheme.format || (is_nvfp4 && !scheme.tensor_scale) || is_misturned ||
+            (is_tiled && scheme.swaps_back))
+            continue;
+        scheme.tensor_scale = is_nvfp4 ? scheme.tensor_scale : NULL;
+        append(&markers->schemes, in_tiles(files, COPY_OF(&scheme), is_tiled ? tile : NULL));
+    }
+}

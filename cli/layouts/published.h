@@ -1,0 +1,12 @@
+/* The forms that DeepSeek, Qwen, Meta, ModelOpt and Quark publish. All pack low first and
+ * store multipliers, so types and shapes tell them apart, and one checkpoint may mix them. */
+#ifndef CLI_PUBLISHED_H
+#define CLI_PUBLISHED_H
+
+#include "layout.h"
+
+/* `tile` is the config's [rows, columns] for FP8, and `fp6` the one format of six bits that it
+ * names. Either may be NULL. */
+void expect_published(const Files *files, Markers *markers, const Json *tile, const char *fp6);
+
+#endif

@@ -1,0 +1,65 @@
+#include "summary.h"
+
+static size_t elements(const Step *step) { return shape_elements(&step->entry.source->shape); }
+
+static int by_elements(const void *a, const void *b) {
+    const Tally *x = *(void *const *)a, *y = *(void *const *)b;
+    return x->elements != y->elements ? (x->elements < y->elements ? 1 : -1)
+                                      : strcmp(x->fate, y->fate);
+}
+
+static void count(Tally *tally, const Step *step) {
+    tally->tensors++;
+    tally->elements += (double)elements(step);
+    if (!tally->largest || elements(step) > elements(tally->largest))
+        tally->largest = step;
+}
+
+static Tally *tally_for(List *tallies, const char *fate) {
+    FOR_EACH (Tally, tally, *tallies) {
+        if (equal(tally->fate, fate))
+            return tally;
+    }
+    append(tallies, NEW(Tally, .fate = text("%s", fate)));
+    return tallies->items[tallies->count - 1];
+}
+
+/* A new string, or NULL if the command leaves the weight alone. */
+static char *conversion_of(const Step *step, Command command) {
+    const Weight *weight = step->entry.source;
+    const Encoded *out = &step->entry.out;
+    if (step->method.action == ENCODE)
+        return text("%s with the %s rule", out->scheme->format,
+                    scale_rule_name(step->method.scale_rule));
+    if (step->method.action == MOVE)
+        return step->is_spared && command != REPACK
+                   ? NULL
+                   : text("%s with its codes unchanged", out->scheme->format);
+    if (step->dtype && is_fp8(step->dtype->type))
+        return text("%s without scales", mxcvt_type_name(step->dtype->type));
+    return step->dtype && command == DEQUANTIZE
+               ? text("%s decoded to %s",
+                      is_quantized(weight) ? weight->encoded->scheme->format
+                                           : mxcvt_type_name(weight->dtype->type),
+                      mxcvt_type_name(step->dtype->type))
+               : NULL;
+}
+
+Summary summarize(const Plan *plan) {
+    Summary summary = {0};
+    FOR_EACH (const Step, step, plan->output.entries) {
+        char *conversion = conversion_of(step, plan->options->command);
+        const char *reason = step->method.action == MOVE ? "kept quantized as it is" : step->reason;
+        count(&summary.all, step);
+        if (conversion || reason)
+            count(conversion ? tally_for(&summary.converted, conversion)
+                             : tally_for(&summary.skipped, reason),
+                  step);
+        if (!step->entry.out.scheme && !conversion)
+            count(&summary.wide, step);
+        release(conversion);
+    }
+    sort(&summary.converted, by_elements);
+    sort(&summary.skipped, by_elements);
+    return summary;
+}

@@ -1,0 +1,94 @@
+#include "rewrite.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include "plan/summary.h"
+
+#define NOTICE_START "<!-- mxcvt -->"
+#define NOTICE_END "<!-- /mxcvt -->"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { MAX_REWRITTEN = 1 << 24 };
+
+/* NULL if it is too large, or is no text of single bytes. */
+static char *read_text(const Plan *plan, const char *name) {
+    const File file = open_file(join_path(plan->input->files.path, name));
+    if (file.status.st_size > MAX_REWRITTEN) {
+        close(file.descriptor);
+        return NULL;
+    }
+    char *content = read_whole(&file, MAX_REWRITTEN);
+    return strlen(content) == (size_t)file.status.st_size ? content : NULL;
+}
+
+/* It holds nothing of the user's, such as a path. */
+static char *notice(const Plan *plan, const char *newline) {
+    const Summary summary = summarize(plan);
+    const Command command = plan->options->command;
+    List lines = {0};
+    append(&lines, NOTICE_START);
+    append(&lines, command == DEQUANTIZE
+                       ? text("> Dequantized with mxcvt %s. The weights keep their rounding.",
+                              mxcvt_version())
+                       : text("> %s with mxcvt %s, in the %s layout.",
+                              command == REPACK ? "Repacked" : "Quantized", mxcvt_version(),
+                              plan->output.layout->name));
+    FOR_EACH (const Tally, tally, summary.converted)
+        append(&lines,
+               text("> - %s: %.1f%% of the parameters", tally->fate, percent_of(&summary, tally)));
+    append(&lines, ">");
+    append(&lines, "> The rest of this card describes the model that it was made from.");
+    append(&lines, NOTICE_END);
+    return text("%s%s%s", join_texts(&lines, newline), newline, newline);
+}
+
+static const char *next_line(const char *line) {
+    line += strcspn(line, "\n");
+    return line + (*line == '\n');
+}
+
+static bool is_fence(const char *line) {
+    return starts_with(line, "---") && strchr("\n", line[strspn(line + 3, " \t\r") + 3]);
+}
+
+/* The Hub reads a card's metadata only at the very top. */
+static const char *after_metadata(const char *card) {
+    const char *start = card + (starts_with(card, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0),
+               *first = start + strspn(start, " \t\r\n");
+    for (const char *line = next_line(first); is_fence(first) && *line; line = next_line(line)) {
+        if (is_fence(line))
+            return next_line(line);
+    }
+    return start;
+}
+
+static const char *with_notice(const Plan *plan, const char *card) {
+    const char *newline = strstr(card, "\r\n") ? "\r\n" : "\n", *body = after_metadata(card);
+    const int head = (int)(body - card);
+    const bool lacks_newline = head > (int)strlen(BYTE_ORDER_MARK) && body[-1] != '\n';
+    if (starts_with(body, NOTICE_START) && strstr(body, NOTICE_END)) {
+        body = strstr(body, NOTICE_END) + strlen(NOTICE_END);
+        body += starts_with(body, text("%s%s", newline, newline)) ? 2 * strlen(newline) : 0;
+    }
+    return text("%.*s%s%s%s", head, card, lacks_newline ? newline : "", notice(plan, newline),
+                body);
+}
+
+/* vLLM would expect the FP8 that this key describes. */
+static const char *without_quantization(const char *json, const char *name) {
+    if (!strstr(json, "\"quantization\""))
+        return NULL;
+    Json *params = parse_edited_object(json, strlen(json), name);
+    remove_key(params, "quantization");
+    return pretty_json(params);
+}
+
+const char *rewritten(const Plan *plan, const char *name) {
+    const bool is_card = strcasecmp(name, "README.md") == 0;
+    const char *content =
+        is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_text(plan, name) : NULL;
+    if (!content)
+        return NULL;
+    return is_card ? with_notice(plan, content) : without_quantization(content, name);
+}

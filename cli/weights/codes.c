@@ -1,0 +1,128 @@
+#include "codes.h"
+
+#include "support/message.h"
+
+/* Rows that follow one another in a stored matrix. */
+typedef struct Run {
+    const Encoded *encoded; /* NULL if the view has no such rows */
+    size_t first, rows;
+} Run;
+
+static Run run_at(const Weight *weight, size_t row) {
+    const size_t ways = weight->interleaved ? 2 : 1, period = weight->period;
+    Run run = {0};
+    if (weight->view == AS_STORED)
+        run = (Run){weight->encoded, row, period ? period - row % period : weight->rows - row};
+    else if (weight->view == SLICE)
+        run = run_at(weight->base, weight->start + row * ways);
+    else if (weight->view == STACK)
+        run = run_at(weight->parts.items[row / period * ways + row % ways], row % period / ways);
+    run.rows = MIN(run.rows, weight->interleaved ? 1 : weight->rows - row);
+    return run;
+}
+
+float tensor_scale_at(const Weight *weight, size_t row, bool as_divisor) {
+    const Run run = run_at(weight, row);
+    const float stored = stored_tensor_scale(run.encoded, run.first);
+    return run.encoded->scheme->divisor == as_divisor ? stored : 1 / stored;
+}
+
+/* FP8's scales may change their type, since f32 holds them all. */
+static bool has_codes_of(const Encoded *encoded, const Scheme *scheme, const mxcvt_format *format) {
+    const mxcvt_format *was = &encoded->whole.format;
+    return encoded->scheme && has_format(encoded->scheme, scheme->format) &&
+           was->element == format->element && was->block_rows == format->block_rows &&
+           was->block_cols == format->block_cols;
+}
+
+const char *repacking_obstacle(const Weight *weight, const Scheme *scheme) {
+    weight = scheme->transposed ? transposed(weight) : weight;
+    const mxcvt_format format = scheme_format(scheme);
+    const bool is_lone = format.block_rows == MXCVT_WHOLE_AXIS;
+    const bool keeps_each = scheme->data_shape == AS_GGUF && scheme->tensor_scale;
+    for (size_t row = 0; row < weight->rows;) {
+        const Run run = run_at(weight, row);
+        if (!run.encoded)
+            return "this layout's blocks run along its other axis";
+        if (!has_codes_of(run.encoded, scheme, &format) ||
+            row_grain(run.encoded) != row_grain(weight->encoded))
+            return "this layout's elements or blocks are of another kind";
+        if (!is_lone && (row % format.block_rows || run.first % format.block_rows))
+            return "this layout would cut its tiles";
+        const float scale = tensor_scale_at(weight, row, false);
+        if (!scheme->tensor_scale && scale != 1)
+            return "this layout has no place for its tensor scale";
+        if (row > 0 && (is_lone || (!keeps_each && scale != tensor_scale_at(weight, 0, false))))
+            return "this layout has one scale for matrices that have one each";
+        row += run.rows;
+    }
+    return NULL;
+}
+
+mxcvt_tensor in_plain_order(const mxcvt_tensor *tensor, void *data, void *scales) {
+    mxcvt_format format = tensor->format;
+    format.packing = MXCVT_PACK_LOW_FIRST;
+    format.scale_layout = MXCVT_SCALES_ROW_MAJOR;
+    mxcvt_tensor plain;
+    check(mxcvt_tensor_init(&plain, &format, tensor->rows, tensor->cols), "a window");
+    plain.data = data;
+    plain.scales = scales;
+    return plain;
+}
+
+static char *scale_row(const mxcvt_tensor *tensor, size_t row) {
+    return (char *)tensor->scales +
+           row / tensor->format.block_rows * (tensor->scales_size / tensor->scale_rows);
+}
+
+static void copy_rows(mxcvt_tensor *to, size_t to_row, const mxcvt_tensor *from, size_t from_row,
+                      size_t rows) {
+    for (size_t i = 0; i < rows; i++)
+        memcpy((char *)to->data + (to_row + i) * to->row_bytes,
+               (char *)from->data + (from_row + i) * from->row_bytes,
+               MIN(to->row_bytes, from->row_bytes));
+    const size_t cols = MIN(to->scale_cols, from->scale_cols);
+    for (size_t i = 0; i < rows; i += to->format.block_rows) {
+        char *out = scale_row(to, to_row + i);
+        const char *in = scale_row(from, from_row + i);
+        if (to->format.scale == from->format.scale)
+            memcpy(out, in, cols * dtype_of(to->format.scale)->bits / 8);
+        else
+            check(mxcvt_convert(out, to->format.scale, in, from->format.scale, cols, NULL),
+                  "scales");
+    }
+}
+
+/* Sized for a source that is read in whole tiles, and with more padding than the output has. */
+Grid moving_grid(const Weight *weight, const Encoded *out) {
+    const size_t grain = MAX(row_grain(out), row_grain(weight->encoded));
+    Grid grid = weight_grid(weight, round_up(out->whole.rows, grain),
+                            round_up(out->whole.cols, COL_GRAIN), grain);
+    grid.rows = out->whole.rows;
+    grid.cols = out->whole.cols;
+    return grid;
+}
+
+void read_codes(const Weight *weight, Window window, mxcvt_tensor *canvas, Buffers *buffers) {
+    memset(canvas->data, 0, canvas->data_size);
+    memset(canvas->scales, 0, canvas->scales_size);
+    /* Rows of padding go along, where both have them. */
+    const size_t padding =
+        weight->view == AS_STORED ? weight->encoded->whole.rows - weight->rows : 0;
+    const size_t end = MIN(window.rows.first + window.rows.count, weight->rows + padding);
+    for (size_t row = window.rows.first, rows; row < end; row += rows) {
+        const Run run = run_at(weight, row);
+        const mxcvt_tensor *whole = &run.encoded->whole;
+        rows = MIN(run.rows + padding, end - row);
+        const Window stored = {
+            widened((Range){run.first, rows, 1}, row_grain(run.encoded), whole->rows),
+            widened(window.cols, COL_GRAIN, whole->cols)};
+        mxcvt_tensor piece = window_tensor(run.encoded, stored, buffers->data, buffers->scales);
+        move_quantized(run.encoded, stored, &piece, READ);
+        /* Widened at both ends, a window is at most three pieces of bytes. */
+        mxcvt_tensor plain =
+            in_plain_order(&piece, buffers->tile, (char *)buffers->tile + 3 * (size_t)MAX_PIECE);
+        check(mxcvt_repack(&plain, &piece, NULL), weight->name);
+        copy_rows(canvas, row - window.rows.first, &plain, run.first - stored.rows.first, rows);
+    }
+}
