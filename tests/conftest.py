@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("command", "samples")
+pytest.register_assert_rewrite("command", "models", "samples")
 
 
 @pytest.fixture(autouse=True)

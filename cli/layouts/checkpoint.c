@@ -60,7 +60,7 @@ static const Dtype *commonest_dtype(const Files *files) {
     mxcvt_type most = MXCVT_BF16;
     FOR_EACH (const Stored, tensor, files->tensors) {
         const mxcvt_type type = tensor->dtype->type;
-        if (is_wide(type) && !strstr(tensor->name, "_scale") &&
+        if (is_wide(type) && !strstr(tensor->name, "scale") &&
             (elements[type] += shape_elements(&tensor->shape)) > elements[most])
             most = type;
     }

@@ -8,6 +8,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import gguf
+import numpy as np
 import pytest
 from command import COMMAND, refusal, run, small_model, snapshot
 
@@ -98,6 +100,31 @@ def test_one_file_is_replaced_in_one_step(with_fault, fault):
         assert out.read_bytes() in (b"old", new)
     assert step > 10
     assert sorted(Path().iterdir()) == [IN, out]
+
+
+@pytest.mark.parametrize("fault", [int(signal.SIGKILL), "full"])
+def test_old_splits_never_mix_with_new_ones(with_fault, fault):
+    writer = gguf.GGUFWriter(Path("in.gguf"), "llama", split_max_tensors=1)
+    for i in range(2):
+        writer.add_tensor(f"blk.{i}.ffn_up.weight", np.ones((2, 64), "f"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    outs = [Path(f"out-0000{i}-of-00002.gguf") for i in (1, 2)]
+    arguments = ["quantize", "in-00001-of-00002.gguf", str(outs[0]), "--format=nvfp4", "--force"]
+    run(*arguments)
+    new = [path.read_bytes() for path in outs]
+    for step in itertools.count(1):
+        for path in outs:
+            path.write_bytes(b"old")
+        if not with_fault(fault, step, *arguments):
+            break
+        left = {path.read_bytes() for path in outs if path.exists()}
+        assert left <= {b"old"} or left <= {*new}
+        run(*arguments, "--resume")
+        assert [path.read_bytes() for path in outs] == new
+    assert step > 15
 
 
 def interrupt_after_one_shard(with_fault):

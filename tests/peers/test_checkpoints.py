@@ -10,6 +10,10 @@ from command import assert_same_tensors, load, run, save_folder
 from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
 from safetensors.torch import save_file
 from samples import weights
+from torchao.prototype.mx_formats.mx_tensor import MXTensor
+from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor
+from torchao.prototype.safetensors.safetensors_support import flatten_tensor_state_dict
+from torchao.quantization import Float8Tensor, PerBlock, PerRow, PerTensor
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -63,7 +67,7 @@ def test_transformers_loads_it(kind, format, request):
     assert 0 < distance(loaded, logits("in")) < 0.4
 
 
-@pytest.mark.parametrize("format", FORMATS[1:])
+@pytest.mark.parametrize("format", [*FORMATS, "mxfp6"])
 def test_dynamic_activations(format):
     save_model(MODELS["sharded"]())
     run("quantize", "in", "out", "--format", format, "--activations", "dynamic")
@@ -187,3 +191,41 @@ def test_modelopt():
     assert_same_tensors(
         ours, {"m.weight": unpack_fp4_from_uint8(data, 40, 96, torch.float32) * factors}
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        ("sharded", "--format=mxfp6"),
+        ("sharded", "--format=nvfp4 --set=*.self_attn.*=fp8_channel"),
+        ("sharded", "--format=fp8_block --layout=fp8 --skip=*.1.mlp.*"),
+        ("tied", "--format=fp8_block --layout=fp8"),
+        ("moe", "--format=fp8_block --layout=fp8 --skip=*layers.1.mlp.*"),
+    ],
+)
+def test_transformers_loads_what_the_command_says_it_does(kind, flags):
+    save_model(MODELS[kind]())
+    assert "loads in transformers" in run("quantize", "in", "out", *flags.split()).stdout
+    run("dequantize", "out", "back")
+    assert distance(logits("out"), logits("back")) < 0.02
+
+
+def test_torchao():
+    x = weights(200, 384)
+    theirs = [
+        MXTensor.to_mx(x, torch.float4_e2m1fn_x2, 32, is_swizzled_scales=True),
+        MXTensor.to_mx(x, torch.float8_e5m2, 32),
+        MXTensor.to_mx(x, "fp6_e3m2", 32),
+        NVFP4Tensor.to_nvfp4(x, per_tensor_scale=torch.tensor(2**-12), is_swizzled_scales=True),
+        NVFP4Tensor.to_nvfp4(x),
+        *(
+            Float8Tensor.from_hp(x, granularity=g)
+            for g in (PerRow(), PerTensor(), PerBlock([100, 64]))
+        ),
+    ]
+    state = {f"m{i}.weight": q for i, q in enumerate(theirs)}
+    tensors, metadata = flatten_tensor_state_dict(state | {"m0.bias": x[0].clone()})
+    save_file({name: t.contiguous() for name, t in tensors.items()}, "in.safetensors", metadata)
+    run("dequantize", "in.safetensors", "out.safetensors")
+    expected = {name: q.dequantize(torch.bfloat16) for name, q in state.items()}
+    assert_same_tensors(load(Path("out.safetensors")), expected | {"m0.bias": x[0]})

@@ -1,0 +1,121 @@
+"""Runs the command's GGUF files in llama.cpp.
+
+usage: llama_cpp.py PROGRAMS CONVERTER MODEL
+
+PROGRAMS is the folder of llama-perplexity, and MODEL that of SmolLM2-135M-Instruct.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import children
+import gguf
+import tiny
+from children import Outcome, each_in_a_child, mxcvt
+
+PROGRAMS, CONVERTER, MODEL = (Path(argument).resolve() for argument in sys.argv[1:])
+FORMATS = ["nvfp4", "mxfp4"]
+# The first line's get tensor scales, and the second's must not.
+TINY = """llama mixtral qwen3 qwen3_moe qwen3_5_text qwen3_5_moe_text
+    llama+biases qwen2 qwen2_moe granitemoe olmo2 starcoder2"""
+
+
+def output_of(*words):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError((done.stdout + done.stderr)[-300:])
+    return done.stdout + done.stderr
+
+
+def convert(folder):
+    output_of(sys.executable, CONVERTER, folder, "--outtype=bf16", "--outfile=wide.gguf")
+
+
+def divergences(base, files, chunks, context):
+    """On the language reference that Python ships."""
+    Path("text").write_text("\n".join(topics[topic] for topic in sorted(topics)))
+    flags = [
+        "-f",
+        "text",
+        "-c",
+        context,
+        "--chunks",
+        chunks,
+        "-t",
+        1,
+        "--kl-divergence-base",
+        "logits",
+    ]
+    output_of(PROGRAMS / "llama-perplexity", "-m", base, *flags)
+    reports = (
+        output_of(PROGRAMS / "llama-perplexity", "-m", f, *flags, "--kl-divergence") for f in files
+    )
+    return [float(re.search(r"Mean +KLD: +(\S+)", report)[1]) for report in reports]
+
+
+def types(file):
+    tensors = gguf.GGUFReader(file).tensors
+    return {t.name: t.tensor_type for t in tensors if t.name.endswith(".weight")}
+
+
+def against_llama_quantize(format):
+    convert(MODEL)
+    mxcvt("quantize", "wide.gguf", "ours.gguf", "--format", format).check_returncode()
+    same = ["--tensor-type", f"attn_|ffn_={format}", "--token-embedding-type", "bf16"]
+    output_of(PROGRAMS / "llama-quantize", *same, "wide.gguf", "theirs.gguf", "Q8_0")
+    if types("ours.gguf") != types("theirs.gguf"):
+        return Outcome("FAIL", "the two quantized different tensors")
+    ours, theirs = divergences("wide.gguf", ["ours.gguf", "theirs.gguf"], 8, 512)
+    return Outcome(
+        "ok" if ours < theirs else "FAIL", f"KL {ours:.3f}, and llama-quantize's {theirs:.3f}"
+    )
+
+
+def in_splits(format):
+    convert(MODEL)
+    output_of(PROGRAMS / "llama-gguf-split", "--split-max-tensors", 140, "wide.gguf", "part")
+    files = ["out-00001-of-00002.gguf", "joined.gguf"]
+    for source, out in [
+        *(("part-00001-of-00002.gguf", file) for file in files),
+        ("wide.gguf", "whole.gguf"),
+    ]:
+        mxcvt("quantize", source, out, "--format", format).check_returncode()
+    worst = max(divergences("whole.gguf", files, 1, 64))
+    return Outcome("ok" if worst < 1e-4 else "FAIL", f"KL {worst} from the whole file's")
+
+
+def against_its_dequantization(name):
+    """A scale that is ignored or misapplied does far more harm than rounding."""
+    tiny.SIZE_OF["vocab_size"] = 49152
+    tiny.SIZE_OF["moe_intermediate_size"] = 128
+    tiny.SETTINGS["llama+biases"] = {"mlp_bias": True, "attention_bias": True}
+    model = tiny.build(name)
+    for key, parameter in model.named_parameters():
+        if key.endswith(".bias"):
+            parameter.data.normal_(0, 0.5)
+    model.save_pretrained("tiny")
+    for file in MODEL.glob("tokenizer*"):
+        shutil.copy(file, "tiny")
+    convert("tiny")
+    mxcvt("quantize", "wide.gguf", "out.gguf", "--format=nvfp4").check_returncode()
+    mxcvt("dequantize", "out.gguf", "back.gguf", "--dtype=f32").check_returncode()
+    loaded, rounding = divergences("back.gguf", ["out.gguf", "wide.gguf"], 2, 64)
+    scales = sum(t.name.endswith(".scale") for t in gguf.GGUFReader("out.gguf").tensors)
+    detail = f"{scales} tensor scales; KL {loaded:.1e}, where rounding gives {rounding:.1e}"
+    return Outcome("ok" if loaded < rounding / 4 else "FAIL", detail)
+
+
+if __name__ == "__main__":
+    children.SECONDS = 900
+    os.environ["OMP_NUM_THREADS"] = "1"
+    checks = [
+        (against_its_dequantization, TINY.split()),
+        (in_splits, FORMATS),
+        (against_llama_quantize, FORMATS),
+    ]
+    sys.exit(any([each_in_a_child(check, cases)["ok"] < len(cases) for check, cases in checks]))
