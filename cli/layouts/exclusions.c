@@ -28,20 +28,30 @@ static void add_name(Json *names, char *name) {
     release(name);
 }
 
+/* The module that holds the entry's experts, or NULL. */
+static char *holder_of(const Entry *entry, const char *module) {
+    const char *number = is_matrix(entry) ? expert_number(module) : NULL,
+               *part = strstr(module, "experts.");
+    char *stacked = experts_module(entry->source);
+    if (stacked || number)
+        return stacked ? stacked : start_of(module, (size_t)(number - module) - 1);
+    return part && entry->source->shape.rank == 3
+               ? start_of(module, (size_t)(part - module) + strlen("experts"))
+               : NULL;
+}
+
 static void add_names(Json *names, const Json *kin, const Entry *entry) {
-    char *module = module_of(entry->name), *stacked = experts_module(entry->source);
-    const char *number = expert_number(module), *leaf = leaf_of(module);
-    if (stacked || (number && is_matrix(entry))) {
-        add_name(names, stacked ? stacked : start_of(module, (size_t)(number - module) - 1));
-    } else if (is_matrix(entry)) {
-        const Json *leaves = value_at(kin, leaf);
-        for (size_t i = 0; i < length_of(leaves); i++)
-            add_name(names,
-                     text("%.*s%s", (int)(leaf - module), module, string_of(item_at(leaves, i))));
-    } else if (entry->source->shape.rank == 3 && strstr(module, "experts.")) {
-        add_name(names, start_of(module, (size_t)(strstr(module, "experts.") - module) +
-                                             strlen("experts")));
-    }
+    char *module = module_of(entry->name), *holder = holder_of(entry, module);
+    const char *leaf = leaf_of(module), *block = holder ? first_number(holder) : NULL;
+    if (block) /* an engine's usual name, whatever the file's */
+        add_name(names, text("%.*s.mlp.experts",
+                             (int)(block - holder + (ptrdiff_t)strcspn(block, ".")), holder));
+    if (holder)
+        add_name(names, holder);
+    const Json *leaves = !holder && is_matrix(entry) ? value_at(kin, leaf) : NULL;
+    for (size_t i = 0; i < length_of(leaves); i++)
+        add_name(names,
+                 text("%.*s%s", (int)(leaf - module), module, string_of(item_at(leaves, i))));
     release(module);
 }
 

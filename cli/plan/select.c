@@ -51,17 +51,22 @@ static List make_steps(const Output *output, const List *weights, const Target *
     return steps;
 }
 
-/* A stack whose parts all stay wide is stored whole. */
+/* A stack whose parts all stay wide is stored whole, unless loaders need all stacks alike. */
 static void finish(Output *output, const List *steps) {
+    bool splits_all = false;
+    FOR_EACH (const Step, step, *steps)
+        splits_all |= step->stack && step->entry.out.scheme &&
+                      output->model->family.traits & EXPERTS_AS_LINEARS;
     const Stack *last = NULL;
     FOR_EACH (Step, step, *steps) {
         const bool is_first = step->stack && step->stack != last;
+        const bool is_apart = step->entry.out.scheme || splits_all;
         last = step->stack;
-        if (is_first && step->entry.out.scheme)
+        if (is_first && is_apart)
             append(&output->stacks, step->stack);
         else if (is_first)
             step->entry = (Entry){last->weight->name, .source = last->weight};
-        if (!step->stack || is_first || step->entry.out.scheme)
+        if (!step->stack || is_first || is_apart)
             append(&output->entries, step);
     }
     sort_by_name(&output->entries);

@@ -33,7 +33,13 @@ def output_of(*words):
 
 
 def convert(folder):
-    output_of(sys.executable, CONVERTER, folder, "--outtype=bf16", "--outfile=wide.gguf")
+    """The tiny models have SmolLM2's tokenizer, which some classes would change."""
+    script = (
+        f"import runpy, sys; sys.path.insert(0, {str(CONVERTER.parent)!r}); import conversion.base as b; "
+        "b.TextModel.get_vocab_base_pre = lambda *_: 'smollm'; "
+        f"runpy.run_path({str(CONVERTER)!r}, run_name='__main__')"
+    )
+    output_of(sys.executable, "-c", script, folder, "--outtype=bf16", "--outfile=wide.gguf")
 
 
 def divergences(base, files, chunks, context):
@@ -85,7 +91,7 @@ def in_splits(format):
         ("wide.gguf", "whole.gguf"),
     ]:
         mxcvt("quantize", source, out, "--format", format).check_returncode()
-    worst = max(divergences("whole.gguf", files, 1, 64))
+    worst = max(divergences("whole.gguf", files, 4, 64))
     return Outcome("ok" if worst < 1e-4 else "FAIL", f"KL {worst} from the whole file's")
 
 
@@ -104,7 +110,7 @@ def against_its_dequantization(name):
     convert("tiny")
     mxcvt("quantize", "wide.gguf", "out.gguf", "--format=nvfp4").check_returncode()
     mxcvt("dequantize", "out.gguf", "back.gguf", "--dtype=f32").check_returncode()
-    loaded, rounding = divergences("back.gguf", ["out.gguf", "wide.gguf"], 2, 64)
+    loaded, rounding = divergences("back.gguf", ["out.gguf", "wide.gguf"], 4, 64)
     scales = sum(t.name.endswith(".scale") for t in gguf.GGUFReader("out.gguf").tensors)
     detail = f"{scales} tensor scales; KL {loaded:.1e}, where rounding gives {rounding:.1e}"
     return Outcome("ok" if loaded < rounding / 4 else "FAIL", detail)

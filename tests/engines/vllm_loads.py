@@ -4,7 +4,7 @@ their dequantization.
 usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
 MODELS holds tiny.py's models and two published ones. Without options this runs the cases
-below, which must load, and then every tiny model in nvfp4.
+below, which must load, and then every tiny model in each layout.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from children import Outcome, brief_cause, each_in_a_child, mxcvt
 
 FEWEST_LOADED = 130
 FORMATS = ["nvfp4", "mxfp4", "mxfp8", "fp8_tensor", "fp8_channel", "fp8_block"]
+LISTS = ["nvfp4 --layout=modelopt", "fp8_tensor --layout=fp8"]
+SECOND_LAYER = "*[!t]?.1.*"  # and not the second of the experts
 # A model, a format and flags; then a pattern for what must be quantized, and one for what must not.
 CASES = {
     **{f"llama {format}": ("qkv_proj", "lm_head") for format in FORMATS},
@@ -33,6 +35,7 @@ CASES = {
     "granitemoe nvfp4 --skip=*.1.*_linear": ("2.block_sparse_moe", "1.block_sparse_moe"),
     "gemma4_text+moe nvfp4": ("w13_weight", "router"),
     "llama4_text nvfp4": ("w13_weight", "router"),
+    "llama4_text nvfp4 --skip=*layers.1.*": ("2.*w13_weight", r"\.1\."),
     "qwen3_vl_moe+transposed fp8_channel": ("w13_weight", "gate.weight"),
     "deepseek_v3 fp8_channel": ("fused_qkv_a_proj", "gate.weight"),
     "mistral4 fp8_channel": ("w13_weight", "gate.weight"),
@@ -135,6 +138,10 @@ def main():
     flags = options.format + "".join(f" --{flag}={value}" for flag, value in given.items() if value)
     names = options.names or sorted(path.parent.name for path in models.glob("*/model.safetensors"))
     counts = each_in_a_child(lambda case: examine(models, case), [f"{n} {flags}" for n in names])
+    # Layouts that list the wide modules by name hold only if vLLM calls them the same.
+    for listed in LISTS if whole else ():
+        cases = [f"{name} {listed} --skip={SECOND_LAYER}" for name in names]
+        failed |= each_in_a_child(lambda case: examine(models, case), cases)["FAIL"] > 0
     return failed or counts["FAIL"] or (whole and counts["ok"] < FEWEST_LOADED)
 
 
