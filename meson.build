@@ -16,9 +16,6 @@ add_project_arguments(
   '-Wvla',
   language: 'c',
 )
-if get_option('fuzz')
-  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
-endif
 libm = cc.find_library('m', required: false)
 public_include = include_directories('include')
 

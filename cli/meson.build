@@ -8,8 +8,7 @@ endif
 cli_includes = include_directories('.')
 cli_deps = [json, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
-cli_parts = static_library(
-  'cli_parts',
+cli_sources = files(
   'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c', 'report.c',
   'containers/folder.c', 'containers/gguf.c', 'containers/safetensors.c', 'containers/shape.c',
   'containers/shard.c', 'containers/splits.c',
@@ -27,8 +26,8 @@ cli_parts = static_library(
   'support/message.c', 'support/progress.c', 'support/terminal.c',
   'weights/codes.c', 'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c',
   'weights/weight.c',
-  dependencies: cli_deps,
 )
+cli_parts = static_library('cli_parts', cli_sources, dependencies: cli_deps)
 command = executable(
   'mxcvt',
   'main.c', 'support/stop.c',

@@ -11,9 +11,10 @@ void list_steps(const Plan *plan) {
                            : step->method.action == DECODE ? mxcvt_type_name(out->data->dtype->type)
                            : step->method.action == MOVE   ? "repacked"
                                                            : "copied";
+        const char *reason = plan->options->command == REPACK ? NULL : step->reason;
         say("%-12s %9s  %s %s%s%s", fate, in_bytes((double)encoded_size(out)).text,
-            step->entry.name, shape_text(&step->entry.source->shape), step->reason ? ": " : "",
-            step->reason ? step->reason : "");
+            step->entry.name, shape_text(&step->entry.source->shape), reason ? ": " : "",
+            reason ? reason : "");
     }
 }
 

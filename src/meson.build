@@ -40,11 +40,14 @@ foreach name, tier : tiers
   )
 endforeach
 
-objects = static_library(
-  'objects',
+library_sources = files(
   'amax.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c', 'layout.c',
   'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'repack.c', 'run.c', 'scale_rule.c', 'search.c',
   'status.c', 'tiling.c', 'types.c', 'scalar/kernels.c', 'scalar/number.c',
+)
+objects = static_library(
+  'objects',
+  library_sources,
   c_args: library_args,
   dependencies: library_deps,
   include_directories: library_includes,

@@ -136,7 +136,10 @@ static const char *find_entry(const char *folder) {
 
 /* As owner/name, where no such owner is here. mxcvt never uses the network. */
 static void explain_hub_id(const char *path) {
-    const char *id = starts_with(path, "hf://") ? path + strlen("hf://") : path;
+    static const char *const prefixes[] = {"hf://", "https://huggingface.co/"};
+    const char *id = path;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        id += starts_with(path, prefixes[i]) ? strlen(prefixes[i]) : 0;
     const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
     static const char *const files[] = {"*.safetensors", "*.gguf", "[-.]*", "*/[-.]*", NULL};
     const size_t owner = strspn(id, allowed);

@@ -3,8 +3,6 @@
 #include "models/kin.h"
 #include "models/names.h"
 
-enum { TILE = 128 };
-
 void mark_stacks(const Output *output, const List *entries, Shard *shard) {
     (void)entries;
     if (shard->number == 0)

@@ -5,6 +5,8 @@
 #include "layout.h"
 #include "models/experts.h"
 
+enum { TILE = 128 }; /* fp8_block's */
+
 /* Those layouts' functions. */
 const char *engines_refusal(const Output *output);
 bool engines_split(const Output *output, const Scheme *scheme);

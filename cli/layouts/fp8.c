@@ -53,9 +53,13 @@ static bool probe(const Files *files, Markers *markers) {
 
 static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
                             bool for_experts) {
-    (void)family, (void)for_experts;
-    return engine == TRANSFORMERS && has_format(scheme, "fp8_tensor")
-               ? "it looks for fp8_tensor's scales under another name"
+    if (engine != TRANSFORMERS)
+        return NULL;
+    if (has_format(scheme, "fp8_tensor"))
+        return "it looks for fp8_tensor's scales under another name";
+    return family->traits & NO_FP8_CONVERSION ||
+                   (for_experts && family->traits & EXPERTS_AS_LINEARS)
+               ? "it cannot convert this model's weights in this layout"
                : NULL;
 }
 
@@ -68,8 +72,22 @@ static Json *declare(const Output *output) {
                MEMBER("activation_scheme", new_string(is_static ? "static" : "dynamic")),
                MEMBER("modules_to_not_convert", wide_names(output)));
     if (scheme && has_format(scheme, "fp8_block"))
-        put(settings, "weight_block_size", push(push(new_array(), new_count(128)), new_count(128)));
+        put(settings, "weight_block_size",
+            push(push(new_array(), new_count(TILE)), new_count(TILE)));
     return settings;
+}
+
+/* Where it decodes, transformers takes the size of a tile from the number of scales. */
+static List loaders(const Output *output) {
+    const List list = engines_loaders(output);
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->out.scheme && entry->source->rows > TILE && entry->source->rows % TILE != 0) {
+            obstruct(&list, TRANSFORMERS,
+                     text("without a recent GPU, it misreads the short tiles of %s", entry->name));
+            break;
+        }
+    }
+    return list;
 }
 
 const Layout fp8_layout = {
@@ -85,5 +103,5 @@ const Layout fp8_layout = {
     .keeps_wide = engines_keep_wide,
     .mark_shard = mark_stacks,
     .declare = declare,
-    .loaders = engines_loaders,
+    .loaders = loaders,
 };

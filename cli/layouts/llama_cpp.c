@@ -86,19 +86,32 @@ static const char *keeps_wide(const Output *output, const Weight *weight, const 
     return reason ? reason : ragged_reason(weight, gguf_dtype_for(scheme->format)->block);
 }
 
-/* A tensor scale that llama.cpp ignores ruins the model, and it scales an MLP's biases too. */
+/* Not in a block that predicts further tokens, which has a graph of its own. It scales an MLP's
+ * biases too. */
+static bool applies_scale(const Output *output, const char *name) {
+    const Files *files = output->source;
+    const char *architecture = output->model->type;
+    char *module = module_of(name), *block = start_of(module, (size_t)(leaf_of(module) - module));
+    const bool applies = architecture && has_word(scaling_architectures, architecture) &&
+                         starts_with(module, "blk.") && has_word(scaled_leaves, leaf_of(module)) &&
+                         !has_sibling(files, name, ".bias") &&
+                         !find_named(&files->tensors, block, "nextn.eh_proj.weight");
+    release(module);
+    release(block);
+    return applies;
+}
+
+/* A tensor scale that llama.cpp ignores ruins the model. */
 static const Scheme *variant(const Output *output, const Weight *weight, const Scheme *scheme) {
     const Scheme *was = weight->encoded->scheme;
-    if (scheme != &nvfp4 || (was && has_format(was, "nvfp4")))
-        return scheme != &nvfp4 ? scheme : was;
-    char *module = module_of(weight->name);
-    const bool scales = output->model->type &&
-                        has_word(scaling_architectures, output->model->type) &&
-                        starts_with(module, "blk.") && has_word(scaled_leaves, leaf_of(module)) &&
-                        !has_sibling(output->source, weight->name, ".bias") &&
-                        !has_sibling(output->source, weight->name, ".scale");
-    release(module);
-    return scales ? &nvfp4 : &unscaled;
+    if (scheme != &nvfp4)
+        return scheme;
+    if (was && has_format(was, "nvfp4"))
+        return was;
+    return applies_scale(output, weight->name) &&
+                   !has_sibling(output->source, weight->name, ".scale")
+               ? &nvfp4
+               : &unscaled;
 }
 
 static uint64_t file_type(const Output *output) {

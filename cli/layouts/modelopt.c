@@ -86,6 +86,28 @@ static Json *describe(const Output *output) {
                   MEMBER("quantization", settings_with(output, "exclude_modules")));
 }
 
+/* SGLang takes the exclusion of one of these for that of all. */
+static const char *partly_wide(const Output *output) {
+    static const char *const endings[] = {".q_a_proj.weight", ".q_b_proj.weight",
+                                          ".kv_a_proj_with_mqa.weight", ".kv_b_proj.weight"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        const char *found[2] = {NULL, NULL};
+        FOR_EACH (const Entry, entry, output->entries) {
+            if (ends_with(entry->name, endings[i]))
+                found[entry->out.scheme != NULL] = entry->name;
+        }
+        if (found[0] && found[1])
+            return text("it would take all layers' for wide, as %s is", found[0]);
+    }
+    return NULL;
+}
+
+static List loaders(const Output *output) {
+    const List list = engines_loaders(output);
+    obstruct(&list, SGLANG, partly_wide(output));
+    return list;
+}
+
 const Layout modelopt_layout = {
     "modelopt",
     schemes,
@@ -100,5 +122,5 @@ const Layout modelopt_layout = {
     .mark_shard = mark_stacks,
     .declare = declare,
     .describe = describe,
-    .loaders = engines_loaders,
+    .loaders = loaders,
 };

@@ -105,3 +105,10 @@ List engines_loaders(const Output *output) {
     }
     return loaders;
 }
+
+void obstruct(const List *loaders, Engines engine, const char *obstacle) {
+    FOR_EACH (Loader, loader, *loaders) {
+        if (!loader->obstacle && equal(loader->name, engine_loader(engine)->name))
+            loader->obstacle = obstacle;
+    }
+}

@@ -7,4 +7,7 @@
 /* A list of Loader. */
 List engines_loaders(const Output *output);
 
+/* Gives the engine among them this obstacle, unless it has one. That may be NULL. */
+void obstruct(const List *loaders, Engines engine, const char *obstacle);
+
 #endif

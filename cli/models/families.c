@@ -120,11 +120,14 @@ const Family families[] = {
     {"qwen3vlmoe qwen3vlmoetext", .traits = STACKS | STACKS_TRANSPOSED},
     {"qwen35moe qwen35moetext", .traits = STACKS},
     {"ergo", .wide = ".feed_forward."}, /* transformers gives its wide shared experts those names */
+    {"ergo", .traits = NO_FP8_CONVERSION},
     {"ctrl", .traits = DECODE_FIRST},
     /* As scripts/test vllm finds them. */
     {"bert camembert data2vectext ernie falconh1 gemma3n gemma3ntext minicpm3 modernbertdecoder "
      "paddleocrvl paligemma phimoe roberta robertaprelayernorm rocbert whisper xlmroberta "
      "xlmrobertaxl xmod zamba2", .traits = RENAMED},
+    /* vLLM builds their heads without a name. */
+    {"cohereasr exaonemoe molmo2 nemotronparse qwen3omnimoe", .traits = RENAMED},
     /* From the models of mlx-lm 0.32. */
     {"deepseek deepseekv2 deepseekv3 deepseekv32 kimik2 glm4moe glm4moelite glmmoedsa ernie45moe "
      "exaonemoe granitemoe granitemoehybrid hunyuan jamba laguna longcatflash mellum mimov2flash "

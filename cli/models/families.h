@@ -22,6 +22,7 @@ enum Trait {
     RENAMED = 1 << 8,            /* an engine's names for its modules defeat a list of the file's */
     IN_MLX = 1 << 9,             /* mlx-lm is known to load it */
     MLX_ALIKE = 1 << 10, /* and saves its tensors as it found them, but for stacks of experts */
+    NO_FP8_CONVERSION = 1 << 11, /* transformers loses tensors of it in the fp8 layout */
 };
 
 /* A stack of experts' matrices or biases. Its name ends in `suffix`; with `experts` there instead,

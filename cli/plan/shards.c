@@ -111,7 +111,7 @@ List make_shards(const Output *output, const List *names, const Files *reference
     FOR_EACH (OutputShard, out, shards) {
         if (layout->mark_shard)
             layout->mark_shard(output, &out->steps, &out->shard);
-        else if (reference && out_index == 0)
+        else if (reference)
             imitate_metadata(&out->shard, layout, reference);
         if (out->shard.gguf && output->source->shards.count > 1)
             mark_split(&out->shard, shards.count, tensors);

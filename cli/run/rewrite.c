@@ -75,13 +75,17 @@ static const char *with_notice(const Plan *plan, const char *card) {
                 body);
 }
 
-/* vLLM would expect the FP8 that this key describes. */
-static const char *without_quantization(const char *json, const char *name) {
-    if (!strstr(json, "\"quantization\""))
+/* vLLM expects the FP8 that this key describes. */
+static const char *with_quantization(const Plan *plan, const char *json) {
+    const char *key = "quantization";
+    const Json *wanted =
+        plan->reference ? value_at(side_object(&plan->reference->files, MISTRAL_CONFIG_NAME), key)
+                        : NULL;
+    if (!wanted && !strstr(json, text("\"%s\"", key)))
         return NULL;
-    Json *params = parse_edited_object(json, strlen(json), name);
-    remove_key(params, "quantization");
-    return pretty_json(params);
+    Json *params = side_object(&plan->input->files, MISTRAL_CONFIG_NAME);
+    remove_key(params, key);
+    return pretty_json(wanted ? put(params, key, retain_json(wanted)) : params);
 }
 
 const char *rewritten(const Plan *plan, const char *name) {
@@ -90,5 +94,5 @@ const char *rewritten(const Plan *plan, const char *name) {
         is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_text(plan, name) : NULL;
     if (!content)
         return NULL;
-    return is_card ? with_notice(plan, content) : without_quantization(content, name);
+    return is_card ? with_notice(plan, content) : with_quantization(plan, content);
 }

@@ -180,6 +180,17 @@ def test_modelopts_list_excludes_just_the_wide_modules():
         assert excluded == (format == "BF16") or name == "model.norm", name
 
 
+def test_lists_of_names_are_only_for_engines_that_read_them_so():
+    tensors = {f"model.layers.{i}.self_attn.q_b_proj.weight": weights(32, 32) for i in range(2)}
+    save_folder(Path("in"), tensors, config={"model_type": "deepseek_v3"})
+    assert "loads in SGLang" in quantize("--format=nvfp4", "--layout=modelopt").stdout
+    assert "not in SGLang" in quantize("--format=nvfp4", "--layout=modelopt", "--skip=*.1.*").stdout
+    save_folder(Path("bert"), tensors, config={"model_type": "bert"})
+    assert "only list names" in refusal(
+        "quantize", "bert", "x", "--format=fp8_tensor", "--layout=fp8"
+    )
+
+
 def test_the_fp8_layout_lists_wide_modules_under_the_engines_names_too():
     save_model(experts=2)
     quantize(
@@ -188,6 +199,13 @@ def test_the_fp8_layout_lists_wide_modules_under_the_engines_names_too():
     wide = settings_of(OUT)["modules_to_not_convert"]
     assert {"lm_head", f"{L}.mlp.experts", "model.layers.1.self_attn.qkv_proj"} <= {*wide}
     assert not any("layers.0.self_attn" in name or "layers.1.mlp" in name for name in wide)
+
+
+def test_transformers_is_not_promised_short_tiles():
+    for rows, verdict in ((256, "loads"), (192, "not")):
+        save_folder(Path(verdict), {f"{L}.mlp.down_proj.weight": weights(rows, 128)})
+        result = run("quantize", verdict, OUT, "--format=fp8_block", "--layout=fp8", "--force")
+        assert f"{verdict} in transformers" in result.stdout
 
 
 # ---- MLX ----

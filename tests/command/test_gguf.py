@@ -117,6 +117,7 @@ def test_quantize_and_back(format, rule, file_type, alignment):
     ("architecture", "more"),
     [
         ("phi3", {}),
+        ("qwen35", {"blk.0.nextn.eh_proj.weight": np.ones((2, 64), "f")}),
         ("llama", {f"{UP}.bias": np.ones(1100, "f")}),
         ("bitnet", {f"{UP}.scale": np.full(1, 3, "f")}),
     ],
@@ -124,7 +125,7 @@ def test_quantize_and_back(format, rule, file_type, alignment):
 def test_no_tensor_scale_where_llama_cpp_would_misapply_it(architecture, more):
     save(TENSORS | more, architecture)
     run("quantize", IN, OUT, "--format=nvfp4")
-    assert {name for name in read(OUT) if name.startswith(UP)} == {f"{UP}.weight", *more}
+    assert {name for name in read(OUT) if UP in name or name in more} == {f"{UP}.weight", *more}
     errors = {t["name"]: t["snr_db"] for t in run_json("compare", IN, OUT)["tensors"]}
     assert errors[f"{UP}.weight"] > 20.5
     run("dequantize", OUT, BACK)

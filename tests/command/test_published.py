@@ -180,6 +180,8 @@ def test_mistrals_own_release():
     run("dequantize", "in", "back")
     assert_same_tensors(load(Path("back")), expected)
     assert read_json(Path("back/params.json")) == {"dim": 384}
+    run("quantize", "back", "out", "--like=in")
+    assert read_json(Path("out/params.json")) == read_json(Path("in/params.json"))
 
 
 @pytest.mark.parametrize(

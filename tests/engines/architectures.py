@@ -1,6 +1,6 @@
 """Takes a tiny model of each architecture through the command, and loads it in transformers.
 
-usage: architectures.py [--format NAME] [--skip GLOB] [NAME...]
+usage: architectures.py [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
 ok         it loads whole, and gives the logits of its dequantization
 FAIL       it does not, though the command said that it would; or the config misdescribes it
@@ -89,10 +89,11 @@ def examine(name, flags):
     if {"missing_keys", "unexpected_keys"} <= {each.split()[0] for each in usual_complaints}:
         return Outcome("skip", "it does not load what it saves")
 
-    run = mxcvt("quantize", "in", "out", "--activations=none", *flags)
+    is_listed = "--layout=fp8" in flags  # and a CPU then decodes all, whatever the list says
+    run = mxcvt("quantize", "in", "out", *flags, *([] if is_listed else ["--activations=none"]))
     if run.returncode:
         return Outcome("refused" if run.returncode == 1 else "FAIL", run.stderr.splitlines()[-1])
-    if wrong := list(misdescribed(model)):
+    if wrong := [] if is_listed else list(misdescribed(model)):
         return Outcome("FAIL", f"misdescribed: {brief(wrong)}")
     mxcvt("dequantize", "out", "back").check_returncode()
     if said := re.search("^not in transformers: (.*)", run.stdout, re.MULTILINE):
@@ -107,9 +108,10 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*")
     parser.add_argument("--format", default="fp8_channel")
+    parser.add_argument("--layout")
     parser.add_argument("--skip")
     options = parser.parse_args()
-    flags = [f"--format={options.format}", *([f"--skip={options.skip}"] if options.skip else [])]
+    flags = [f"--{key}={value}" for key, value in vars(options).items() if value and key != "names"]
     torch.set_num_threads(1)
     counts = each_in_a_child(lambda name: examine(name, flags), options.names or tiny.NAMES)
     return counts["FAIL"] or (len(sys.argv) == 1 and counts["ok"] < FEWEST_LOADED)
