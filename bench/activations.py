@@ -23,11 +23,11 @@ def in_fp8(x: Tensor, scale: float) -> Tensor:
 
 def in_nvfp4(x: Tensor, scale: float) -> Tensor:
     """Unlike a weight's, a block's scale may be subnormal, or zero."""
-    blocks = x.unflatten(-1, (-1, 16))
+    blocks = x.reshape(-1, 16)
     scales = in_fp8(blocks.abs().amax(-1, keepdim=True) / 6, scale)
     scaled = (blocks / scales).nan_to_num(0)
     codes = torch.bucketize(scaled.abs(), (FP4_VALUES[1:] + FP4_VALUES[:-1]) / 2)
-    return (FP4_VALUES[codes] * scaled.sign() * scales).flatten(-2)
+    return torch.reshape(FP4_VALUES[codes] * scaled.sign() * scales, x.shape)
 
 
 @torch.no_grad()
@@ -42,7 +42,7 @@ def measure(format: str, rule: str, rounding: Rounding, largest: int) -> list[st
 
     def divergence(change: Callable[[Tensor, bool], Tensor]) -> str:
         hooks = [
-            m.register_forward_pre_hook(lambda _, x, down="down" in n: change(x[0], down))  # type: ignore[misc]
+            m.register_forward_pre_hook(lambda _, x, down="down" in n: change(x[0], down))
             for n, m in linears.items()
         ]
         total = 0.0

@@ -49,7 +49,8 @@ static const uint8_t *read_codes(const MatrixWalk *walk, Scratch *s, const Tile 
         return read_span(s->codes, &walk->data, span);
     if (span->staged)
         memset(s->codes, 0, span->count);
-    mxcvt_load_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span), s->codes);
+    mxcvt_load_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
+                    s->codes);
     return s->codes;
 }
 

@@ -144,7 +144,8 @@ ALWAYS_INLINE void move_groups(uint8_t *data, size_t first, size_t count, uint8_
         if (nvfp4 || i % 2 == 0)
             prefetch(groups + i * bytes, 2 * (size_t)MAX_RUN / elements * bytes, 1);
         for (size_t j = 0; j < elements; j += 32)
-            move_32(groups + i * bytes + blocks + j / 2, codes + i * elements + j, nvfp4, direction);
+            move_32(groups + i * bytes + blocks + j / 2, codes + i * elements + j, nvfp4,
+                    direction);
     }
 }
 

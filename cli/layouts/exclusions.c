@@ -74,6 +74,12 @@ static Json *wide_keys(const Output *output) {
         release(module);
     }
     Json *names = names_in_scheme(output, NULL);
+    /* An engine's name for a wide module may be the file's for a quantized one. */
+    const List used = schemes_used(output);
+    FOR_EACH (const Scheme, scheme, used) {
+        FOR_EACH_MEMBER (name, names_in_scheme(output, scheme))
+            remove_key(names, name.key);
+    }
     return quantizes_head ? names : put(names, "lm_head", NULL);
 }
 

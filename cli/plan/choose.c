@@ -74,10 +74,11 @@ static void check_all_moved(const Output *output) {
 Output choose_output(const Checkpoint *input, const List *weights, const Options *options,
                      bool has_config) {
     const List targets = find_targets(options, &input->files, &input->model, has_config);
-    Output output = {0};
-    FOR_EACH (const Target, target, targets) {
+    Output output;
+    for (size_t i = 0;; i++) {
+        const Target *target = targets.items[i];
         output = output_from(input, target->layout, target->activations);
-        if (try_target(&output, target, weights, options))
+        if (try_target(&output, target, weights, options) || i + 1 == targets.count)
             break;
     }
     if (options->command == REPACK)

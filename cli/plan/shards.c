@@ -74,22 +74,22 @@ static int by_home(const void *a, const void *b) {
 }
 
 static List deal_steps(const Output *output, const List *names) {
-    List order = {0}, all = {0}, shards = {0};
+    List order = {0}, shards = {0};
     FOR_EACH (Step, step, output->entries)
         append(&order, step);
     sort(&order, by_home);
+    size_t dealt = 0;
     FOR_EACH (const char, name, *names) {
         const Shard *source = output->source->shards.items[name_index];
-        append(&all, NEW(OutputShard, .shard = {name, .metadata = kept_metadata(output, source),
-                                                .gguf = source->gguf}));
-    }
-    FOR_EACH (Step, step, order)
-        append(&((OutputShard *)all.items[names->count > 1 ? step->home->shard->number : 0])->steps,
-               step);
-    /* GGUF's splits count one another, and the first may hold only metadata. */
-    FOR_EACH (OutputShard, out, all) {
-        out->shard.number = shards.count;
-        if (out->steps.count > 0 || out->shard.gguf)
+        OutputShard *out = NEW(OutputShard, .shard = {name, shards.count,
+                                                      .metadata = kept_metadata(output, source),
+                                                      .gguf = source->gguf});
+        for (; dealt < order.count &&
+               (names->count == 1 || ((Step *)order.items[dealt])->home->shard == source);
+             dealt++)
+            append(&out->steps, order.items[dealt]);
+        /* GGUF's splits count one another, and the first may hold only metadata. */
+        if (out->steps.count > 0 || source->gguf)
             append(&shards, out);
     }
     return shards;

@@ -4,13 +4,13 @@
 
 /* Rows that follow one another in a stored matrix. */
 typedef struct Run {
-    const Encoded *encoded; /* NULL if the view has no such rows */
-    size_t first, rows;
+    const Encoded *encoded;
+    size_t first, rows; /* none if the view has no such rows */
 } Run;
 
 static Run run_at(const Weight *weight, size_t row) {
     const size_t ways = weight->interleaved ? 2 : 1, period = weight->period;
-    Run run = {0};
+    Run run = {.encoded = weight->encoded};
     if (weight->view == AS_STORED)
         run = (Run){weight->encoded, row, period ? period - row % period : weight->rows - row};
     else if (weight->view == SLICE)
@@ -42,7 +42,7 @@ const char *repacking_obstacle(const Weight *weight, const Scheme *scheme) {
     const bool keeps_each = scheme->data_shape == AS_GGUF && scheme->tensor_scale;
     for (size_t row = 0; row < weight->rows;) {
         const Run run = run_at(weight, row);
-        if (!run.encoded)
+        if (run.rows == 0)
             return "this layout's blocks run along its other axis";
         if (!has_codes_of(run.encoded, scheme, &format) ||
             row_grain(run.encoded) != row_grain(weight->encoded))

@@ -192,13 +192,14 @@ def test_lists_of_names_are_only_for_engines_that_read_them_so():
 
 
 def test_the_fp8_layout_lists_wide_modules_under_the_engines_names_too():
-    save_model(experts=2)
+    other = {"model.layers.1.mlp.vision_experts.0.up_proj.weight": weights(128, 128)}
+    save_folder(Path("in"), model_tensors(2) | other, config={"model_type": "qwen3_moe"})
     quantize(
         "--format=fp8_block", "--layout=fp8", "--skip=*layers.0.*.up_proj", "--skip=*.1.*q_proj"
     )
     wide = settings_of(OUT)["modules_to_not_convert"]
     assert {"lm_head", f"{L}.mlp.experts", "model.layers.1.self_attn.qkv_proj"} <= {*wide}
-    assert not any("layers.0.self_attn" in name or "layers.1.mlp" in name for name in wide)
+    assert not any("layers.0.self_attn" in name or "1.mlp.experts" in name for name in wide)
 
 
 def test_transformers_is_not_promised_short_tiles():

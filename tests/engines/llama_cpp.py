@@ -35,8 +35,8 @@ def output_of(*words):
 def convert(folder):
     """The tiny models have SmolLM2's tokenizer, which some classes would change."""
     script = (
-        f"import runpy, sys; sys.path.insert(0, {str(CONVERTER.parent)!r}); import conversion.base as b; "
-        "b.TextModel.get_vocab_base_pre = lambda *_: 'smollm'; "
+        f"import runpy, sys; sys.path.insert(0, {str(CONVERTER.parent)!r}); "
+        "import conversion.base as b; b.TextModel.get_vocab_base_pre = lambda *_: 'smollm'; "
         f"runpy.run_path({str(CONVERTER)!r}, run_name='__main__')"
     )
     output_of(sys.executable, "-c", script, folder, "--outtype=bf16", "--outfile=wide.gguf")
@@ -124,4 +124,4 @@ if __name__ == "__main__":
         (in_splits, FORMATS),
         (against_llama_quantize, FORMATS),
     ]
-    sys.exit(any([each_in_a_child(check, cases)["ok"] < len(cases) for check, cases in checks]))
+    sys.exit(sum(len(cases) - each_in_a_child(check, cases)["ok"] for check, cases in checks))
