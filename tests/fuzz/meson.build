@@ -23,13 +23,22 @@ guided_library = static_library(
   link_with: tier_libraries,
 )
 foreach name, target : targets
+  parts = [guided_library]
+  if name == 'checkpoint'
+    parts += static_library(
+      'guided_cli',
+      cli_sources,
+      c_args: guided,
+      dependencies: json,
+      include_directories: includes,
+    )
+  endif
   executable(
     'fuzz_' + name,
-    name == 'api' ? [] : cli_sources,
     c_args: guided,
     include_directories: includes,
     link_args: '-fsanitize=fuzzer',
-    link_with: guided_library,
+    link_with: parts,
     kwargs: target,
   )
 endforeach
