@@ -44,6 +44,6 @@ enter_venv() {
     need g++ python3-venv python3-dev
     [[ -x $work/venv/bin/pip ]] || python3 -m venv "$work/venv"
     PATH=$work/venv/bin:$PATH
-    quietly pip install --no-compile -r "$1"
+    quietly pip install -r "$1"
     quietly pip install --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$work/wheel" "$root"
 }
