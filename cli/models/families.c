@@ -144,13 +144,13 @@ const Family families[] = {
     {"granitemoehybrid", .mlx_wide = ".shared_mlp."},
     {"baichuanm1 bailingmoe bailingmoelinear", .mlx_wide = ".lm_head$"},
     /* As scripts/test mlx finds them. */
-    {"afmoe cohere cohere2 dots1 ernie45 gemma gemma2 gemma3text gemma4text glm glm4 glm4moe "
+    {"afmoe cohere cohere2 dots1 ernie45 gemma gemma2 gemma3text glm glm4 glm4moe "
      "granite helium hunyuanv1dense internlm3 iquestcoder llama mellum minimaxm2 ministral3 "
      "mistral mixtral nemotron olmo2 olmo3 olmoe phi phi3 qwen2 qwen2moe qwen3 qwen3moe seedoss "
      "smollm3 stablelm starcoder2",
      .traits = IN_MLX | MLX_ALIKE},
-    {"dbrx deepseekv3 ernie45moe falconmamba gemma3 gemma4 gptj granitemoe jamba laguna lfm2moe "
-     "llava mamba minimaxm3vl mistral4 qwen25vl qwen2vl qwen35 qwen35moe qwen3next qwen3vl",
+    {"dbrx deepseekv3 ernie45moe falconmamba gemma3 gemma4 gemma4text gptj granitemoe jamba laguna "
+     "lfm2moe llava mamba minimaxm3vl mistral4 qwen25vl qwen2vl qwen35 qwen35moe qwen3next qwen3vl",
      .traits = IN_MLX},
 #include "derived.inc"
     {0},

@@ -261,7 +261,9 @@ def test_a_weight_too_large_for_nvfp4_without_a_tensor_scale():
     assert "ends at 2688" in refusal("quantize", "in", OUT, "--format=nvfp4", "--layout=mlx")
 
 
-@pytest.mark.parametrize(("model_type", "moves"), [("llama", True), ("qwen3_next", False)])
+@pytest.mark.parametrize(
+    ("model_type", "moves"), [("llama", True), ("qwen3_next", False), ("gemma4_text", False)]
+)
 def test_what_mlx_saved_moves_only_if_it_left_the_tensors_alone(model_type, moves):
     save_folder(Path("in"), {}, config={"model_type": model_type})
     save_file(model_tensors(), "in/model.safetensors", {"format": "mlx"})
