@@ -40,6 +40,8 @@ def as_published(config):
     inner = {"text_config": as_published(config["text_config"])} if "text_config" in config else {}
     renamed = {old: config[new] for old, new in RENAMED_KEYS.items() if new in config}
     sizes = {"vocab_size": inner["text_config"]["vocab_size"]} if inner else {}
+    if isinstance(heads := config.get("num_attention_heads"), int) and "hidden_size" in config:
+        sizes["head_dim"] = config["hidden_size"] // heads
     given = {key: value for key, value in config.items() if value is not None or key not in USUAL}
     return USUAL | renamed | sizes | given | inner
 
