@@ -55,12 +55,13 @@ def load(folder):
 
 
 def logits(folder):
-    """In f32, so that only the weights can differ."""
+    """In f32, so that only the weights can differ, and on ordinary tokens: SmolLM2 magnifies
+    rounding a thousandfold after its special ones."""
     import mlx.core as mx
 
     model, _ = load(folder)
     model.set_dtype(mx.float32)
-    return model(mx.arange(3, 11)[None])
+    return model(mx.arange(100, 108)[None])
 
 
 def gap(folder, other):
