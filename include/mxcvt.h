@@ -15,7 +15,8 @@
  * - Arguments are checked first: after an error, nothing has been written.
  * - Buffers belong to the caller and need no alignment or padding. One of no bytes may be NULL.
  *   An output that overlaps another buffer is refused.
- * - Any number of threads may call at once. A call uses less than 32 KiB of stack.
+ * - Any number of threads may call at once. A call uses less than 32 KiB of stack, or 48
+ *   if it is calibrated.
  * - Every struct ends in reserved space that must be zero. A zero field means its default, and NULL
  *   options mean all defaults.
  *
@@ -68,7 +69,11 @@ typedef enum mxcvt_status {
     MXCVT_ERROR_TENSOR_GEOMETRY, /* the format or shape changed after mxcvt_tensor_init */
     MXCVT_ERROR_RANDOM_WORDS,    /* given for a type other than FP8 */
     MXCVT_ERROR_SCALE_BYTE,      /* more than 3 */
-    MXCVT_ERROR_TENSOR_MISMATCH  /* two tensors differ in shape, types or block */
+    MXCVT_ERROR_TENSOR_MISMATCH, /* two tensors differ in shape, types or block */
+    MXCVT_ERROR_CALIBRATION,     /* not for this format, or made for other rows or blocks */
+    MXCVT_ERROR_STATISTICS,      /* not finite, not consistent, or of too high a rank */
+    MXCVT_ERROR_VALUE_RANGE,     /* calibrated rounding met NaN, Inf or a magnitude from 2^32 up */
+    MXCVT_ERROR_OUT_OF_MEMORY
 } mxcvt_status;
 
 /* The cause, in one line. Never NULL. */
@@ -246,6 +251,39 @@ MXCVT_API mxcvt_status mxcvt_pk8_decode(void *dst, mxcvt_type dst_type, const vo
                                         mxcvt_type src_type, size_t count,
                                         const uint32_t *scale_words, unsigned scale_byte,
                                         const mxcvt_options *options);
+
+/* ---- Calibrated rounding -------------------------------------------------------------------- */
+
+/* A weight matrix can be rounded for the least error in its layer's outputs, instead of in its own
+ * values. The result is an ordinary tensor. */
+
+#define MXCVT_MAX_RANK 128
+
+/* Tables for one layer's inputs. Once made they are only read, so threads may share them. */
+typedef struct mxcvt_calibration mxcvt_calibration;
+
+/* Makes them for rows of `cols` weights, in FP4 or FP6 with blocks of 1 x 16 or 1 x 32. This is the
+ * only function that allocates: about cols * (8 * rank + 140) bytes.
+ *
+ * mean_squares[j] is the mean of the square of input j, which weights the search for scales.
+ * `factors` is a row-major matrix U of cols x rank, where UU' is the part of the inputs' second
+ * moments that they share. With it, each weight makes up for the errors of those rounded before.
+ * It may be NULL if rank is 0. Neither array is used after the call. */
+MXCVT_API mxcvt_status mxcvt_calibration_create(mxcvt_calibration **calibration,
+                                                const mxcvt_format *format, size_t cols,
+                                                const float *mean_squares, const float *factors,
+                                                size_t rank);
+
+/* It takes NULL too. */
+MXCVT_API void mxcvt_calibration_free(mxcvt_calibration *calibration);
+
+/* As mxcvt_quantize, but it rounds to nearest and searches: the scale rule must be DEFAULT or a
+ * search. A row's bytes depend on no other row, so bands that share options.amax may be streamed.
+ */
+MXCVT_API mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src,
+                                                 mxcvt_type src_type,
+                                                 const mxcvt_calibration *calibration,
+                                                 const mxcvt_options *options);
 
 /* ---- This machine --------------------------------------------------------------------------- */
 

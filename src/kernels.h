@@ -8,7 +8,7 @@
 #ifndef MXCVT_KERNELS_H
 #define MXCVT_KERNELS_H
 
-#include "types.h"
+#include "feedback.h"
 
 enum {
     RUN_STEP = 64,
@@ -184,6 +184,7 @@ typedef struct Kernels {
     mxcvt_isa isa;
     WideKernels wide[WIDE_TYPE_COUNT]; /* by the wide type read, or written by decode */
     ScalesKernel *e8m0_scales, *float_scales;
+    FeedbackKernel *feedback;
     void (*expand_e8m0)(float *values, const uint8_t *codes, size_t count);
     /* codes[i] is the byte from bit `shift` on of the caller's word i. Any count will do. */
     void (*pick_codes)(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift);

@@ -4,7 +4,8 @@
  *   TIER             its name, as in avx2
  *   maxima, search, encode, encode_with_words, decode, cast
  *                    bodies that take the wide type, and the rounding, as constant arguments
- *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, stream_lines, fill_noise
+ *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, stream_lines, fill_noise,
+ *   round_with_feedback
  */
 #include "tier.h"
 
@@ -63,6 +64,7 @@ static void bind_general(Kernels *kernels) {
     FOR_WIDE_TYPES(BIND_WIDE_KERNELS)
     kernels->e8m0_scales = e8m0_scales;
     kernels->float_scales = float_scales;
+    kernels->feedback = round_with_feedback;
     kernels->expand_e8m0 = expand_e8m0;
     kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;

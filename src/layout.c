@@ -99,6 +99,41 @@ void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *co
     }
 }
 
+/* ---- Single blocks ---- */
+
+uint8_t *mxcvt_row_scales(const Matrix *m, size_t row) {
+    const mxcvt_tensor *tensor = m->tensor;
+    const mxcvt_scale_layout layout = tensor->format.scale_layout;
+    if (tensor->format.packing == MXCVT_PACK_GGUF)
+        return (uint8_t *)tensor->data + row * tensor->row_bytes;
+    return (uint8_t *)tensor->scales + (layout == MXCVT_SCALES_ROW_MAJOR
+                                            ? row * tensor->scale_cols
+                                            : row_offset(row, tensor->scale_cols, layout));
+}
+
+BlockPlace mxcvt_block_place(const Matrix *m, size_t block) {
+    const mxcvt_format *format = &m->tensor->format;
+    const Geometry *g = &m->geometry;
+    if (format->packing == MXCVT_PACK_GGUF && has_tensor_scale(format)) {
+        const size_t group = block / 4 * NVFP4_GROUP_BYTES;
+        return (BlockPlace){group + 4 + block % 4 * 8, group + block % 4, 4};
+    }
+    if (format->packing == MXCVT_PACK_GGUF)
+        return (BlockPlace){block * MXFP4_GROUP_BYTES + 1, block * MXFP4_GROUP_BYTES, 4};
+    const bool is_swizzled = format->scale_layout != MXCVT_SCALES_ROW_MAJOR;
+    return (BlockPlace){block * g->block_cols / 8 * g->stored_bits,
+                        is_swizzled ? col_offset(block, format->scale_layout) : block,
+                        g->stored_bits};
+}
+
+size_t mxcvt_first_bit(const Matrix *m, size_t col) {
+    const mxcvt_packing packing = m->tensor->format.packing;
+    const size_t half = m->geometry.block_cols / 2;
+    if (packing == MXCVT_PACK_GGUF)
+        return col % half * 8 + col / half * 4;
+    return (col ^ (packing == MXCVT_PACK_HIGH_FIRST)) * m->geometry.stored_bits;
+}
+
 /* ---- GGUF's codes ----
  *
  * Byte j of a block holds element j low, and the one half a block later high. So 16 bytes hold one

@@ -26,7 +26,8 @@ static const char *const texts[] = {
     [MXCVT_ERROR_SCALE_RULE] =
         "unknown or unsuitable scale rule: floor, ceil, rceil and even are for e8m0 scales, amax "
         "for the others, search for FP4 in 1 x N blocks rounded to nearest, search_subnormal for "
-        "nvfp4 so rounded, and given for separate scales",
+        "nvfp4 so rounded, and given for separate scales; calibration always searches, and rounds "
+        "to nearest",
     [MXCVT_ERROR_SCALE_VALUE] = "a given scale, tensor scale or amax is not positive and finite",
     [MXCVT_ERROR_TENSOR_SCALE] = "a tensor scale was given, but only nvfp4 has one",
     [MXCVT_ERROR_ISA] = "the requested instruction set is unknown, or is not supported by this "
@@ -44,6 +45,13 @@ static const char *const texts[] = {
     [MXCVT_ERROR_SCALE_BYTE] = "scale_byte must be 0, 1, 2 or 3",
     [MXCVT_ERROR_TENSOR_MISMATCH] = "repacking changes only the packing and the scale layout: the "
                                     "tensors' shapes, types and blocks must be the same",
+    [MXCVT_ERROR_CALIBRATION] = "calibration is for FP4 and FP6 in blocks of 1 x 16 or 1 x 32, and "
+                                "for the row length and block that it was made for",
+    [MXCVT_ERROR_STATISTICS] =
+        "unusable statistics: they must be finite, no mean square may be negative or far below the "
+        "sum of its factors' squares, and the rank is at most 128",
+    [MXCVT_ERROR_VALUE_RANGE] = "calibrated rounding needs finite values of magnitude below 2^32",
+    [MXCVT_ERROR_OUT_OF_MEMORY] = "out of memory",
 };
 
 const char *mxcvt_status_text(mxcvt_status status) {

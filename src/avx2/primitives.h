@@ -95,6 +95,11 @@ ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M
 ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
 ALWAYS_INLINE u8v in_order(u8v bytes) { return (u8v)swap_middle(M(bytes)); }
 
+ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch) {
+    (void)pitch;
+    return (u32v)_mm256_loadu_si256((const void *)src);
+}
+
 ALWAYS_INLINE u32v load_f16(const uint8_t *src) { return (u32v)_mm256_cvtph_ps(load_128(src)); }
 
 ALWAYS_INLINE u16v round_to_f16(Pair pair) {

@@ -106,6 +106,11 @@ ALWAYS_INLINE u8v in_order(u8v bytes) {
     return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(bytes));
 }
 
+ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch) {
+    return (u32v)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256((const void *)src)),
+                                    _mm256_loadu_si256((const void *)(src + pitch)), 1);
+}
+
 ALWAYS_INLINE u32v load_f16(const uint8_t *src) {
     return (u32v)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)src));
 }

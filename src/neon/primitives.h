@@ -87,6 +87,11 @@ ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)vuzp1q_u8(U8(a), U8(b
 ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)vuzp2q_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v in_order(u8v bytes) { return bytes; }
 
+ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch) {
+    (void)pitch;
+    return (u32v)vld1q_u8(src);
+}
+
 #ifdef __aarch64__
 ALWAYS_INLINE u32v load_f16(const uint8_t *src) {
     return (u32v)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(src)));

@@ -217,6 +217,8 @@ static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint6
     }
 }
 
+static FeedbackKernel *const round_with_feedback = mxcvt_scalar_feedback;
+
 #define TIER scalar
 #include "kernels_tmpl.h"
 

@@ -64,6 +64,9 @@ ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b);
 ALWAYS_INLINE u8v pack_signs(u16v a, u16v b);
 ALWAYS_INLINE u8v in_order(u8v bytes);
 
+/* A vector of more than 32 bytes takes its second 32 from `pitch` further on. */
+ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch);
+
 ALWAYS_INLINE u32v load_f16(const uint8_t *src); /* as f32 */
 ALWAYS_INLINE u16v round_to_f16(Pair pair);      /* to nearest even; F32_NAN gives 7E00 */
 

@@ -5,6 +5,7 @@
 #include "cast_tmpl.h"
 #include "decode_tmpl.h"
 #include "encode_tmpl.h"
+#include "feedback_tmpl.h"
 #include "maxima_tmpl.h"
 #include "search_tmpl.h"
 

@@ -32,6 +32,8 @@ TEST(enum_values) {
     IN_ORDER(MXCVT_ISA_AUTO, MXCVT_ISA_SCALAR, MXCVT_ISA_PORTABLE, MXCVT_ISA_NEON, MXCVT_ISA_AVX2,
              MXCVT_ISA_AVX512);
     assert_int_equal(MXCVT_ERROR_TENSOR_MISMATCH, 25);
+    assert_int_equal(MXCVT_ERROR_CALIBRATION, 26);
+    assert_int_equal(MXCVT_ERROR_OUT_OF_MEMORY, 29);
     assert_int_equal(MXCVT_ISA_AVX512ICL, 6);
     assert_int_equal(MXCVT_SCALE_SEARCH_SUBNORMAL, 8);
     assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);

@@ -9,7 +9,7 @@ support = static_library(
 usual_frames = get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3']
 programs = {}
 foreach name : ['formats', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
-                'errors', 'shortcuts', 'dispatch', 'threads']
+                'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
   programs += {name: executable(
     'test_' + name,
     'test_' + name + '.c',

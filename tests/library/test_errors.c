@@ -158,8 +158,8 @@ TEST(flat_arrays) {
 }
 
 TEST(every_status_has_its_own_text) {
-    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_TENSOR_MISMATCH; a++) {
-        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_TENSOR_MISMATCH + 1; b++)
+    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_OUT_OF_MEMORY; a++) {
+        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_OUT_OF_MEMORY + 1; b++)
             assert_string_not_equal(mxcvt_status_text(a), mxcvt_status_text(b));
     }
     assert_string_equal(mxcvt_status_text(-1), "unknown status");

@@ -26,6 +26,21 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+enum { CALIBRATED_COLS = 1000, RANK = 4 };
+static mxcvt_calibration *calibration; /* for nvfp4 */
+
+static int make_calibration(void **state) {
+    (void)state;
+    static float mean_squares[CALIBRATED_COLS], factors[CALIBRATED_COLS * RANK];
+    for (size_t i = 0; i < COUNT_OF(factors); i++) {
+        factors[i] = random_normal();
+        mean_squares[i / RANK] += 1.5F * factors[i] * factors[i];
+    }
+    const mxcvt_format format = named_format("nvfp4");
+    return (int)mxcvt_calibration_create(&calibration, &format, CALIBRATED_COLS, mean_squares,
+                                         factors, RANK);
+}
+
 static int make_weights(void **state) {
     (void)state;
     /* Some are subnormal, which shows up a thread in the wrong floating-point mode. */
@@ -108,6 +123,21 @@ TEST(flat_arrays_too) {
     assert_int_equal(threads_started, 1);
 }
 
+TEST(calibrated_rounding_too) {
+    mxcvt_tensor t[2];
+    threads_started = 0;
+    for (uint32_t i = 0; i < 2; i++) {
+        t[i] = new_tensor(named_format("nvfp4"), 401, CALIBRATED_COLS);
+        assert_ok(mxcvt_quantize_calibrated(&t[i], weights, MXCVT_BF16, calibration,
+                                            &(mxcvt_options){.threads = 3 * i}));
+    }
+    assert_int_equal(threads_started, 2);
+    assert_true(memcmp(t[0].data, t[1].data, t[0].data_size) == 0);
+    assert_true(memcmp(t[0].scales, t[1].scales, t[0].scales_size) == 0);
+    free_tensor(&t[0]);
+    free_tensor(&t[1]);
+}
+
 TEST(work_is_done_when_threads_cannot_start) {
     for (int allowed = 0; allowed < 2; allowed++) {
         threads_allowed = allowed;
@@ -146,39 +176,52 @@ static void *use_the_deepest_paths(void *tensor) {
     return failed ? NULL : tensor;
 }
 
+static void *round_with_feedback(void *tensor) {
+    int failed = 0;
+    FOR_EACH_TIER (isa)
+        failed |= (int)mxcvt_quantize_calibrated(tensor, weights, MXCVT_BF16, calibration,
+                                                 &(mxcvt_options){.isa = isa});
+    return failed ? NULL : tensor;
+}
+
 /* The stack is painted, to see how far down the calls reach. */
-TEST(a_call_needs_under_32_kib_of_stack) {
+static void assert_stack_within(size_t limit, void *(*calls)(void *)) {
 #if !USUAL_FRAMES
     print_message("skipped: only an optimised build without sanitizers has the usual frames\n");
     skip();
 #endif
     static _Alignas(4096) uint8_t stack[1 << 20];
     memset(stack, 0xa5, sizeof stack);
-    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 20, 1000);
+    mxcvt_tensor t = new_tensor(named_format("nvfp4"), 20, CALIBRATED_COLS);
     pthread_attr_t attributes;
     pthread_t thread;
     void *result;
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, stack, sizeof stack);
-    assert_int_equal(pthread_create(&thread, &attributes, use_the_deepest_paths, &t), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, calls, &t), 0);
     pthread_join(thread, &result);
     assert_non_null(result);
 
     size_t unused = 0;
     while (stack[unused] == 0xa5)
         unused++;
-    assert_in_range(sizeof stack - unused, 1, 32 << 10);
+    assert_in_range(sizeof stack - unused, 1, limit);
     free_tensor(&t);
 }
+
+TEST(a_call_needs_under_32_kib_of_stack) { assert_stack_within(32 << 10, use_the_deepest_paths); }
+TEST(a_calibrated_one_needs_under_48) { assert_stack_within(48 << 10, round_with_feedback); }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(many_first_calls_at_once),
         cmocka_unit_test(any_thread_count_gives_the_same_bytes),
         cmocka_unit_test(flat_arrays_too),
+        cmocka_unit_test_setup(calibrated_rounding_too, make_calibration),
         cmocka_unit_test(work_is_done_when_threads_cannot_start),
         cmocka_unit_test(a_forked_child_can_use_threads),
         cmocka_unit_test(a_call_needs_under_32_kib_of_stack),
+        cmocka_unit_test(a_calibrated_one_needs_under_48),
     };
     return cmocka_run_group_tests(tests, make_weights, NULL);
 }
