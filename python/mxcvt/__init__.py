@@ -3,7 +3,8 @@
     q = mxcvt.quantize(x, "mxfp4")
     y = mxcvt.dequantize(q)
 
-Importing this does not import torch. `mxcvt.torch` has the custom ops and `fake_quantize`.
+Importing this does not import torch. `mxcvt.torch` has the custom ops and `fake_quantize`, and
+`mxcvt.calibrate` collects statistics of a model's inputs.
 """
 
 from ._cast import amax, convert
@@ -17,11 +18,13 @@ from ._library import (
 )
 from ._library import VERSION as __version__  # noqa: N811
 from ._quantize import Quantized, dequantize, quantize, wrap
+from ._statistics import Statistics
 
 __all__ = [
     "FORMATS",
     "Error",
     "Quantized",
+    "Statistics",
     "__version__",
     "amax",
     "convert",

@@ -72,7 +72,7 @@ class Options(ctypes.Structure):
 _library = ctypes.CDLL(str(Path(get_library_dir(), "libmxcvt.so")))
 
 
-def _declare(name: str, result: type, *arguments: type) -> Callable[..., Any]:
+def _declare(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
     function = getattr(_library, "mxcvt_" + name)
     function.restype, function.argtypes = result, arguments
     return function  # type: ignore[no-any-return]
@@ -82,6 +82,20 @@ _OPTIONS = POINTER(Options)
 format_from_name = _declare("format_from_name", c_int, POINTER(Format), c_char_p)
 tensor_init = _declare("tensor_init", c_int, POINTER(Tensor), POINTER(Format), c_size_t, c_size_t)
 quantize = _declare("quantize", c_int, POINTER(Tensor), c_void_p, c_int, _OPTIONS)
+calibration_create = _declare(
+    "calibration_create",
+    c_int,
+    POINTER(c_void_p),
+    POINTER(Format),
+    c_size_t,
+    c_void_p,
+    c_void_p,
+    c_size_t,
+)
+calibration_free = _declare("calibration_free", None, c_void_p)
+quantize_calibrated = _declare(
+    "quantize_calibrated", c_int, POINTER(Tensor), c_void_p, c_int, c_void_p, _OPTIONS
+)
 dequantize = _declare("dequantize", c_int, c_void_p, c_int, POINTER(Tensor), _OPTIONS)
 convert = _declare("convert", c_int, c_void_p, c_int, c_void_p, c_int, c_size_t, _OPTIONS)
 amax = _declare("amax", c_int, POINTER(c_float), c_void_p, c_int, c_size_t, _OPTIONS)
@@ -131,6 +145,7 @@ SCALE_RULES = Choices(
     "given",
     "search_subnormal",
 )
+MAX_RANK = 128
 WHOLE_AXIS = 2**32 - 1
 WIDE_TYPES = ("f32", "f16", "bf16")
 SUB_BYTE_TYPES = ("e2m3", "e3m2", "e2m1")

@@ -8,6 +8,7 @@ import numpy as np
 from . import _format
 from . import _library as lib
 from ._arrays import Array, Backend, DType, backend_of
+from ._statistics import Statistics, tables
 
 Block = str | int | tuple[int | str, int | str]
 _HELD_AS_BYTES = ("e8m0", "torch.float4_e2m1fn_x2")
@@ -83,6 +84,7 @@ def quantize(
     scales: Array | None = None,
     amax: float | None = None,
     tensor_scale: float | None = None,
+    calibration: Statistics | None = None,
     rounding: str = "nearest",
     overflow: str = "default",
     seed: int = 0,
@@ -98,6 +100,7 @@ def quantize(
         search for FP4; search_subnormal for NVFP4 whose tensor_scale must be 1; or given, to use
         `scales`, or the ones in `out`.
     amax: of a larger whole that shares the tensor-level scale. tensor_scale: NVFP4's own.
+    calibration: for FP4 and FP6 weights, rounds for the least error in the layer's outputs.
     rounding: nearest, zero, or stochastic, which depends on `seed` and `first_index`.
     overflow: saturate, or nonfinite with given scales.
     """
@@ -134,7 +137,12 @@ def quantize(
     tensor = _tensor(backend, storage, out.data, out.scales if scales is None else scales)
     tensor.tensor_scale = out.tensor_scale
     x, options.row_stride = backend.as_matrix(x)
-    lib.check(lib.quantize(tensor, backend.address(x), lib.TYPES[wide], options))
+    source = backend.address(x), lib.TYPES[wide]
+    if calibration is None:
+        lib.check(lib.quantize(tensor, *source, options))
+    else:
+        with tables(calibration, tensor) as handle:
+            lib.check(lib.quantize_calibrated(tensor, *source, handle, options))
     if scales is not None:
         out.scales[...] = scales
     out.tensor_scale, out.dtype = tensor.tensor_scale, x.dtype

@@ -25,3 +25,14 @@ def assert_same_bits(actual, expected):
     a, b = (np.frombuffer(bits(array), np.uint8) for array in (actual, expected))
     assert a.size == b.size
     assert np.flatnonzero(a != b)[:5].tolist() == []
+
+
+def correlated(tokens, cols, seed=0):
+    """Like a layer's inputs: channels of very different sizes, which share a few directions."""
+    generator = torch.Generator().manual_seed(seed)
+    sizes, directions = (
+        torch.randn(cols, generator=generator).exp(),
+        torch.randn(4, cols, generator=generator),
+    )
+    shared = torch.randn(tokens, 4, generator=generator) @ directions
+    return (shared + torch.randn(tokens, cols, generator=generator) / 2) * sizes

@@ -1,0 +1,165 @@
+"""Watching the products of a running model."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from .._library import MAX_RANK, Error
+from .._statistics import Statistics
+from . import _file
+from ._sketch import LEAST_TOKENS, LEAST_TOKENS_FOR_FACTORS, Sketch
+
+DEFAULT_RANK = 32
+
+
+class Collection(dict[str, Statistics]):
+    """By the name of each weight. Weights that read the same input share one Statistics."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.signs: dict[str, list[str]] = {}
+        self.starved: dict[str, int] = {}  # the weights that saw too few tokens, and how many
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if not self:
+            raise Error(f"no layer has seen {LEAST_TOKENS} tokens; run the model inside collect()")
+        _file.save(path, self, self.signs)
+
+    def shortfalls(self) -> list[str]:
+        """A line for each way in which weights that saw too few tokens fall back."""
+        fates = {
+            f"under {LEAST_TOKENS_FOR_FACTORS} tokens, and get no error feedback": True,
+            f"under {LEAST_TOKENS} tokens, and will be rounded without statistics": False,
+        }
+        return [
+            f"{len(names)} weights saw {fate}, such as {names[0]}"
+            for fate, has_some in fates.items()
+            if (names := [name for name in self.starved if (name in self) == has_some])
+        ]
+
+
+class _Inputs:
+    """Each weight's sketch. Siblings share the first one's, for as long as they read the same."""
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+        self.sketches: dict[str, Sketch] = {}
+        self.followers: set[str] = set()
+        self.signs: dict[str, list[str]] = {}
+        self.latest: Sketch | None = None
+
+    @torch.no_grad()
+    def observe(self, name: str, x: Tensor, weight: Tensor) -> None:
+        """The weight is [out, in]."""
+        if x.numel() == 0:
+            return
+        x = torch.cat(x.unbind()) if x.is_nested else x
+        x = x.detach().reshape(-1, x.shape[-1]).float()
+        sums = x.square().sum(0)
+        if not sums.isfinite().all():
+            raise Error(f"the inputs of {name} are not finite; try a wider dtype")
+        if name not in self.sketches:
+            self.signs[name] = _file.signs_of(weight, len(sums))
+            self._start(name, sums)
+        if name in self.followers and not self.sketches[name].has_just_seen(sums):
+            self.followers.remove(name)
+            self.sketches[name] = self.sketches[name].fork()
+        if name not in self.followers:
+            self.latest = self.sketches[name]
+            self.latest.add(x, sums)
+
+    def _start(self, name: str, sums: Tensor) -> None:
+        if self.latest and self.latest.has_seen_only(sums):
+            self.followers.add(name)
+            self.sketches[name] = self.latest
+        else:
+            self.sketches[name] = Sketch(len(sums), self.rank, sums.device)
+
+    def summarize(self, collection: Collection, expected: list[str]) -> None:
+        summary = functools.cache(Sketch.statistics)
+        collection.signs = self.signs
+        for name in expected:
+            sketch = self.sketches.get(name)
+            if sketch and sketch.tokens >= LEAST_TOKENS:
+                collection[name] = summary(sketch)
+            if name not in collection or (self.rank and collection[name].factors is None):
+                collection.starved[name] = sketch.tokens if sketch else 0
+
+
+class _Experts(TorchFunctionMode):
+    """A stack of experts has no module for each. So their products are found among torch's calls,
+    by the addresses of their weights."""
+
+    PRODUCTS = ("linear", "matmul", "mm", "bmm", "grouped_mm", "_grouped_mm", "grouped_mm_fallback")
+
+    def __init__(self, model: nn.Module, inputs: _Inputs) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.names = {
+            matrix.data_ptr(): f"{name}[{index}]"
+            for prefix, module in model.named_modules()
+            if not isinstance(module, nn.Conv1d | nn.ConvTranspose1d)
+            for name, stack in module.named_parameters(prefix, recurse=False)
+            if stack.ndim == 3 and min(stack.shape) > 1 and not stack.is_meta
+            for index, matrix in enumerate(stack.detach())
+        }
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, kind = kwargs or {}, getattr(func, "__name__", "")
+        if kind in self.PRODUCTS and len(args) > 1 and args[1].ndim > 1:
+            weight = args[1] if kind == "linear" else args[1].mT
+            if weight.data_ptr() in self.names:
+                self._observe(args[0], weight, kwargs.get("offs"))
+        return func(*args, **kwargs)
+
+    def _observe(self, x: Tensor, weight: Tensor, ends: Tensor | None) -> None:
+        pairs: Iterable[tuple[Tensor, Tensor]] = ((x, weight),)
+        if ends is not None:
+            pairs = zip(x.tensor_split(ends.tolist()), weight, strict=False)
+        elif weight.ndim > 2:
+            pairs = zip(x if x.ndim == 3 else [x] * len(weight), weight, strict=False)
+        for tokens, matrix in pairs:
+            if matrix.ndim == 2 and (name := self.names.get(matrix.data_ptr())):
+                self.inputs.observe(name, tokens, matrix)
+
+
+def _watch(inputs: _Inputs, name: str, module: Any, args: Any, kwargs: Any) -> None:
+    weight = module.weight.T if name.endswith(".T") else module.weight
+    inputs.observe(name, (*args, *kwargs.values())[0], weight)
+
+
+def _linear_layers(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    for prefix, module in model.named_modules():
+        name = f"{prefix}.weight".removeprefix(".")
+        if type(module).__name__ == "Conv1D":  # transformers' Linear with a transposed weight
+            yield f"{name}.T", module
+        elif isinstance(module, nn.Linear):
+            yield name, module
+
+
+@contextlib.contextmanager
+def collect(model: nn.Module, rank: int = DEFAULT_RANK) -> Iterator[Collection]:
+    """Watches the model's linear layers and experts, on any device, while the block runs it.
+
+    The collection is filled when the block ends. A rank of 0 keeps only each input's importance.
+    """
+    if not 0 <= rank <= MAX_RANK:
+        raise Error(f"rank must be from 0 to {MAX_RANK}, not {rank}")
+    collection, inputs = Collection(), _Inputs(rank)
+    layers, experts = dict(_linear_layers(model)), _Experts(model, inputs)
+    with contextlib.ExitStack() as stack:
+        for name, module in layers.items():
+            hook = functools.partial(_watch, inputs, name)
+            stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
+        if experts.names:
+            stack.enter_context(experts)
+        yield collection
+    inputs.summarize(collection, [*layers, *experts.names.values()])

@@ -1,0 +1,144 @@
+"""Running a language model of transformers on text: the user's, or its own."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from tqdm import tqdm
+
+from .._library import Error
+from ._collect import Collection, collect
+
+PASSAGE = 256  # tokens
+WRITTEN_AT_ONCE, READ_AT_ONCE = 32, 4  # passages
+WIDENED_AT_ONCE = 1 << 20  # weights, which stay in the cache
+
+
+class _Widening(TorchFunctionMode):
+    """Most CPUs multiply 16-bit floats several times slower than f32, and a model in f32 would
+    take twice the memory. So each weight is widened a piece at a time."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is not torch.nn.functional.linear or kwargs or not args[0].is_cpu:
+            return func(*args, **(kwargs or {}))
+        x, weight, bias = (*args, None)[:3]
+        if x.dtype not in (torch.bfloat16, torch.float16) or weight.ndim != 2:
+            return func(*args)
+        wide, out = x.float(), x.new_empty(*x.shape[:-1], len(weight))
+        step = max(WIDENED_AT_ONCE // x.shape[-1], 256)
+        for rows in (slice(first, first + step) for first in range(0, len(weight), step)):
+            out[..., rows] = func(
+                wide, weight[rows].float(), bias if bias is None else bias[rows].float()
+            )
+        return out
+
+
+def load_model(name: str, device: str | None) -> tuple[Any, Any]:
+    """The model in its own dtype, and its tokenizer."""
+    config = transformers.AutoConfig.from_pretrained(name)
+    named = getattr(transformers, (config.architectures or [""])[0], None)
+    if device is None:
+        device = "auto" if torch.accelerator.is_available() else "cpu"
+    model = (named or transformers.AutoModelForCausalLM).from_pretrained(
+        name, dtype="auto", device_map=device
+    )
+    model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(name)
+
+
+def _passage_length(model: Any) -> int:
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
+    return min(PASSAGE, positions - 2) if positions > 2 else PASSAGE  # RoBERTa reserves two
+
+
+def read_text(path: Path) -> str:
+    data = path.read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text (at byte {error.start}); convert it") from None
+    if not text.strip():
+        raise Error(f"{path} holds no text")
+    return text
+
+
+def cut_text(model: Any, tokenizer: Any, text: str, tokens: int) -> list[Tensor]:
+    """Passages from all through the text, each with the tokenizer's special tokens."""
+    length = _passage_length(model)
+    count = -(-tokens // length)
+    stride = max(len(text) // count, 1)
+    # No token is that long, so only a short text needs reading whole.
+    pieces = (
+        [text]
+        if stride < 16 * length
+        else [text[i * stride :][: 16 * length] for i in range(count)]
+    )
+    cut = tokenizer(
+        pieces, max_length=length, truncation=True, return_overflowing_tokens=len(pieces) == 1
+    ).input_ids
+    chosen = torch.linspace(0, len(cut) - 1, min(count, len(cut))).round().int().tolist()
+    return [torch.tensor(cut[i], dtype=torch.long) for i in chosen]
+
+
+@torch.no_grad()
+def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tensor]:
+    """Passages sampled from the model's own distribution, whatever its settings for chat.
+
+    Each starts from a random token. From one start, a model keeps to a few kinds of text, and
+    rounding fits those too closely.
+    """
+    if not model.can_generate() or model.config.is_encoder_decoder:
+        raise Error(
+            f"{type(model).__name__} cannot write text of its own; give it some with --text"
+        )
+    length = _passage_length(model)
+    count, passages = -(-tokens // length), []
+    torch.manual_seed(seed)
+    prompts = torch.randint(min(tokenizer.vocab_size, len(tokenizer)), (count, 1))
+    if tokenizer("a").input_ids[0] == tokenizer.bos_token_id:
+        prompts = torch.cat((torch.full_like(prompts, tokenizer.bos_token_id), prompts), 1)
+    model.generation_config = transformers.GenerationConfig(
+        do_sample=True, top_k=0, max_length=length, pad_token_id=0
+    )
+    bar = tqdm(
+        desc="writing", total=count * (length - prompts.shape[1]), unit=" tokens", disable=None
+    )
+
+    def show_progress(written: Tensor, scores: Tensor) -> Tensor:
+        bar.update(len(written))
+        return scores
+
+    with bar, _Widening():
+        for batch in prompts.to(model.device).split(WRITTEN_AT_ONCE):
+            mask = torch.ones_like(batch)
+            passages += model.generate(
+                batch, attention_mask=mask, logits_processor=[show_progress]
+            ).cpu()
+    return passages
+
+
+def _batches(passages: list[Tensor]) -> Iterator[Tensor]:
+    """Of equal lengths, since padding would count as input."""
+    for length in sorted({len(passage) for passage in passages}, reverse=True):
+        yield from torch.stack([p for p in passages if len(p) == length]).split(READ_AT_ONCE)
+
+
+@torch.no_grad()
+def read_passages(model: Any, passages: list[Tensor], rank: int) -> Collection:
+    bar = tqdm(desc="reading", total=sum(map(len, passages)), unit=" tokens", disable=None)
+    with bar, _Widening(), collect(model, rank) as collection:
+        for batch in (batch.to(model.device) for batch in _batches(passages)):
+            inputs = {"use_cache": False} if model.can_generate() else {}
+            if model.config.is_encoder_decoder:
+                inputs["decoder_input_ids"] = batch
+            model(input_ids=batch, **inputs)
+            bar.update(batch.numel())
+    return collection
