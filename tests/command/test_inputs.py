@@ -7,17 +7,16 @@ import pickle
 import re
 import resource
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
 import torch
 from command import (
-    COMMAND,
     INDEX,
     SANITIZED,
     entry,
     load,
+    peak_megabytes,
     read_json,
     read_raw,
     refusal,
@@ -314,14 +313,6 @@ def test_paths_as_people_have_them():
     assert "missing: no such folder" in refusal(
         "quantize", "in", "missing/out", "--format", "nvfp4"
     )
-
-
-def peak_megabytes(*arguments):
-    """Through GNU time, since a child of this process would start with its peak."""
-    result = subprocess.run(
-        ["time", "-f", "%M", COMMAND, *map(str, arguments)], capture_output=True, check=True
-    )
-    return int(result.stderr.split()[-1]) / 1024
 
 
 @needs_plain_build

@@ -35,6 +35,14 @@ def refusal(*arguments, status=1, **options):
     return run(*arguments, status=status, **options).stderr.splitlines()[-1]
 
 
+def peak_megabytes(*arguments):
+    """Through GNU time, since a child of this process would start with its peak."""
+    result = subprocess.run(
+        ["time", "-f", "%M", COMMAND, *map(str, arguments)], capture_output=True, check=True
+    )
+    return int(result.stderr.split()[-1]) / 1024
+
+
 def run_json(*arguments):
     return json.loads(run(*arguments, "--json").stdout)
 
