@@ -14,7 +14,7 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrasoitnFR"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrcasoitnFR"},
     [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFR"},
     [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFR"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "tj"},
@@ -27,6 +27,7 @@ static const struct option flags[] = {
     {"like", required_argument, NULL, 'L'},
     {"layout", required_argument, NULL, 'l'},
     {"scale-rule", required_argument, NULL, 'r'},
+    {"calibration", required_argument, NULL, 'c'},
     {"activations", required_argument, NULL, 'a'},
     {"skip", required_argument, NULL, 's'},
     {"only", required_argument, NULL, 'o'},
@@ -54,9 +55,6 @@ static const char *layout_name(size_t i) {
 }
 static const char *wide_type(size_t i) {
     return i < MXCVT_BF16 ? mxcvt_type_name((mxcvt_type)(i + 1)) : NULL;
-}
-static const char *activations(size_t i) {
-    return (const char *[]){"auto", "none", "dynamic", NULL}[i];
 }
 
 static char *listed(Names *names) {
@@ -103,7 +101,8 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'r':
         o->scale_rule = (mxcvt_scale_rule)choose("--scale-rule", value, scale_rule_name);
         break;
-    case 'a': o->activations = (Activations)choose("--activations", value, activations); break;
+    case 'c': o->calibration = value; break;
+    case 'a': o->activations = (Activations)choose("--activations", value, activations_name); break;
     case 's': append(&o->skip, value); break;
     case 'o': append(&o->only, value); break;
     case 'i': append(&o->include, value); break;
@@ -163,6 +162,11 @@ Options parse_options(int argc, char **argv) {
     if (options.command == QUANTIZE && !options.format && !options.like &&
         options.settings.count == 0)
         fail_usage("quantize needs --format %s", listed(mxcvt_format_name));
+    if (options.activations == ACTIVATIONS_STATIC && !options.calibration)
+        fail_usage("--activations static needs quantize and --calibration STATS; python -m "
+                   "mxcvt.calibrate collects those");
+    if (equal(options.calibration, ""))
+        fail_usage("a path is empty");
     if (options.command == REPACK && !options.layout)
         fail_usage("repack needs --layout %s", listed(layout_name));
     return options;

@@ -26,7 +26,8 @@ static const Form forms[] = {
     {{"mxfp8",       "mxfp8-quantized", "", "_scale", BOXED},       {"group", 32},  {"group", 32}},
     {{"fp8_tensor",  "float-quantized", "", "_scale", .input_scale = ".input_scale", BOXED},
      {"tensor", 0}, {"tensor", 0}},
-    {{"fp8_channel", "float-quantized", "", "_scale", BOXED},       {"channel", 0}, {"token", 0}},
+    {{"fp8_channel", "float-quantized", "", "_scale", .input_scale = ".input_scale", BOXED},
+     {"channel", 0}, {"token", 0}},
     {{"fp8_block",   "float-quantized", "", "_scale", BOXED},       {"block", 0},   {"group", 128}},
 };
 /* clang-format on */
@@ -142,10 +143,11 @@ static Json *arguments(const Scheme *scheme, Strategy strategy, size_t bits, Jso
 static Json *activations(const Output *output, const Scheme *scheme) {
     if (!quantizes_activations(output, scheme))
         return NULL;
+    if (!scheme->tensor_scale && has_input_scales(output, scheme))
+        return arguments(scheme, (Strategy){"tensor", 0}, 8, new_boolean(false));
     /* The engine finds nvfp4's block scales, under a stored one. FP6 weights take FP8. */
     return arguments(scheme, form_of(scheme)->activations, element_bits(scheme) == 4 ? 4 : 8,
-                     scheme->tensor_scale ? new_string("local")
-                                          : new_boolean(!has_input_scales(output, scheme)));
+                     scheme->tensor_scale ? new_string("local") : new_boolean(true));
 }
 
 static Json *config_group(const Output *output, const Modules *modules, const Scheme *scheme) {

@@ -25,13 +25,13 @@ bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts) {
            (for_experts || has_format(scheme, "fp8_block"));
 }
 
-static bool is_dynamic(const Output *output, const Scheme *scheme, bool has_experts) {
+static bool is_dynamic(const Output *output, const Scheme *scheme, bool for_experts) {
     if (scheme->needs_activations)
         return true;
     if (output->activations == ACTIVATIONS_AUTO)
-        return needs_activations(VLLM, scheme, has_experts) ||
-               needs_activations(SGLANG, scheme, has_experts);
-    return output->activations == ACTIVATIONS_DYNAMIC;
+        return needs_activations(VLLM, scheme, for_experts) ||
+               needs_activations(SGLANG, scheme, for_experts);
+    return asks_for_activations(output->activations);
 }
 
 bool has_input_scales(const Output *output, const Scheme *scheme) {
@@ -42,11 +42,17 @@ bool has_input_scales(const Output *output, const Scheme *scheme) {
     return false;
 }
 
+bool has_experts(const Output *output, const Scheme *scheme) {
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->out.scheme == scheme && is_expert(entry))
+            return true;
+    }
+    return false;
+}
+
 bool quantizes_activations(const Output *output, const Scheme *scheme) {
-    bool has_experts = false;
-    FOR_EACH (const Entry, entry, output->entries)
-        has_experts = has_experts || (entry->out.scheme == scheme && is_expert(entry));
-    return is_dynamic(output, scheme, has_experts) || has_input_scales(output, scheme);
+    return is_dynamic(output, scheme, has_experts(output, scheme)) ||
+           has_input_scales(output, scheme);
 }
 
 bool engines_split(const Output *output, const Scheme *scheme) {

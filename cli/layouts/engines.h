@@ -18,6 +18,7 @@ bool is_expert(const Entry *entry);
 /* Whether the config has the engine quantize activations beside this scheme, and whether under
  * scales that the checkpoint holds. */
 bool quantizes_activations(const Output *output, const Scheme *scheme);
+bool has_experts(const Output *output, const Scheme *scheme);
 bool has_input_scales(const Output *output, const Scheme *scheme);
 
 bool needs_activations(Engines engine, const Scheme *scheme, bool for_experts);

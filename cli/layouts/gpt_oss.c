@@ -63,7 +63,7 @@ static List loaders(const Output *output) {
         Loader *loader = engine_loader(engine);
         if (engine != TRANSFORMERS && wide_experts(output).count > 0)
             loader->obstacle = "it takes the experts of all layers for quantized";
-        if (output->activations == ACTIVATIONS_DYNAMIC)
+        if (asks_for_activations(output->activations))
             loader->remark = "this layout leaves activations to the engine";
         append(&list, loader);
     }

@@ -22,7 +22,14 @@ typedef struct Markers {
     const Json *unscaled;  /* unless its module is in this array */
 } Markers;
 
-typedef enum Activations { ACTIVATIONS_AUTO, ACTIVATIONS_NONE, ACTIVATIONS_DYNAMIC } Activations;
+typedef enum Activations {
+    ACTIVATIONS_AUTO,
+    ACTIVATIONS_NONE,
+    ACTIVATIONS_DYNAMIC,
+    ACTIVATIONS_STATIC
+} Activations;
+
+static inline bool asks_for_activations(Activations mode) { return mode >= ACTIVATIONS_DYNAMIC; }
 
 /* A weight in an output. */
 typedef struct Entry {
@@ -68,7 +75,7 @@ typedef struct Layout {
     bool (*is_default_for)(const Model *model);
     /* Why no loader could take any such output, or NULL. */
     const char *(*refusal)(const Output *output);
-    /* Why it has no --activations dynamic, or NULL. */
+    /* Why it has no --activations dynamic or static, or NULL. */
     const char *lacks_activations;
     /* Why the engine cannot load the scheme in it, or with `for_experts` not there; or NULL. */
     const char *(*obstacle)(Engines engine, const Family *family, const Scheme *scheme,

@@ -1,6 +1,5 @@
 #include "choose.h"
 
-#include "activations.h"
 #include "globs.h"
 #include "select.h"
 #include "support/message.h"
@@ -85,6 +84,5 @@ Output choose_output(const Checkpoint *input, const List *weights, const Options
         check_all_moved(&output);
     check_formats(&output, options);
     note_surprises(&output.entries, options);
-    give_input_scales(&output);
     return output;
 }

@@ -1,11 +1,14 @@
 #include "plan.h"
 
+#include "activations.h"
+#include "calibration.h"
 #include "choose.h"
 #include "config.h"
 #include "containers/splits.h"
 #include "layouts/layouts.h"
 #include "like.h"
 #include "models/names.h"
+#include "statistics/open.h"
 #include "support/message.h"
 #include "target.h"
 
@@ -144,12 +147,20 @@ Plan *make_plan(const Options *options) {
         append(&plan->inputs, file);
 
     const List weights = model_weights(input);
+    const Statistics *statistics =
+        options->calibration ? open_statistics(options->calibration, &weights) : NULL;
     if (options->command == DEQUANTIZE)
         plan_dequantizing(plan, &weights);
     else if (options->like)
         plan_imitation(plan, &weights);
     else
         plan->output = choose_output(input, &weights, options, will_have_config(plan));
+    if (statistics) {
+        append(&plan->inputs, &statistics->shard->file);
+        give_statistics(&plan->output, statistics, options);
+    }
+    if (options->command != DEQUANTIZE && !options->like)
+        give_input_scales(&plan->output, statistics && statistics->has_maxima);
 
     const List names = shard_names(plan);
     plan->shards =

@@ -18,7 +18,7 @@ typedef struct Plan {
     Output output; /* whose entries are Steps */
     List shards;   /* of OutputShard */
     List texts;    /* of TextFile, with the config last */
-    List inputs;   /* of File: the checkpoints' */
+    List inputs;   /* of File: the checkpoints', and the statistics */
 } Plan;
 
 Plan *make_plan(const Options *options);

@@ -19,6 +19,7 @@ typedef struct Options {
     const char *like;            /* a checkpoint's path, in place of all that selects */
     const Layout *layout;        /* NULL: choose one */
     mxcvt_scale_rule scale_rule; /* DEFAULT: the format's best */
+    const char *calibration;     /* the path of statistics, or NULL */
     Activations activations;
     List skip, only, include; /* globs */
     mxcvt_type dtype;         /* NONE: the model's */
@@ -26,7 +27,11 @@ typedef struct Options {
     bool dry_run, force, resume, json;
 } Options;
 
-/* NULL past the last. */
+/* Each is NULL past the last. */
+static inline const char *activations_name(size_t mode) {
+    return (const char *[]){"auto", "none", "dynamic", "static", NULL}[mode];
+}
+
 static inline const char *scale_rule_name(size_t rule) {
     return (const char *[]){
         "default", "floor", "ceil", "rceil", "even", "amax", "search", NULL}[rule];

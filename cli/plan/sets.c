@@ -183,3 +183,22 @@ static void link_ring(const List *set) {
 void share_scales(const List *steps, const Model *model) {
     for_each_set(steps, model, sharing_set, link_ring);
 }
+
+static char *activations_set(const Sorting *sorting, const Step *step, const char *module) {
+    const char *number = expert_number(module);
+    return number ? text("%.*s %d", (int)(number - module), module,
+                         has_word(down_projections, leaf_of(module)))
+                  : joined_set(sorting, step, module);
+}
+
+static void spread_input_amax(const List *set) {
+    float amax = 0;
+    FOR_EACH (const Step, step, *set)
+        amax = MAX(amax, step->input_amax);
+    FOR_EACH (Step, step, *set)
+        step->input_amax = amax;
+}
+
+void share_input_maxima(const List *steps, const Model *model) {
+    for_each_set(steps, model, activations_set, spread_input_amax);
+}

@@ -19,4 +19,7 @@ void settle_unlike_sets(const List *steps, const Model *model);
 /* Links the rings of steps that share a tensor-level scale. */
 void share_scales(const List *steps, const Model *model);
 
+/* Engines give a joined matrix one scale of activations, and may give a layer's experts one. */
+void share_input_maxima(const List *steps, const Model *model);
+
 #endif

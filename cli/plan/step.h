@@ -4,6 +4,7 @@
 
 #include "layouts/layout.h"
 #include "models/experts.h"
+#include "statistics/statistics.h"
 
 typedef enum Action {
     COPY,
@@ -39,6 +40,9 @@ typedef struct Step {
     const Stored *home;  /* it goes where this tensor of the input would */
     const Dtype *dtype;  /* if it is wide, and not of its own */
     const Encoded *like; /* another checkpoint's tensors, to have the same */
+
+    List inputs;      /* empty, or for each of its matrices an Input to round it for, or NULL */
+    float input_amax; /* 0 if it is not known */
 
     /* Set while writing. */
     bool measured;

@@ -24,10 +24,21 @@ static Tally *tally_for(List *tallies, const char *fate) {
     return tallies->items[tallies->count - 1];
 }
 
+static bool has_feedback(const Step *step) {
+    FOR_EACH (const Input, input, step->inputs) {
+        if (input && input->rank > 0)
+            return true;
+    }
+    return false;
+}
+
 /* A new string, or NULL if the command leaves the weight alone. */
 static char *conversion_of(const Step *step, Command command) {
     const Weight *weight = step->entry.source;
     const Encoded *out = &step->entry.out;
+    if (step->inputs.count > 0)
+        return text("%s with %s", out->scheme->format,
+                    has_feedback(step) ? "error feedback" : "each input's importance");
     if (step->method.action == ENCODE)
         return text("%s with the %s rule", out->scheme->format,
                     scale_rule_name(step->method.scale_rule));

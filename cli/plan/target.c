@@ -87,8 +87,9 @@ static Target *make_target(const Options *options, const Layout *layout) {
     FOR_EACH (const Setting, setting, settings)
         append(&target->choices, make_choice(options, target, setting));
     check_rule(options, target);
-    if (options->activations == ACTIVATIONS_DYNAMIC && layout->lacks_activations)
-        fail_usage("--activations dynamic %s", layout->lacks_activations);
+    if (asks_for_activations(options->activations) && layout->lacks_activations)
+        fail_usage("--activations %s %s", activations_name(options->activations),
+                   layout->lacks_activations);
     return target;
 }
 
@@ -146,7 +147,7 @@ List find_targets(const Options *options, const Files *files, const Model *model
         return targets;
     /* Command lines for 1.0.0 got the mxcvt layout for mxfp6, and must not fail now. */
     if (!options->layout && target->layout->declare && equal(options->format, "mxfp6") &&
-        options->settings.count == 0 && options->activations != ACTIVATIONS_DYNAMIC) {
+        options->settings.count == 0 && !asks_for_activations(options->activations)) {
         target->is_tentative = true;
         append(&targets, make_target(options, &own_layout));
     } else if (options->activations == ACTIVATIONS_AUTO && options->command == QUANTIZE) {

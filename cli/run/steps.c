@@ -5,10 +5,12 @@
 #include <stdatomic.h>
 
 #include "support/message.h"
+#include "tables.h"
 #include "weights/codes.h"
 
 enum {
     COPY_PIECE = 1 << 18,
+    BAND_ROWS = 32, /* that the library rounds side by side, with calibration */
     LARGEST_NVFP4 = 6 * 448,
     /* A tensor-level scale takes two passes. In batches, the second finds its input cached. */
     BATCH_BYTES = 1 << 27,
@@ -18,6 +20,8 @@ typedef struct Job {
     Task task;
     Step *step;
     Grid grid;
+    size_t first_row;     /* of the grid, which may be one matrix of a stack */
+    const Tables *tables; /* or NULL */
 } Job;
 
 double step_bytes(const Step *step) {
@@ -117,23 +121,56 @@ static void do_without_tensor_scale(mxcvt_options *options, const Step *step, fl
         options->scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL;
 }
 
-static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
-    const Job *job = subject;
+static void encode_window(const Job *job, Window window, mxcvt_tensor *tensor, Buffers *buffers) {
     const Step *step = job->step;
     const Encoded *out = &step->entry.out;
-    const Window window = grid_piece(&job->grid, piece);
+    const mxcvt_type type = exact_type(step->entry.source);
     load_piece(step->entry.source, window, buffers);
     const float amax =
         step->measured ? step->amax : finite_amax(step->entry.source, window, buffers->values);
 
-    mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
-    mxcvt_options options = {.scale_rule = step->method.scale_rule, .amax = shared_amax(step)};
+    mxcvt_options options = {.scale_rule =
+                                 job->tables ? MXCVT_SCALE_SEARCH : step->method.scale_rule,
+                             .amax = shared_amax(step)};
     if (has_format(out->scheme, "nvfp4") && !out->tensor_scale)
         do_without_tensor_scale(&options, step, amax);
-    check(mxcvt_quantize(&tensor, buffers->values, exact_type(step->entry.source), &options),
+    check(job->tables ? mxcvt_quantize_calibrated(tensor, buffers->values, type,
+                                                  job->tables->calibration, &options)
+                      : mxcvt_quantize(tensor, buffers->values, type, &options),
           step->entry.name);
+}
+
+/* Feedback needs whole rows. Where the buffer of values holds too few, they are done in parts. */
+static void encode_long_rows(const Job *job, Window window, mxcvt_tensor *tensor,
+                             Buffers *buffers) {
+    const size_t fitting = MAX_PIECE / window.cols.count,
+                 most = fitting < BAND_ROWS ? fitting : round_down(fitting, BAND_ROWS);
+    mxcvt_tensor plain = in_plain_order(tensor, buffers->other_values, NULL);
+    plain.scales = allocate(plain.scales_size);
+    for (size_t row = 0; row < window.rows.count; row += most) {
+        const Range rows = {window.rows.first + row, MIN(window.rows.count - row, most), 1};
+        mxcvt_tensor part;
+        check(mxcvt_tensor_init(&part, &plain.format, rows.count, plain.cols),
+              job->step->entry.name);
+        part.data = (char *)plain.data + row * plain.row_bytes;
+        part.scales = (char *)plain.scales + row * plain.scale_cols;
+        encode_window(job, (Window){rows, window.cols}, &part, buffers);
+        plain.tensor_scale = part.tensor_scale;
+    }
+    check(mxcvt_repack(tensor, &plain, NULL), job->step->entry.name);
+    release(plain.scales);
+}
+
+static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Encoded *out = &job->step->entry.out;
+    Window window = grid_piece(&job->grid, piece);
+    window.rows.first += job->first_row;
+    mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales);
+    (window.rows.count * window.cols.count > MAX_PIECE ? encode_long_rows : encode_window)(
+        job, window, &tensor, buffers);
     move_quantized(out, window, &tensor, WRITE);
-    for (size_t i = 0; piece == 0 && i < count_tensor_scales(out); i++)
+    for (size_t i = 0; piece == 0 && job->first_row == 0 && i < count_tensor_scales(out); i++)
         store_tensor_scale(out, i,
                            out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale);
 }
@@ -169,10 +206,45 @@ static void add_job(List *jobs, Step *step, Work *work) {
     append(jobs, job);
 }
 
+typedef struct Batch {
+    const OutputShard *shard;
+    size_t threads;
+    List measuring, writing; /* of Job */
+    Shelf shelf;
+    double bytes;
+} Batch;
+
 static void run_jobs(List *jobs, size_t threads) {
     if (jobs->count > 0)
         run_tasks(jobs, threads);
     release_list(jobs);
+}
+
+static void run_batch(Batch *batch) {
+    run_jobs(&batch->measuring, batch->threads);
+    make_tables(&batch->shelf, batch->threads);
+    run_jobs(&batch->writing, batch->threads);
+    clear_shelf(&batch->shelf);
+#ifdef SYNC_FILE_RANGE_WRITE
+    /* Sets the disk to work now, instead of at the end. */
+    sync_file_range(batch->shard->shard.file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+    batch->bytes = 0;
+}
+
+static void add_calibrated_jobs(Batch *batch, Step *step) {
+    const Encoded *out = &step->entry.out;
+    const size_t rows = out->whole.rows / step->inputs.count;
+    FOR_EACH (const Input, input, step->inputs) {
+        Job *job = NEW(Job, .step = step, .first_row = input_index * rows);
+        while (input && !(job->tables = order_tables(&batch->shelf, input, &out->whole)))
+            run_batch(batch);
+        job->grid = uncut(
+            weight_grid(step->entry.source, rows, out->whole.cols, MAX(row_grain(out), BAND_ROWS)));
+        job->task = (Task){encode_piece, job, job->grid.pieces,
+                           step_bytes(step) / (double)step->inputs.count};
+        append(&batch->writing, job);
+    }
 }
 
 static bool needs_amax(const Step *step) {
@@ -184,25 +256,20 @@ static bool needs_amax(const Step *step) {
 void run_steps(const OutputShard *shard, size_t threads) {
     static Work *const works[] = {
         [COPY] = copy_piece, [DECODE] = decode_piece, [ENCODE] = encode_piece, [MOVE] = move_piece};
-    List measuring = {0}, writing = {0};
-    double bytes = 0;
+    Batch batch = {shard, .threads = threads};
     FOR_EACH (Step, step, shard->steps) {
         for (Step *member = step; needs_amax(step) && !member->measured;
              member = member->next_fused) {
             member->measured = true;
-            add_job(&measuring, member, measure_piece);
+            add_job(&batch.measuring, member, measure_piece);
         }
-        add_job(&writing, step, works[step->method.action]);
-        bytes += step_bytes(step);
-        if (bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count) {
-            run_jobs(&measuring, threads);
-            run_jobs(&writing, threads);
-#ifdef SYNC_FILE_RANGE_WRITE
-            /* Sets the disk to work now, instead of at the end. */
-            sync_file_range(shard->shard.file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-            bytes = 0;
-        }
+        if (step->inputs.count > 0)
+            add_calibrated_jobs(&batch, step);
+        else
+            add_job(&batch.writing, step, works[step->method.action]);
+        batch.bytes += step_bytes(step);
+        if (batch.bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count)
+            run_batch(&batch);
     }
     FOR_EACH (const Stored, tensor, shard->shard.tensors) {
         if (tensor->content)

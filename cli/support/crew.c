@@ -64,12 +64,16 @@ static const Task *take_piece(Queue *queue, size_t *piece) {
     return taken;
 }
 
+Buffers new_buffers(void) {
+    const size_t size = MAX_PIECE * sizeof(float);
+    return (Buffers){allocate(size), allocate(size), allocate(size), allocate(size),
+                     allocate(size)};
+}
+
 static void *work(void *argument) {
     Worker *worker = argument;
-    const size_t size = MAX_PIECE * sizeof(float);
     if (!worker->buffers.values)
-        worker->buffers = (Buffers){allocate(size), allocate(size), allocate(size), allocate(size),
-                                    allocate(size)};
+        worker->buffers = new_buffers();
     size_t piece;
     for (const Task *task; (task = take_piece(worker->queue, &piece));) {
         stop_if_interrupted();

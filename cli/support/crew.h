@@ -15,6 +15,8 @@ typedef struct Buffers {
     void *tile, *data, *scales; /* read_window()'s */
 } Buffers;
 
+Buffers new_buffers(void);
+
 typedef void Work(void *subject, size_t piece, Buffers *buffers);
 
 typedef struct Task {

@@ -23,6 +23,13 @@ Grid make_grid(size_t rows, size_t cols, size_t row_grain, size_t wanted_element
     return grid;
 }
 
+Grid uncut(Grid grid) {
+    grid.pieces /= MAX(grid.across, 1);
+    grid.piece_cols = grid.cols;
+    grid.across = 1;
+    return grid;
+}
+
 Window grid_piece(const Grid *grid, size_t index) {
     const size_t row = index / grid->across * grid->piece_rows,
                  col = index % grid->across * grid->piece_cols;

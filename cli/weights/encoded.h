@@ -25,6 +25,8 @@ typedef struct Grid {
 } Grid;
 
 Grid make_grid(size_t rows, size_t cols, size_t row_grain, size_t wanted_elements);
+/* The same bands, uncut however long their rows are. */
+Grid uncut(Grid grid);
 Window grid_piece(const Grid *grid, size_t index);
 
 /* A weight's tensors. A plain one has only data. */

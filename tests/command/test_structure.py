@@ -3,7 +3,17 @@ import re
 from pathlib import Path
 
 CLI = Path(__file__).resolve().parents[2] / "cli"
-FOLDERS = ["support", "containers", "weights", "models", "layouts", "plan", "run", "cli"]
+FOLDERS = [
+    "support",
+    "containers",
+    "weights",
+    "models",
+    "statistics",
+    "layouts",
+    "plan",
+    "run",
+    "cli",
+]
 
 
 def test_includes_point_down_and_never_in_a_circle():

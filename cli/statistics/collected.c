@@ -1,0 +1,133 @@
+/* Loaders and converters rename weights, stack them and cut them up. What none changes is the signs
+ * in a matrix's first row, so those identify it where its name does not. */
+#include "collected.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "support/message.h"
+#include "weights/tensors.h"
+
+#define METADATA_KEY "mxcvt_statistics"
+
+enum { VERSION = 1, SIGN_COLUMNS = 128, LEAST_TELLING_COLUMNS = 32 };
+
+typedef struct Record {
+    const char *key;
+    const Input *input; /* NULL if weights with different inputs have the same signs */
+    const char *signs;  /* of the first row, or NULL */
+} Record;
+
+typedef struct Collected {
+    Statistics statistics;
+    List by_name, by_signs; /* of Record */
+    Buffers buffers;
+} Collected;
+
+/* A new string: in hexadecimal, with the first column in the highest bit. */
+static char *signs_of(const Weight *weight, size_t row, Buffers buffers) {
+    const Window window = {{row, 1, 1}, {0, MIN(weight->cols, SIGN_COLUMNS), 1}};
+    float values[SIGN_COLUMNS] = {0};
+    char *signs = allocate(SIGN_COLUMNS / 4 + 1);
+    read_window(weight, window, dense(values, MXCVT_F32, window), &buffers);
+    for (size_t byte = 0; byte < divide_up(window.cols.count, 8); byte++) {
+        unsigned bits = 0;
+        for (size_t i = 0; i < 8; i++)
+            bits = bits << 1 | (signbit(values[8 * byte + i]) != 0);
+        snprintf(signs + 2 * byte, 3, "%02x", bits);
+    }
+    return signs;
+}
+
+static char *signs_key(size_t cols, const char *signs) { return text("%zu %s", cols, signs); }
+
+static const Input *find(const Statistics *statistics, const Weight *weight, size_t matrix) {
+    const Collected *collected = (const Collected *)statistics;
+    char *signs = signs_of(weight, matrix * matrix_rows_of(weight), collected->buffers),
+         *key = signs_key(weight->cols, signs);
+    const Record *named = weight->shape.rank == 2
+                              ? find_named(&collected->by_name, weight->name, "")
+                              : NULL,
+                 *record = named ? named : find_named(&collected->by_signs, key, "");
+    if (named && named->input->cols != weight->cols)
+        refuse_statistics(statistics, text("%s has %zu columns there, and %zu here", weight->name,
+                                           named->input->cols, weight->cols));
+    if (named && named->signs && !equal(named->signs, signs))
+        refuse_statistics(statistics, text("%s has other values there", weight->name));
+    release(signs);
+    release(key);
+    return record ? record->input : NULL;
+}
+
+static Input *read_input(const Shard *shard, const Stored *mean_squares) {
+    const char *name = without_suffix(mean_squares->name, ".mean_squares");
+    const Stored *factors = find_named(&shard->tensors, name, ".factors"),
+                 *amax = find_named(&shard->tensors, name, ".amax");
+    Input *input =
+        NEW(Input, name, mean_squares->shape.dims[0], factors ? factors->shape.dims[1] : 0,
+            mean_squares, .factors = factors, .amax = amax ? lone_value(amax) : 0);
+    if (!is_wide(mean_squares->dtype->type) || mean_squares->shape.rank != 1 || input->amax < 0 ||
+        (factors && (!is_wide(factors->dtype->type) || factors->shape.rank != 2 ||
+                     factors->shape.dims[0] != input->cols)))
+        fail("%s: the tensors of %s do not fit one another; the file is damaged", shard->file.path,
+             name);
+    if (input->rank > MXCVT_MAX_RANK)
+        fail("%s: %s has a rank past the limit of %d", shard->file.path, name, MXCVT_MAX_RANK);
+    return input;
+}
+
+static void add_weight(Collected *collected, const char *name, const Input *input,
+                       const Json *all_signs) {
+    const char *first = string_of(item_at(all_signs, 0));
+    append(&collected->by_name,
+           NEW(Record, text("%s", name), input, first ? text("%s", first) : NULL));
+    for (size_t i = 0; i < length_of(all_signs) && input->cols >= LEAST_TELLING_COLUMNS; i++) {
+        const char *signs = string_of(item_at(all_signs, i));
+        if (signs && signs[strspn(signs, "0")]) /* any row of zeros has those */
+            append(&collected->by_signs,
+                   NEW(Record, signs_key(input->cols, signs), .input = input));
+    }
+}
+
+/* Of a sorted list. */
+static void forget_ambiguous(const List *records) {
+    for (size_t first = 0, end = 0; first < records->count; first = end) {
+        const Record one = *(Record *)records->items[first];
+        bool differ = false;
+        for (const Record *other;
+             end < records->count && equal((other = records->items[end])->key, one.key); end++)
+            differ |= other->input != one.input;
+        for (size_t i = first; differ && i < end; i++)
+            ((Record *)records->items[i])->input = NULL;
+    }
+}
+
+const Statistics *read_collected(const Shard *shard) {
+    const char *path = shard->file.path;
+    Json *record = metadata_object(shard, METADATA_KEY);
+    if (!record)
+        fail("%s: holds no statistics; python -m mxcvt.calibrate collects them", path);
+    if (count_at(record, "version") > VERSION)
+        fail("%s: written by a newer mxcvt, in version %zu; upgrade", path,
+             count_at(record, "version"));
+
+    Collected *collected = NEW(Collected, {shard, true, find}, .buffers = new_buffers());
+    List inputs = {0};
+    FOR_EACH (const Stored, tensor, shard->tensors) {
+        if (ends_with(tensor->name, ".mean_squares"))
+            append(&inputs, read_input(shard, tensor));
+    }
+    sort_by_name(&inputs);
+    FOR_EACH_MEMBER (weight, value_at(record, "weights")) {
+        const char *name = string_at(weight.value, "input");
+        const Input *input = name ? find_named(&inputs, name, "") : NULL;
+        if (!input)
+            fail("%s: lacks the input of %s; the file is damaged", path, weight.key);
+        add_weight(collected, weight.key, input, value_at(weight.value, "signs"));
+    }
+    release_json(record);
+    sort_by_name(&collected->by_name);
+    sort_by_name(&collected->by_signs);
+    forget_ambiguous(&collected->by_signs);
+    return &collected->statistics;
+}

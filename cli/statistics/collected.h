@@ -1,0 +1,10 @@
+/* The file that python -m mxcvt.calibrate writes. docs/calibration.md describes it. */
+#ifndef CLI_COLLECTED_H
+#define CLI_COLLECTED_H
+
+#include "statistics.h"
+
+/* The shard's tensors are sorted by name. */
+const Statistics *read_collected(const Shard *shard);
+
+#endif

@@ -1,0 +1,35 @@
+/* What a file says of the inputs that a model's weights are multiplied by. */
+#ifndef CLI_STATISTICS_H
+#define CLI_STATISTICS_H
+
+#include "weights/weight.h"
+
+/* Of one matrix. Those that read the same input may share it. */
+typedef struct Input {
+    const char *name;
+    size_t cols, rank;
+    const Stored *mean_squares; /* or any multiple of them, */
+    size_t first;               /* from this element on */
+    const Stored *factors;      /* NULL if the rank is 0 */
+    float amax;                 /* 0 if it is not known */
+} Input;
+
+typedef struct Statistics {
+    const Shard *shard;
+    bool has_maxima;
+    /* The input of one of the weight's matrices, or NULL. It fails if the file is another
+     * model's. */
+    const Input *(*find)(const struct Statistics *statistics, const Weight *weight, size_t matrix);
+} Statistics;
+
+/* A stack's matrices are folded into its rows. */
+static inline size_t matrix_rows_of(const Weight *weight) {
+    return weight->shape.rank < 2 ? weight->rows : weight->shape.dims[weight->shape.rank - 2];
+}
+
+_Noreturn void refuse_statistics(const Statistics *statistics, const char *why);
+
+/* The library's tables for rows of `cols`, which may include padding. */
+mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols);
+
+#endif
