@@ -1,26 +1,29 @@
-"""Measures what each format and scale rule does to real models, for docs/choosing.md."""
+"""Measures what each format and scale rule does to real models, for docs/choosing.md.
+
+Then calibration.py does so for calibrated rounding and for GPTQ.
+"""
 
 import math
 import platform
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
+import calibration
 import matplotlib.pyplot as plt
 import report
 import torch
-import transformers
 from compressed_tensors.quantization import fake_quantize as their_fake_quantize
 from compressed_tensors.quantization import preset_name_to_scheme
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+from divergence import GPT2, SMOL, Judge, projections
 from torch import Tensor
 
 import mxcvt
 from mxcvt.torch import fake_quantize
 
-MODELS = {"SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct", "GPT-2": "openai-community/gpt2"}
-PASSAGES, TOKENS = 8, 512
+MODELS = {"SmolLM2": SMOL, "GPT-2": GPT2}
 MX_RULES = ("floor", "ceil", "rceil", "even")
 PEER, PEER_PRESETS = (
     "compressed-tensors",
@@ -56,44 +59,20 @@ def cases() -> Iterator[tuple[str, str, Callable[[Tensor], Tensor]]]:
             yield format, PEER, partial(by_compressed_tensors, preset=PEER_PRESETS[format])
 
 
-def passages(name: str) -> Tensor:
-    """Evenly spaced through the language reference that Python ships for help()."""
-    text = "\n".join(topics[topic] for topic in sorted(topics))
-    tokens = torch.tensor(
-        transformers.AutoTokenizer.from_pretrained(name)(text, verbose=False).input_ids
-    )
-    return torch.stack([part[:TOKENS] for part in tokens.chunk(PASSAGES)])
-
-
-def linear_weights(model: torch.nn.Module) -> list[Tensor]:
-    """As [out, in], without the head. A Conv1D is a Linear stored transposed."""
-    modules = [module for name, module in model.named_modules() if name != "lm_head"]
-    return [m.weight for m in modules if isinstance(m, torch.nn.Linear)] + [
-        m.weight.T for m in modules if isinstance(m, transformers.Conv1D)
-    ]
-
-
-@torch.no_grad()
 def measure(name: str) -> dict[tuple[str, str], Result]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    tokens, weights = passages(name), linear_weights(model)
-    originals = [weight.clone().contiguous() for weight in weights]
-
-    def predict() -> Iterator[Tensor]:
-        return (model(passage[None]).logits[0, :-1].log_softmax(1) for passage in tokens)
-
-    reference = list(predict())
+    judge = Judge(name)
+    weights = [module.weight for module in projections(judge.model).values()]
+    originals = [weight.clone() for weight in weights]
 
     def evaluate(change: Callable[[Tensor], Tensor]) -> Result:
-        signal = noise = kl = loss = 0.0
+        signal = noise = 0.0
         for weight, original in zip(weights, originals, strict=True):
             weight.copy_(change(original))
             signal += float(original.square().sum())
             noise += float((weight - original).square().sum())
-        for passage, expected, found in zip(tokens, reference, predict(), strict=True):
-            kl += float((expected.exp() * (expected - found)).sum(1).mean()) / PASSAGES
-            loss -= float(found.gather(1, passage[1:, None]).mean()) / PASSAGES
-        return Result(10 * math.log10(signal / noise) if noise else math.inf, kl, math.exp(loss))
+        return Result(
+            10 * math.log10(signal / noise) if noise else math.inf, *judge.kl_and_perplexity()
+        )
 
     results = {("unquantized", ""): evaluate(torch.clone)}
     for format, rule, change in cases():
@@ -135,7 +114,7 @@ def draw(results: dict[str, dict[tuple[str, str], Result]]) -> None:
     report.save_chart(figure, "accuracy.png")
 
 
-def main() -> None:
+def compare_formats() -> None:
     results = {label: measure(name) for label, name in MODELS.items()}
     header = ["Format", "Bits", "Rule"]
     header += [f"{model}: {what}" for model in results for what in ("SNR, dB", "KL", "perplexity")]
@@ -154,4 +133,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parts = sys.argv[1:] or ["formats", "calibration"]
+    if "formats" in parts:
+        compare_formats()
+    if "calibration" in parts:
+        calibration.main(resume="resume" in parts)

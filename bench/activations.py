@@ -1,18 +1,21 @@
-"""Measures fixed scales of activations, for docs/engines.md."""
+"""Measures fixed and calibrated scales of activations, for docs/engines.md."""
 
 from collections.abc import Callable
 
 import report
 import torch
-import transformers
-from accuracy import MODELS, passages
+from divergence import SMOL, Judge, projections
 from torch import Tensor
 
+from mxcvt import Statistics
+from mxcvt.calibrate import _language as language
+from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.torch import fake_quantize
 
 FP4_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 # The scale of most inputs, and that of down projections'.
 SCALES = {"1": (1, 1), "1, and 4 in down projections": (1, 4), "4": (4, 4), "16": (16, 16)}
+HEADROOMS = (1, 2, 4)
 
 Rounding = Callable[[Tensor, float], Tensor]
 
@@ -30,40 +33,51 @@ def in_nvfp4(x: Tensor, scale: float) -> Tensor:
     return torch.reshape(FP4_VALUES[codes] * scaled.sign() * scales, x.shape)
 
 
-@torch.no_grad()
-def measure(format: str, rule: str, rounding: Rounding, largest: int) -> list[str]:
-    name = MODELS["SmolLM2"]
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    tokens = passages(name)
-    reference = [model(passage[None]).logits[0, :-1].log_softmax(1) for passage in tokens]
-    linears = {n: m for n, m in model.model.named_modules() if isinstance(m, torch.nn.Linear)}
+def measure(
+    found: dict[str, Statistics], format: str, rule: str, rounding: Rounding, largest: int
+) -> list[str]:
+    judge = Judge(SMOL)
+    linears = projections(judge.model)
     for linear in linears.values():
         linear.weight.copy_(fake_quantize(linear.weight, format, scale_rule=rule))
 
-    def divergence(change: Callable[[Tensor, bool], Tensor]) -> str:
+    def divergence(change: Callable[[Tensor, str], Tensor]) -> str:
         hooks = [
-            m.register_forward_pre_hook(lambda _, x, down="down" in n: change(x[0], down))
-            for n, m in linears.items()
+            module.register_forward_pre_hook(lambda _, x, name=name: change(x[0], name))
+            for name, module in linears.items()
         ]
-        total = 0.0
-        for passage, expected in zip(tokens, reference, strict=True):
-            found = model(passage[None]).logits[0, :-1].log_softmax(1)
-            total += float((expected.exp() * (expected - found)).sum(1).mean())
+        kl = judge.kl()
         for hook in hooks:
             hook.remove()
-        return f"{total / len(tokens):.3f}"
+        return f"{kl:.3f}"
+
+    def calibrated(headroom: int) -> str:
+        return divergence(
+            lambda x, name: rounding(x, headroom * (found[f"{name}.weight"].amax or 0) / largest)
+        )
 
     def fixed(scales: tuple[int, int]) -> str:
-        return divergence(lambda x, down: rounding(x, scales[down]))
+        return divergence(lambda x, name: rounding(x, scales["down" in name]))
 
     wide = divergence(lambda x, _: x)
     ideal = divergence(lambda x, _: rounding(x, float(x.abs().max()) / largest))
-    return [wide, ideal, *map(fixed, SCALES.values())]
+    return [wide, ideal, *map(calibrated, HEADROOMS), *map(fixed, SCALES.values())]
 
 
 def main() -> None:
-    labels = ["None: activations stay wide", "From each input's largest value", *SCALES]
-    columns = measure("nvfp4", "search", in_nvfp4, 2688), measure("fp8_tensor", "amax", in_fp8, 448)
+    model, tokenizer = language.load_model(SMOL, "cpu"), language.load_tokenizer(SMOL)
+    found = language.read_passages(
+        model, language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), rank=0
+    )
+    labels = ["None: activations stay wide", "From each input's largest value"]
+    labels += [
+        *(f"From {headroom} x the largest in calibration" for headroom in HEADROOMS),
+        *SCALES,
+    ]
+    columns = (
+        measure(found, "nvfp4", "search", in_nvfp4, 2688),
+        measure(found, "fp8_tensor", "amax", in_fp8, 448),
+    )
     rows = [[*row] for row in zip(labels, *columns, strict=True)]
     header = ["Scale of activations", "nvfp4: KL", "fp8_tensor: KL"]
     report.publish("engines.md", "activations", report.table(header, rows))

@@ -111,10 +111,7 @@ def large_model() -> str:
         ]
         for name, runs in costs.items()
     ]
-    version = subprocess.check_output(
-        [python, "-c", "import importlib.metadata as m; print(m.version('llmcompressor'))"],
-        text=True,
-    ).strip()
+    version = report.peer_version("llmcompressor")
     table = report.table(
         ["Command", "Input on disk, s", "Input cached, s", "Peak memory, MiB"], rows
     )

@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import platform
 import re
+import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -47,3 +48,9 @@ def machine() -> str:
 
 def versions(*packages: str) -> str:
     return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+
+
+def peer_version(package: str) -> str:
+    """In the peer's own environment."""
+    code = f"import importlib.metadata as m; print(m.version({package!r}))"
+    return subprocess.check_output([os.environ["BENCH_PEER_PYTHON"], "-c", code], text=True).strip()

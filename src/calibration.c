@@ -133,8 +133,8 @@ static void model_block(const Solver *s, BlockModel *model, float *weights) {
     const size_t block = s->calibration->block, rank = s->calibration->rank;
     float *gains = weights + block, *factors = gains + block * rank,
           *couplings = factors + block * rank;
+    double u[MXCVT_MAX_RANK] = {0};
     for (size_t j = block; j-- > 0;) {
-        double u[MXCVT_MAX_RANK];
         const double d = read_column(s, model->index * block + model->columns[j], u);
         weights[j] = (float)step_back(s->p, gains + j * rank, u, d, rank);
         for (size_t a = 0; a < rank; a++)

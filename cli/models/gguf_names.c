@@ -72,8 +72,11 @@ static const char *translate(const char *module, const char *number) {
 
 List gguf_names(const char *module) {
     const char *number = first_number(module);
-    List names = {0}, leaves = split_text(number ? translate(module, number) : NULL, " ");
+    List names = {0};
     append(&names, text("%s", equal(module, "lm_head") ? "output" : module));
+    if (!number)
+        return names;
+    List leaves = split_text(translate(module, number), " ");
     FOR_EACH (const char, leaf, leaves)
         append(&names, text("blk.%.*s.%s", (int)strcspn(number, "."), number, leaf));
     release_list(&leaves);

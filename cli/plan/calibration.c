@@ -64,8 +64,9 @@ void give_statistics(const Output *output, const Statistics *statistics, const O
              "them with python -m mxcvt.calibrate",
              path);
     FOR_EACH (Step, step, output->entries) {
-        if (step->entry.out.scheme)
-            find_inputs(step, statistics, &census);
+        if (!step->entry.out.scheme)
+            continue;
+        find_inputs(step, statistics, &census);
         check_rule(step, options->scale_rule);
     }
     if (census.matrices > 0 && census.known == 0)

@@ -5,6 +5,8 @@ usage: llama_cpp.py PROGRAMS CONVERTER MODEL
 PROGRAMS is the folder of llama-perplexity, and MODEL that of SmolLM2-135M-Instruct.
 """
 
+import argparse
+import inspect
 import os
 import re
 import shutil
@@ -82,6 +84,23 @@ def against_llama_quantize(format):
     )
 
 
+def with_an_imatrix(form):
+    """It is collected on other text: the source of a module."""
+    convert(MODEL)
+    Path("seen").write_text(inspect.getsource(argparse))
+    flags = "-f", "seen", "--chunks", 4, "-t", 1, "--no-ppl", "--output-format", form
+    output_of(PROGRAMS / "llama-imatrix", "-m", "wide.gguf", "-o", "stats", *flags)
+    run = mxcvt("quantize", "wide.gguf", "with.gguf", "--format=nvfp4", "--calibration=stats")
+    folder = mxcvt("quantize", MODEL, "folder", "--format=nvfp4", "--calibration=stats")
+    if run.stderr or folder.stderr:
+        return Outcome("FAIL", run.stderr + folder.stderr)
+    mxcvt("quantize", "wide.gguf", "without.gguf", "--format=nvfp4").check_returncode()
+    ours, plain = divergences("wide.gguf", ["with.gguf", "without.gguf"], 2, 512)
+    return Outcome(
+        "ok" if ours < 0.85 * plain else "FAIL", f"KL {ours:.3f}, and {plain:.3f} without"
+    )
+
+
 def in_splits(format):
     convert(MODEL)
     output_of(PROGRAMS / "llama-gguf-split", "--split-max-tensors", 140, "wide.gguf", "part")
@@ -122,6 +141,7 @@ if __name__ == "__main__":
     checks = [
         (against_its_dequantization, TINY.split()),
         (in_splits, FORMATS),
+        (with_an_imatrix, ["gguf", "dat"]),
         (against_llama_quantize, FORMATS),
     ]
     sys.exit(sum(len(cases) - each_in_a_child(check, cases)["ok"] for check, cases in checks))

@@ -3,8 +3,9 @@ their dequantization.
 
 usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
-MODELS holds tiny.py's models and two published ones. Without options this runs the cases
-below, which must load, and then every tiny model in each layout.
+MODELS holds tiny.py's models, two published ones, and calibrated.py's statistics.
+Without options this runs the cases below, which must load, and then every tiny model in each
+layout.
 """
 
 import argparse
@@ -61,6 +62,21 @@ CASES = {
         for format in formats.split()
     },
     "mixtral nvfp4 --activations=dynamic | nvfp4 --layout=modelopt": ("w13_weight", "lm_head"),
+    **{
+        f"{model} {format} --layout={layout} --calibration=STATS --activations=static": (
+            wanted,
+            "lm_head",
+        )
+        for model, wanted, layout, formats in (
+            ("llama", "qkv_proj", "compressed-tensors", "nvfp4 fp8_tensor fp8_channel"),
+            ("mixtral", "w13_weight", "compressed-tensors", "nvfp4 fp8_tensor"),
+            ("mixtral", "w13_weight", "modelopt", "nvfp4 fp8_tensor"),
+            ("mixtral", "w13_weight", "fp8", "fp8_tensor"),
+        )
+        for format in formats.split()
+    },
+    "SmolLM2-135M-Instruct nvfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
+    "SmolLM2-135M-Instruct mxfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
     "llama fp8_tensor --layout=modelopt | fp8_tensor": ("qkv_proj", "lm_head"),
     "llama fp8_tensor --layout=modelopt | fp8_tensor --layout=fp8": ("qkv_proj", "lm_head"),
     "llama fp8_channel | nvfp4 --skip=*.self_attn.* --skip=*.0.mlp.*": ("qkv_proj", "lm_head"),
@@ -80,9 +96,8 @@ def examine(models, case):
     name, _, commands = case.partition(" ")
     folder = models / name
     for number, command in enumerate(commands.split("|")):
-        run = mxcvt(
-            "quantize", folder, folder := Path(f"out{number}"), "--format", *command.split()
-        )
+        flags = [word.replace("STATS", f"{models / name}.stats") for word in command.split()]
+        run = mxcvt("quantize", folder, folder := Path(f"out{number}"), "--format", *flags)
         if run.returncode:
             return Outcome("refused", run.stderr.splitlines()[-1])
     if "loads in vLLM" not in run.stdout:
@@ -106,14 +121,19 @@ def examine(models, case):
         return Outcome("FAIL", f"quantized {sorted(quantized)[:4]}")
     # Each is the command's fixed scale, or its reciprocal. One that was never loaded is zero.
     has_inputs = re.search("nvfp4.*=dynamic|fp8_tensor --layout=modelopt", case)
-    if has_inputs and not (1 in input_scales and input_scales <= {1, 4, 1 / 4}):
+    if "=static" in case:
+        has_inputs, are_right = True, len(input_scales) > 3 and min(input_scales) > 0
+    else:
+        are_right = 1 in input_scales and input_scales <= {1, 4, 1 / 4}
+    if has_inputs and not are_right:
         return Outcome("FAIL", f"the scales of activations are {input_scales}")
     detail = f"{len(quantized)} of {len(expected)} quantized; {worst} is off by {gap:.3f}"
     return Outcome("ok" if gap < 0.01 else "FAIL", detail)
 
 
 def speak(models, name):
-    mxcvt("quantize", models / name, "out", "--format=nvfp4").check_returncode()
+    flags = "--format=nvfp4", f"--calibration={models / name}.stats"
+    mxcvt("quantize", models / name, "out", *flags).check_returncode()
     text = vllm_on_cpu.generate("out", "The capital of France is", 6)
     return Outcome("ok" if "Paris" in text else "FAIL", repr(text))
 

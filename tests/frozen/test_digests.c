@@ -66,7 +66,37 @@ TEST(each_format_keeps_its_bytes) {
     }
 }
 
+static uint32_t calibrated_digest(const char *name, size_t rank, mxcvt_isa isa) {
+    static float mean_squares[COLS];
+    const float *factors = input();
+    for (size_t col = 0; col < COLS; col++) {
+        mean_squares[col] = 0x1p-20F;
+        for (size_t a = 0; a < rank; a++)
+            mean_squares[col] += factors[col * rank + a] * factors[col * rank + a];
+    }
+    mxcvt_tensor t = new_tensor(named_format(name), ROWS, COLS);
+    mxcvt_calibration *calibration;
+    assert_ok(mxcvt_calibration_create(&calibration, &t.format, COLS, mean_squares, factors, rank));
+    assert_ok(mxcvt_quantize_calibrated(&t, input(), MXCVT_F32, calibration,
+                                        &(mxcvt_options){.isa = isa}));
+    const uint32_t hash = mix(mix(0x811c9dc5, t.data, t.data_size), t.scales, t.scales_size);
+    mxcvt_calibration_free(calibration);
+    free_tensor(&t);
+    return hash;
+}
+
+/* The tables are solved once for all tiers, so only this shows that other CPUs get the same. */
+TEST(calibrated_rounding_keeps_its_bytes) {
+    FOR_EACH_TIER (isa) {
+        assert_int_equal(calibrated_digest("nvfp4", 0, isa), 0x2dced2d9);
+        assert_int_equal(calibrated_digest("nvfp4", 13, isa), 0x3574a17a);
+        assert_int_equal(calibrated_digest("mxfp4", 13, isa), 0x68d7bdb4);
+        assert_int_equal(calibrated_digest("mxfp6", 13, isa), 0x2b0bbeb6);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(each_format_keeps_its_bytes)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_format_keeps_its_bytes),
+                                       cmocka_unit_test(calibrated_rounding_keeps_its_bytes)};
     return cmocka_run_group_tests(tests, report_tiers, NULL);
 }

@@ -62,6 +62,26 @@ static mxcvt_status repack_into(mxcvt_tensor *dst, const Arguments *a, const mxc
     return mxcvt_repack(dst, &src, options);
 }
 
+/* The statistics are the fuzzer's bytes too, mostly tamed so that they are accepted. */
+static mxcvt_status round_calibrated(mxcvt_tensor *dst, const void *src, const Arguments *a,
+                                     const mxcvt_options *options) {
+    const size_t cols = dst->cols, rank = a->other % 10, count = cols * (1 + rank);
+    float *squares = malloc(count * sizeof *squares + 1), *factors = squares + cols;
+    for (size_t i = 0; i < count * sizeof *squares; i++)
+        ((uint8_t *)squares)[i] =
+            initial_byte(BUFFERS, i) & (i % 4 == 3 && a->flaw != 6 ? 0x3f : 0xff);
+    for (size_t i = 0; a->flaw != 6 && i < cols * rank; i++)
+        squares[i / rank] += factors[i] * factors[i];
+    mxcvt_calibration *calibration = NULL;
+    mxcvt_status status =
+        mxcvt_calibration_create(&calibration, &dst->format, cols, squares, factors, rank);
+    if (status == MXCVT_OK)
+        status = mxcvt_quantize_calibrated(dst, src, a->wide % 5, calibration, options);
+    mxcvt_calibration_free(calibration);
+    free(squares);
+    return status;
+}
+
 static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, Outcome *out) {
     static const uint32_t sides[] = {0, 1, 8, 16, 32, 64, 128, MXCVT_WHOLE_AXIS, 3};
     const mxcvt_format format = {a->element % 14,
@@ -91,8 +111,9 @@ static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, O
     const size_t stride = options->row_stride ? options->row_stride : cols;
     void *values =
         make_buffer(out, 2, rows && cols ? bytes_of(wide, (rows - 1) * stride + cols) : 0);
-    const mxcvt_status result = a->function % 2 ? mxcvt_dequantize(values, wide, &t, options)
-                                                : mxcvt_quantize(&t, values, wide, options);
+    const mxcvt_status result = a->function >= 160 ? round_calibrated(&t, values, a, options)
+                                : a->function % 2  ? mxcvt_dequantize(values, wide, &t, options)
+                                                   : mxcvt_quantize(&t, values, wide, options);
     out->result = t.tensor_scale;
     return result;
 }

@@ -2,6 +2,7 @@
  *
  * The input is two bytes that pick the command, and then a GGUF file or a folder: the config, the
  * index and two shards' headers, each ended by a NUL. What follows, repeated, is the shards' data.
+ * Or the first byte is 255, and the rest is a file of statistics for a fixed model.
  */
 #include <fcntl.h>
 #include <setjmp.h>
@@ -14,7 +15,7 @@
 #include "support/message.h"
 #include "weights/codes.h"
 
-#define GGUF_NAME ".gguf" /* hidden from the folder's reader */
+#define HIDDEN_NAME ".gguf" /* from the folder's reader */
 
 enum { MAX_DATA = 1 << 16, MAX_ALLOCATIONS = 1 << 20, MAX_DESCRIPTORS = 16 };
 
@@ -92,19 +93,23 @@ static void write_folder(const uint8_t *input, size_t size) {
         write_file(names[i], parts[i], at, at < end ? (size_t)(end - at) : 0);
 }
 
-/* Returns its path. */
-static const char *write_checkpoint(const uint8_t *input, size_t size) {
-    if (size < 4 || memcmp(input, "GGUF", 4) != 0) {
-        write_folder(input, size);
-        return folder;
-    }
-    const char *path = join_path(folder, GGUF_NAME);
+/* Both return its path. */
+static const char *write_hidden(const uint8_t *input, size_t size) {
+    const char *path = join_path(folder, HIDDEN_NAME);
     FILE *file = fopen(path, "w");
     if (!file)
         abort();
     fwrite(input, 1, size, file);
     fclose(file);
     return path;
+}
+
+static const char *write_checkpoint(const uint8_t *input, size_t size) {
+    if (size < 4 || memcmp(input, "GGUF", 4) != 0) {
+        write_folder(input, size);
+        return folder;
+    }
+    return write_hidden(input, size);
 }
 
 static void read_step(const Step *step) {
@@ -147,10 +152,30 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
         read_step(step);
 }
 
+static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
+    static const char model[] = "{}\0\0{\"layers.0.mlp.up_proj.weight\":{\"dtype\":\"F16\","
+                                "\"shape\":[2,32],\"data_offsets\":[0,128]},"
+                                "\"layers.0.mlp.experts.down_proj\":{\"dtype\":\"F16\",\"shape\":["
+                                "2,1,32],\"data_offsets\":[128,256]}}\0\0\xa1";
+    write_folder((const uint8_t *)model, sizeof model - 1);
+    const Options options = {QUANTIZE,
+                             {join_path(folder, names[2]), "out"},
+                             flags % 2 ? "mxfp4" : "nvfp4",
+                             .layout = &own_layout,
+                             .calibration = write_hidden(input, size)};
+    const Plan *plan = make_plan(&options);
+    FOR_EACH (const Step, step, plan->output.entries) {
+        const mxcvt_tensor *whole = &step->entry.out.whole;
+        FOR_EACH (const Input, each, step->inputs)
+            mxcvt_calibration_free(each ? make_calibration(each, &whole->format, whole->cols)
+                                        : NULL);
+    }
+}
+
 static void remove_folder(void) {
     tracking = true; /* so that nothing counts as leaked */
     write_folder((const uint8_t *)"", 0);
-    unlink(join_path(folder, GGUF_NAME));
+    unlink(join_path(folder, HIDDEN_NAME));
     rmdir(folder);
 }
 
@@ -166,8 +191,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     const int first_descriptor = open(folder, O_RDONLY);
     tracking = true;
-    if (size > 2 && setjmp(refused) == 0)
-        convert(data[0], data[1], write_checkpoint(data + 2, size - 2));
+    if (size > 2 && setjmp(refused) == 0) {
+        if (data[0] == UINT8_MAX)
+            calibrate(data[1], data + 2, size - 2);
+        else
+            convert(data[0], data[1], write_checkpoint(data + 2, size - 2));
+    }
     tracking = false;
     for (int i = 0; i < MAX_DESCRIPTORS; i++)
         close(first_descriptor + i);

@@ -108,17 +108,33 @@ MODELS = [
 
 def header(tensors, metadata):
     entries, offset = {"__metadata__": metadata}, 0
-    for name, (dtype, *shape) in tensors:
+    for key, (dtype, *shape) in tensors:
         end = offset + SIZES[dtype] * math.prod(shape)
-        entries[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, end]}
+        entries[key] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, end]}
         offset = end
     return entries
 
 
-def gguf_file():
-    def name(text):
-        return struct.pack("<Q", len(text)) + text.encode()
+def name(text, length="<Q"):
+    return struct.pack(length, len(text)) + text.encode()
 
+
+def statistics_files():
+    ones = struct.pack("<f", 1)
+    weights = {"layers.0.mlp.up_proj.weight": {"input": "x", "signs": ["ffffffff"]}}
+    tensors = {"x.mean_squares": ("F32", 32), "x.factors": ("F32", 32, 1), "x.amax": ("F32",)}
+    record = {"mxcvt_statistics": json.dumps({"version": 1, "weights": weights})}
+    yield name(json.dumps(header(tensors.items(), record))) + 65 * ones
+
+    stem = "blk.0.ffn_down_exps.weight"
+    yield struct.pack("<I", 1) + name(stem, "<I") + struct.pack("<2I", 1, 64) + 64 * ones
+    sums = name(f"{stem}.in_sum2") + struct.pack("<I2QIQ", 2, 32, 2, 0, 0)
+    counts = name(f"{stem}.counts") + struct.pack("<I2QIQ", 2, 1, 2, 0, 256)
+    start = b"GGUF" + struct.pack("<IQQ", 3, 2, 0) + sums + counts
+    yield start + bytes(-len(start) % 32) + 66 * struct.pack("<f", 99)
+
+
+def gguf_file():
     pairs = name("general.architecture") + struct.pack("<I", 8) + name("llama")
     pairs += name("tokens") + struct.pack("<IIQ", 9, 8, 1) + name("a")
     pairs += name("general.alignment") + struct.pack("<II", 4, 8)
@@ -145,3 +161,5 @@ for number, (config, tensors, metadata) in enumerate(MODELS):
     save(number, content.encode())
 
 save("gguf", gguf_file())
+for number, content in enumerate(statistics_files()):
+    Path(sys.argv[1], f"seed-statistics-{number}").write_bytes(bytes((255, number)) + content)

@@ -62,7 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
     from . import _language as language  # which takes seconds
 
     text = arguments.text and language.read_text(arguments.text)
-    model, tokenizer = language.load_model(arguments.model, arguments.device)
+    tokenizer = language.load_tokenizer(arguments.model)
+    model = language.load_model(arguments.model, arguments.device)
     if text is None:
         passages = language.write_text(model, tokenizer, arguments.tokens, arguments.seed)
     else:

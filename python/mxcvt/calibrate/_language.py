@@ -28,7 +28,7 @@ class _Widening(TorchFunctionMode):
     ) -> Any:
         if func is not torch.nn.functional.linear or kwargs or not args[0].is_cpu:
             return func(*args, **(kwargs or {}))
-        x, weight, bias = (*args, None)[:3]
+        x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
         if x.dtype not in (torch.bfloat16, torch.float16) or weight.ndim != 2:
             return func(*args)
         wide, out = x.float(), x.new_empty(*x.shape[:-1], len(weight))
@@ -40,8 +40,8 @@ class _Widening(TorchFunctionMode):
         return out
 
 
-def load_model(name: str, device: str | None) -> tuple[Any, Any]:
-    """The model in its own dtype, and its tokenizer."""
+def load_model(name: str, device: str | None) -> Any:
+    """In its own dtype."""
     config = transformers.AutoConfig.from_pretrained(name)
     named = getattr(transformers, (config.architectures or [""])[0], None)
     if device is None:
@@ -50,7 +50,11 @@ def load_model(name: str, device: str | None) -> tuple[Any, Any]:
         name, dtype="auto", device_map=device
     )
     model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(name)
+    return model.eval()
+
+
+def load_tokenizer(name: str) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(name)
 
 
 def _passage_length(model: Any) -> int:
@@ -105,7 +109,7 @@ def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tenso
     prompts = torch.randint(min(tokenizer.vocab_size, len(tokenizer)), (count, 1))
     if tokenizer("a").input_ids[0] == tokenizer.bos_token_id:
         prompts = torch.cat((torch.full_like(prompts, tokenizer.bos_token_id), prompts), 1)
-    model.generation_config = transformers.GenerationConfig(
+    model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
         do_sample=True, top_k=0, max_length=length, pad_token_id=0
     )
     bar = tqdm(
@@ -117,7 +121,7 @@ def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tenso
         return scores
 
     with bar, _Widening():
-        for batch in prompts.to(model.device).split(WRITTEN_AT_ONCE):
+        for batch in torch.split(prompts.to(model.device), WRITTEN_AT_ONCE):
             mask = torch.ones_like(batch)
             passages += model.generate(
                 batch, attention_mask=mask, logits_processor=[show_progress]
@@ -128,17 +132,21 @@ def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tenso
 def _batches(passages: list[Tensor]) -> Iterator[Tensor]:
     """Of equal lengths, since padding would count as input."""
     for length in sorted({len(passage) for passage in passages}, reverse=True):
-        yield from torch.stack([p for p in passages if len(p) == length]).split(READ_AT_ONCE)
+        yield from torch.split(torch.stack([p for p in passages if len(p) == length]), READ_AT_ONCE)
+
+
+def predict(model: Any, batch: Tensor) -> None:
+    inputs: dict[str, Any] = {"use_cache": False} if model.can_generate() else {}
+    if model.config.is_encoder_decoder:
+        inputs["decoder_input_ids"] = batch
+    model(input_ids=batch, **inputs)
 
 
 @torch.no_grad()
 def read_passages(model: Any, passages: list[Tensor], rank: int) -> Collection:
     bar = tqdm(desc="reading", total=sum(map(len, passages)), unit=" tokens", disable=None)
     with bar, _Widening(), collect(model, rank) as collection:
-        for batch in (batch.to(model.device) for batch in _batches(passages)):
-            inputs = {"use_cache": False} if model.can_generate() else {}
-            if model.config.is_encoder_decoder:
-                inputs["decoder_input_ids"] = batch
-            model(input_ids=batch, **inputs)
+        for batch in _batches(passages):
+            predict(model, batch.to(model.device))
             bar.update(batch.numel())
     return collection

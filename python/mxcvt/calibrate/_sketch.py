@@ -43,7 +43,7 @@ class Sketch:
         self.amax = max(self.amax, float(largest.max()))
         self.sums, self.last_sums = self.sums + sums, sums
         kept = self.rank + SPARE_DIRECTIONS
-        for chunk in x.split(CHUNK) if self.rank else ():
+        for chunk in torch.split(x, CHUNK) if self.rank else ():
             self.directions = torch.cat((self.directions, chunk))
             if len(self.directions) >= 2 * kept:
                 self.directions = self._leading(kept)
@@ -58,7 +58,7 @@ class Sketch:
                 found = torch.linalg.qr((rows @ found.T).cpu()).Q.to(rows.device).T @ rows
             rotation = torch.linalg.eigh((found @ found.T).cpu().double()).eigenvectors.flip(1)
             found = rotation.float().to(rows.device).T @ found
-        return found * sizes
+        return torch.mul(found, sizes)
 
     def statistics(self) -> Statistics:
         mean_squares, factors = self.sums / self.tokens, None

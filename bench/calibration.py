@@ -1,0 +1,272 @@
+"""Measures calibrated rounding beside llm-compressor's GPTQ, for docs/calibration.md."""
+
+import ctypes
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import huggingface_hub
+import matplotlib.pyplot as plt
+import operations
+import report
+import torch
+from divergence import GPT2, SMOL, Judge, projections
+from ranks import save_with_rank
+from safetensors import safe_open
+
+import mxcvt
+from mxcvt import _library, calibrate
+
+BENCH = Path(__file__).resolve().parent
+RANK = calibrate.DEFAULT_RANK
+HIGHEST_RANK = _library.MAX_RANK
+PLAIN, IMPORTANCE, FEEDBACK = "mxcvt, no statistics", "mxcvt, importance", "mxcvt, feedback"
+NEAREST, GPTQ, TUNED = "llm-compressor, no data", "GPTQ", "GPTQ, imatrix observer"
+# The peer's own weighted search for scales, which is off by default.
+OBSERVERS = {"nvfp4": "nvfp4_expanded_imatrix", "mxfp4": "imatrix_mse"}
+WITHOUT_DATA = """import sys, llmcompressor
+wide = ["re:.*(embed|lm_head|wte|wpe|ln_|bias).*"]
+llmcompressor.model_free_ptq(*sys.argv[1:], ignore=wide, max_workers=2)"""
+
+
+class Model(NamedTuple):
+    name: str
+    formats: tuple[str, ...]
+    other_ranks: tuple[int, ...]
+    left_out: tuple[str, ...] = ()  # for their time
+
+
+MODELS = {
+    "GPT-2": Model(GPT2, ("nvfp4", "mxfp4"), (8, 16, 64, 128)),
+    "SmolLM2-135M": Model(SMOL, ("nvfp4", "mxfp4"), (8, 16, 64, 128)),
+    "Pythia-1.4B": Model("EleutherAI/pythia-1.4b", ("nvfp4",), (128,), left_out=(GPTQ,)),
+}
+
+
+class Row(NamedTuple):
+    format: str
+    method: str
+    kl: float
+    seconds: float
+    megabytes: float
+
+
+class Results(NamedTuple):
+    writing: float  # seconds, of the collector's
+    collecting: float
+    collector_megabytes: float
+    model_megabytes: float
+    file_megabytes: float
+    rows: list[Row]
+
+    def row(self, format: str, method: str) -> Row | None:
+        return next((r for r in self.rows if (r.format, r.method) == (format, method)), None)
+
+
+def timed(*command: object) -> tuple[float, float, str]:
+    """Seconds, peak memory and output, of a whole process."""
+    os.sync()
+    started = time.perf_counter()
+    done = subprocess.run(
+        ["time", "-f", "%M", "-o", "peak", *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return time.perf_counter() - started, int(Path("peak").read_text()) / 1024, done.stdout
+
+
+def divergence(judge: Judge, result: str) -> float:
+    """`result` is a checkpoint's folder, or a file of wide weights."""
+    if Path(result).is_dir():
+        timed("mxcvt", "dequantize", result, "wide.safetensors", "--dtype=f32", "--force")
+        shutil.rmtree(result)
+    with safe_open("wide.safetensors", "pt") as file:
+        for name, module in projections(judge.model).items():
+            module.weight.copy_(file.get_tensor(f"{name}.weight"))
+    return judge.kl()
+
+
+def measure(model: Model) -> Results:
+    folder = huggingface_hub.snapshot_download(
+        model.name, allow_patterns=["*.json", "*.txt", "model.safetensors"]
+    )
+    Path("passages").unlink(missing_ok=True)
+    collector = sys.executable, BENCH / "collecting.py", folder, "passages"
+    collecting, collector_megabytes, writing = timed(*collector, RANK, f"{RANK}.stats")
+    timed(*collector, HIGHEST_RANK, "highest.stats")
+    save_with_rank(f"{RANK}.stats", 0, "0.stats")
+    for rank in model.other_ranks:
+        save_with_rank("highest.stats", rank, f"{rank}.stats")
+
+    judge, source, layout = Judge(folder), folder, "compressed-tensors"
+    if model.name == GPT2:  # whose Conv1D layers neither tool writes
+        source, layout = "linear", "mxcvt"
+        judge.model.save_pretrained(source)
+    peer, rows = os.environ["BENCH_PEER_PYTHON"], []
+    for format in model.formats:
+        preset = f"{format.upper()}A16"
+        ours = (
+            "mxcvt",
+            "quantize",
+            source,
+            "out",
+            f"--format={format}",
+            f"--layout={layout}",
+            "--force",
+        )
+        theirs = peer, BENCH / "gptq.py", folder, "passages", preset
+        commands: dict[str, tuple[object, ...]] = {
+            PLAIN: ours,
+            IMPORTANCE: (*ours, "--calibration=0.stats"),
+            FEEDBACK: (*ours, f"--calibration={RANK}.stats"),
+            **{f"rank {r}": (*ours, f"--calibration={r}.stats") for r in model.other_ranks},
+            NEAREST: (peer, "-c", WITHOUT_DATA, source, "out", preset),
+            GPTQ: (*theirs, "default", "wide.safetensors"),
+            TUNED: (*theirs, OBSERVERS[format], "wide.safetensors"),
+        }
+        for method, command in commands.items():
+            if method in model.left_out:
+                continue
+            runs = 3 if command[0] == "mxcvt" else 1
+            seconds, megabytes, _ = sorted(timed(*command) for _ in range(runs))[runs // 2]
+            rows.append(Row(format, method, divergence(judge, "out"), seconds, megabytes))
+            print(model.name, rows[-1], flush=True)
+    sizes = (
+        Path(file).stat().st_size / 2**20
+        for file in (f"{folder}/model.safetensors", f"{RANK}.stats")
+    )
+    return Results(float(writing), collecting, collector_megabytes, next(sizes), next(sizes), rows)
+
+
+def against_the_first_release() -> str:
+    """On one core, tables included."""
+    if not operations.FIRST_RELEASE.exists():
+        return "Release 1.0.0 was not built."
+    c = operations.Conversion(operations.sample(16 * operations.MI, "bf16"), "nvfp4")
+    search = functools.partial(
+        ctypes.CDLL(str(operations.FIRST_RELEASE)).mxcvt_quantize,
+        ctypes.byref(c.tensor),
+        ctypes.c_void_p(c.source.data_ptr()),
+        c.wide,
+        ctypes.byref(operations.make_options(rule="search")),
+    )
+    x, ranks, rows = c.x.view(-1, c.cols), (0, 8, 16, 32, 64, 128), []
+    for format in ("nvfp4", "mxfp4", "mxfp6"):
+        out, cells = mxcvt.quantize(x, format), []
+        for rank in ranks:
+            s = mxcvt.Statistics(torch.rand(c.cols) + 1, torch.randn(c.cols, rank) / 16)
+            run = functools.partial(mxcvt.quantize, x, format, calibration=s, threads=1, out=out)
+            cells.append(f"{operations.speedup(*operations.timings([search, run], 15)):.2f}")
+        rows.append([format, *cells])
+    table = report.table(["Format", *(f"Rank {rank}" for rank in ranks)], rows)
+    return f"{table}\n\nOn {report.machine()}, with {mxcvt.default_isa()}."
+
+
+def publish_tables(results: dict[str, Results]) -> None:
+    methods = (PLAIN, IMPORTANCE, FEEDBACK, NEAREST, GPTQ, TUNED)
+    rows = [
+        [model, r.format, r.method, f"{r.kl:.4f}", f"{r.seconds:.1f}", f"{r.megabytes:.0f}"]
+        for model, found in results.items()
+        for r in found.rows
+        if r.method in methods
+    ]
+    header = ["Model", "Format", "Method", "KL", "Seconds", "Peak memory, MiB"]
+    ours, peer = report.versions("torch", "transformers"), report.peer_version("llmcompressor")
+    where = f"On {report.machine()}, with {ours} and llm-compressor {peer}."
+    report.publish("calibration.md", "methods", f"{report.table(header, rows)}\n\n{where}")
+
+    header = [
+        "Model",
+        "Its weights, MiB",
+        "Collector, s",
+        "Of which writing text",
+        "Peak memory, MiB",
+        "STATS, MiB",
+    ]
+    rows = [
+        [
+            model,
+            *(
+                f"{v:.0f}"
+                for v in (
+                    r.model_megabytes,
+                    r.collecting,
+                    r.writing,
+                    r.collector_megabytes,
+                    r.file_megabytes,
+                )
+            ),
+        ]
+        for model, r in results.items()
+    ]
+    report.publish("calibration.md", "collector", report.table(header, rows))
+
+    ranks = sorted({RANK, *(rank for model in MODELS.values() for rank in model.other_ranks)})
+    names = [IMPORTANCE, *(FEEDBACK if rank == RANK else f"rank {rank}" for rank in ranks)]
+    rows = [
+        [
+            model,
+            format,
+            *(f"{r.kl:.4f}" if (r := found.row(format, name)) else "" for name in names),
+        ]
+        for model, found in results.items()
+        for format in MODELS[model].formats
+    ]
+    header = ["Model", "Format", *(f"Rank {rank}" for rank in (0, *ranks))]
+    report.publish("calibration.md", "ranks", report.table(header, rows))
+
+
+def draw(results: dict[str, Results]) -> None:
+    figure, panels = plt.subplots(1, len(results), figsize=(10, 3.8), layout="constrained")
+    markers = {PLAIN: "s", IMPORTANCE: "^", FEEDBACK: "o", NEAREST: "s", GPTQ: "o", TUNED: "D"}
+    for panel, (model, found) in zip(panels, results.items(), strict=True):
+        for r in (r for r in found.rows if r.format == "nvfp4" and r.method in markers):
+            color = report.BLUE if r.method.startswith("mxcvt") else report.ORANGE
+            panel.plot(r.seconds, r.kl, markers[r.method], color=color, label=r.method)
+            if r.method == FEEDBACK:
+                both = r.seconds + found.collecting
+                panel.plot([r.seconds, both], [r.kl] * 2, ":", color=color, linewidth=1)
+                panel.plot(
+                    both,
+                    r.kl,
+                    "o",
+                    color=color,
+                    fillstyle="none",
+                    label="and collecting, once a model",
+                )
+        panel.set(
+            title=f"{model} in nvfp4",
+            xlabel="seconds",
+            xscale="log",
+            ylim=(0, 1.1 * panel.get_ylim()[1]),
+        )
+    panels[0].set_ylabel("KL divergence from the unquantized model")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
+    report.save_chart(figure, "calibration.png")
+
+
+def main(resume: bool) -> None:
+    """With `resume`, the models that the last run finished are not measured again."""
+    record = operations.WORK / "calibration.json"
+    results = {
+        model: Results(*fields[:-1], [Row(*row) for row in fields[-1]])  # type: ignore[call-arg]
+        for model, fields in (json.loads(record.read_text()) if resume else {}).items()
+    }
+    report.publish("calibration.md", "speed", against_the_first_release())
+    with tempfile.TemporaryDirectory(dir=os.environ["BENCH_BUILD"]) as scratch:
+        os.chdir(scratch)
+        for label, model in MODELS.items():
+            if label not in results:
+                results[label] = measure(model)
+                record.write_text(json.dumps(results))
+    publish_tables(results)
+    draw(results)

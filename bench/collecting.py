@@ -1,0 +1,21 @@
+"""Does what python -m mxcvt.calibrate does, but keeps the text for a peer, and times each part.
+
+usage: collecting.py MODEL PASSAGES RANK OUT
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from mxcvt.calibrate import _language as language
+from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
+
+name, passages, rank, out = sys.argv[1:]
+model, tokenizer = language.load_model(name, "cpu"), language.load_tokenizer(name)
+started = time.perf_counter()
+if not Path(passages).exists():
+    torch.save(language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), passages)
+print(time.perf_counter() - started)
+language.read_passages(model, torch.load(passages), int(rank)).save(out)
