@@ -49,6 +49,8 @@ def load_model(name: str, device: str | None) -> Any:
     model = (named or transformers.AutoModelForCausalLM).from_pretrained(
         name, dtype="auto", device_map=device
     )
+    if model.main_input_name != "input_ids":
+        raise Error(f"{name} does not read text; run it inside mxcvt.calibrate.collect()")
     model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
     return model.eval()
 
