@@ -66,7 +66,7 @@ static mxcvt_status repack_into(mxcvt_tensor *dst, const Arguments *a, const mxc
 static mxcvt_status round_calibrated(mxcvt_tensor *dst, const void *src, const Arguments *a,
                                      const mxcvt_options *options) {
     const size_t cols = dst->cols, rank = a->other % 10, count = cols * (1 + rank);
-    float *squares = malloc(count * sizeof *squares + 1), *factors = squares + cols;
+    float *squares = calloc(count + 1, sizeof *squares), *factors = squares + cols;
     for (size_t i = 0; i < count * sizeof *squares; i++)
         ((uint8_t *)squares)[i] =
             initial_byte(BUFFERS, i) & (i % 4 == 3 && a->flaw != 6 ? 0x3f : 0xff);
