@@ -168,11 +168,14 @@ TEST(importance_and_then_feedback_lower_the_layers_error) {
                             best = {.scale_rule = f < 2 ? MXCVT_SCALE_SEARCH : MXCVT_SCALE_EVEN};
         draw_weights(0.02F);
         draw_statistics(MAX_COLS, RANK, 1);
-        const double blind = loss(quantized(format, weights, MAX_ROWS, MAX_COLS, best), RANK),
-                     weighted = loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), RANK),
-                     fed_back = loss(rounded(format, MAX_ROWS, MAX_COLS, RANK, none), RANK);
-        assert_true(weighted < (f == 0 ? 0.6 : f == 1 ? 0.95 : 1.01) * blind);
-        assert_true(fed_back < 0.4 * weighted);
+        /* Importance knows nothing of what the inputs share, so it is judged on unrelated ones. */
+        const double blind = loss(quantized(format, weights, MAX_ROWS, MAX_COLS, best), 0);
+        assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), 0) < (f == 0   ? 0.6
+                                                                             : f == 1 ? 0.95
+                                                                                      : 1.01) *
+                                                                                blind);
+        assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, RANK, none), RANK) <
+                    0.25 * loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), RANK));
     }
 }
 
