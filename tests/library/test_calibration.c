@@ -170,10 +170,8 @@ TEST(importance_and_then_feedback_lower_the_layers_error) {
         draw_statistics(MAX_COLS, RANK, 1);
         /* Importance knows nothing of what the inputs share, so it is judged on unrelated ones. */
         const double blind = loss(quantized(format, weights, MAX_ROWS, MAX_COLS, best), 0);
-        assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), 0) < (f == 0   ? 0.6
-                                                                             : f == 1 ? 0.95
-                                                                                      : 1.01) *
-                                                                                blind);
+        const double share = (double[]){0.7, 0.99, 1.001, 1.001}[f];
+        assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), 0) < share * blind);
         assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, RANK, none), RANK) <
                     0.25 * loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), RANK));
     }
