@@ -8,9 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from command import run, small_model
+from samples import correlated, weights
 
 import mxcvt
+from mxcvt import calibrate
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -36,6 +39,11 @@ def test_python_snippets(page):
 
 def test_command_snippets():
     small_model(Path("Llama"))
+    layer = torch.nn.Linear(256, 64)
+    layer.weight.data = weights(64, 256, dtype=torch.float32)  # as its first has
+    with calibrate.collect(layer) as statistics:
+        layer(correlated(512, 256))
+    statistics.save("llama.stats")
     lines = [
         line
         for block in snippets("README.md", "sh")
