@@ -71,6 +71,12 @@ ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint
     }
 }
 
+void mxcvt_zero_scale_padding(const Matrix *matrix) {
+    const Geometry *g = &matrix->geometry;
+    if (g->scale_rows * g->scale_cols > g->blocks_down * g->blocks_across)
+        memset(matrix->tensor->scales, 0, g->scales_size);
+}
+
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
     move_scales(matrix, first, count, (uint8_t *)codes, STORE);
 }

@@ -4,6 +4,8 @@
 
 #include "check.h"
 
+/* Before any scale is stored: it may clear them too. */
+void mxcvt_zero_scale_padding(const Matrix *matrix);
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
 /* Fills `codes` up to a multiple of RUN_STEP. */
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes);

@@ -283,8 +283,8 @@ static void prepare_scales(QuantizeJob *job) {
     const bool computed = options->scale_rule != MXCVT_SCALE_GIVEN;
     const size_t blocks = g->blocks_down * g->blocks_across;
 
-    if (computed && g->scale_rows * g->scale_cols > blocks)
-        memset(m->tensor->scales, 0, g->scales_size);
+    if (computed)
+        mxcvt_zero_scale_padding(m);
     if (computed && has_tensor_scale(&m->tensor->format) &&
         !is_positive_finite(options->tensor_scale)) {
         job->amax = find_amax(&job->walk);

@@ -141,7 +141,6 @@ mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src, mxcvt
                                        const mxcvt_options *options) {
     CalibratedJob job = {.calibration = calibration};
     Matrix *m = &job.matrix;
-    const Geometry *g = &m->geometry;
     TRY(mxcvt_check_options(&job.call, options));
     options = job.call.options;
     TRY(mxcvt_check_matrix(m, dst, src, src_type, options->row_stride));
@@ -153,8 +152,7 @@ mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src, mxcvt
         return MXCVT_ERROR_VALUE_RANGE;
 
     mxcvt_run(plan_feedback, &job, 1, 0, 1);
-    if (g->scale_rows * g->scale_cols > g->blocks_down * g->blocks_across)
-        memset(dst->scales, 0, g->scales_size);
+    mxcvt_zero_scale_padding(m);
     if (dst->cols > 0)
         mxcvt_run(round_bands, &job, divide_up(dst->rows, BAND_ROWS), dst->rows * dst->cols * COST,
                   options->threads);

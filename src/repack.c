@@ -160,8 +160,7 @@ mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
     job.cols = dst->cols % 8 == 0 ? dst->rows * dst->cols : dst->cols;
     job.runs_across = divide_up(job.cols, MAX_RUN);
     job.blocks = dst->format.scale == MXCVT_NONE ? 0 : g->blocks_down * g->blocks_across;
-    if (g->scale_rows * g->scale_cols > job.blocks)
-        memset(dst->scales, 0, g->scales_size);
+    mxcvt_zero_scale_padding(&job.to);
 
     const size_t runs = rows * job.runs_across;
     if (runs == 0) {

@@ -11,10 +11,6 @@ typedef struct Scale {
     float size; /* in proportion to the value, and safe to square */
 } Scale;
 
-static uint32_t nearest_code(float value, const TypeInfo *type) {
-    return mxcvt_code_of(value, type, MXCVT_ROUND_NEAREST, 0, true);
-}
-
 static int usable_code(int code, const Feedback *f) {
     return MIN(MAX(code, f->least_code), f->most_code);
 }
@@ -22,7 +18,8 @@ static int usable_code(int code, const Feedback *f) {
 static int central_code(float maximum, const Feedback *f) {
     if (f->e8m0)
         return (int)((bits_of(maximum) + f->carry) >> 23) - max_exponent(f->element);
-    return (int)nearest_code(maximum / f->element->max / f->tensor_scale, &mxcvt_types[MXCVT_E4M3]);
+    return (int)nearest_code(maximum / f->element->max / f->tensor_scale, &mxcvt_types[MXCVT_E4M3],
+                             true);
 }
 
 static Scale scale_of(int code, int central, const Feedback *f) {
@@ -46,9 +43,9 @@ static Scale choose_scale(const float *targets, const float *weights, const Feed
         const Scale scale = scale_of(usable_code(central + step, f), central, f);
         float sum = 0;
         for (size_t j = 0; j < f->block; j++) {
-            const float scaled = fabsf(targets[j]) * scale.inverse,
-                        error =
-                            scaled - mxcvt_value_of(nearest_code(scaled, f->element), f->element);
+            const float scaled = fabsf(targets[j]) * scale.inverse;
+            const uint32_t code = nearest_code(scaled, f->element, true);
+            const float error = scaled - mxcvt_value_of(code, f->element);
             sum += error * error * weights[j];
         }
         if (sum * (scale.size * scale.size) < least) {
@@ -73,7 +70,7 @@ static void round_row(Band *band, size_t row, const BlockModel *model, const Fee
         float aim = targets[j];
         for (size_t i = 0; f->rank > 0 && i < j; i++)
             aim += model->couplings[j * f->block + i] * misses[i];
-        const uint32_t code = nearest_code(aim * scale.inverse, f->element);
+        const uint32_t code = nearest_code(aim * scale.inverse, f->element, true);
         const float rounded = mxcvt_value_of(code, f->element) * scale.value;
         misses[j] = targets[j] - rounded;
         for (size_t a = 0; a < f->rank; a++)

@@ -6,10 +6,6 @@
 #include "noise.h"
 #include "number.h"
 
-static uint32_t nearest_code(double value, const TypeInfo *type, bool saturate) {
-    return mxcvt_code_of(value, type, MXCVT_ROUND_NEAREST, 0, saturate);
-}
-
 static double noise_at(const uint16_t *noise, size_t i, mxcvt_rounding rounding) {
     return rounding == MXCVT_ROUND_STOCHASTIC ? noise[i] * 0x1p-16 : 0;
 }

@@ -8,6 +8,10 @@
 uint32_t mxcvt_code_of(double value, const TypeInfo *type, mxcvt_rounding rounding, double noise,
                        bool saturate);
 
+static inline uint32_t nearest_code(double value, const TypeInfo *type, bool saturate) {
+    return mxcvt_code_of(value, type, MXCVT_ROUND_NEAREST, 0, saturate);
+}
+
 float mxcvt_value_of(uint32_t code, const TypeInfo *type);
 
 static inline float e8m0_value(uint32_t code) {
