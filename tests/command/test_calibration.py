@@ -219,16 +219,19 @@ def test_twins_under_other_names_get_no_guess():
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
-def test_memory_holds_few_tables_at_once():
-    """Their sum is 420 MB."""
-    tensors = {f"blocks.{i}.fc.weight": weights(1, 8192, seed=i) for i in range(44)}
+@pytest.mark.parametrize(
+    ("count", "rows", "cols", "limit"), [(44, 1, 8192, 128), (2, 384, 1 << 16, 256)]
+)
+def test_memory_holds_few_tables_at_once(count, rows, cols, limit):
+    """Many tables, whose sum is 420 MB; and the largest ones, with rows for every thread."""
+    tensors = {f"blocks.{i}.fc.weight": weights(rows, cols, seed=i) for i in range(count)}
     save_file(tensors, "in.safetensors")
     record = {"version": 1, "weights": {name: {"input": name} for name in tensors}}
-    arrays = {f"{name}.mean_squares": torch.ones(8192) for name in tensors}
-    arrays |= {f"{name}.factors": weights(8192, 128) for name in tensors}
+    arrays = {f"{name}.mean_squares": torch.ones(cols) for name in tensors}
+    arrays |= {f"{name}.factors": weights(cols, 128) for name in tensors}
     save_file(arrays, "stats", {"mxcvt_statistics": json.dumps(record)})
     flags = "--format=nvfp4", "--calibration=stats", "--threads=12"
-    assert peak_megabytes("quantize", "in.safetensors", "out.safetensors", *flags) < 128
+    assert peak_megabytes("quantize", "in.safetensors", "out.safetensors", *flags) < limit
 
 
 def test_statistics_in_version_1_open():
