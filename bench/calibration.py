@@ -46,7 +46,7 @@ class Model(NamedTuple):
 MODELS = {
     "GPT-2": Model(GPT2, ("nvfp4", "mxfp4"), (8, 16, 64, 128)),
     "SmolLM2-135M": Model(SMOL, ("nvfp4", "mxfp4"), (8, 16, 64, 128)),
-    "Pythia-410M": Model("EleutherAI/pythia-410m", ("nvfp4",), (16, 128), left_out=(GPTQ,)),
+    "Pythia-1.4B": Model("EleutherAI/pythia-1.4b", ("nvfp4",), (16, 128), left_out=(GPTQ,)),
 }
 
 
