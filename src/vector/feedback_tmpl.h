@@ -70,30 +70,9 @@ static void add_product(BandRow *out, BandRow *start, const float *matrix, BandR
     }
 }
 
-/* ---- Rounding magnitudes ---- */
-
-typedef struct Grid {
-    u32v largest, smallest_normal;
-    unsigned dropped_bits;
-} Grid;
-
 ALWAYS_INLINE Grid grid_of(const TypeInfo *type) {
     return (Grid){splat32(bits_of(type->max)), splat32(min_normal_bits(type)),
                   23 - type->mantissa_bits};
-}
-
-typedef struct Nearest {
-    f32v value;
-    u32v code;
-} Nearest;
-
-/* The rounder's last bit is worth one step of the grid, so adding it rounds, and counts steps. */
-ALWAYS_INLINE Nearest nearest(f32v magnitude, Grid grid) {
-    const u32v clamped = min32((u32v)magnitude, grid.largest),
-               binade = max32(clamped & F32_INF, grid.smallest_normal);
-    const f32v rounder = (f32v)(binade + (grid.dropped_bits << 23)), sum = (f32v)clamped + rounder;
-    return (Nearest){sum - rounder, (u32v)sum - (u32v)rounder +
-                                        ((binade - grid.smallest_normal) >> grid.dropped_bits)};
 }
 
 /* ---- Scales ---- */

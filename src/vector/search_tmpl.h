@@ -52,13 +52,31 @@ ALWAYS_INLINE size_t load_columns(u32v *columns, Blocks blocks, size_t start, mx
     return MIN(blocks.size, MAX_COLUMNS);
 }
 
+/* The magnitudes that a narrow type has. */
+typedef struct Grid {
+    u32v largest, smallest_normal;
+    unsigned dropped_bits;
+} Grid;
+
+typedef struct Nearest {
+    f32v value;
+    u32v code;
+} Nearest;
+
+/* The rounder's last bit is worth one step of the grid, so adding it rounds, and counts steps. */
+ALWAYS_INLINE Nearest nearest(f32v magnitude, Grid grid) {
+    const u32v clamped = min32((u32v)magnitude, grid.largest),
+               binade = max32(clamped & F32_INF, grid.smallest_normal);
+    const f32v rounder = (f32v)(binade + (grid.dropped_bits << 23)), sum = (f32v)clamped + rounder;
+    return (Nearest){sum - rounder, (u32v)sum - (u32v)rounder +
+                                        ((binade - grid.smallest_normal) >> grid.dropped_bits)};
+}
+
 ALWAYS_INLINE f32v add_squared_errors(f32v sum, const u32v *columns, size_t width, u32v factor) {
+    const Grid e2m1 = {splat32(bits_of(6)), splat32(F32_ONE), 22};
     for (size_t j = 0; j < width; j++) {
-        const u32v scaled = multiply(columns[j], factor);
-        const u32v clamped = min32(scaled, splat32(bits_of(6)));
-        /* A float whose last bit is worth one FP4 step: adding it rounds. */
-        const f32v rounder = (f32v)(max32(clamped & F32_INF, splat32(F32_ONE)) + (22 << 23));
-        const f32v error = (f32v)scaled - ((f32v)clamped + rounder - rounder);
+        const f32v scaled = (f32v)multiply(columns[j], factor),
+                   error = scaled - nearest(scaled, e2m1).value;
         sum += error * error;
     }
     return sum;
