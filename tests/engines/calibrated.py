@@ -39,7 +39,7 @@ def examine(name):
         with torch.no_grad():
             language.predict(model, passages[0][None])
     except Exception as error:
-        return Outcome("skip", f"it does not run on text alone: {brief_cause(error)}")
+        return Outcome("skip", f"it does not load, or run on text alone: {brief_cause(error)}")
     language.read_passages(model, passages, calibrate.DEFAULT_RANK).save(stats)
     run = mxcvt("quantize", folder, "out", "--format=mxfp4", f"--calibration={stats}")
     if run.returncode:

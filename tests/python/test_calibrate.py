@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from samples import assert_same_bits, correlated, weights
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
@@ -271,3 +272,12 @@ def test_the_collector_refuses(folder, arguments, message):
     with pytest.raises(mxcvt.Error, match=message):
         collect(folder, *arguments.split())
     assert not list(Path().glob("stats*"))
+
+
+def test_a_model_that_loads_with_random_weights_is_refused(folder):
+    tensors = load_file("in/model.safetensors")
+    del tensors["model.layers.0.self_attn.v_proj.weight"]
+    save_file(tensors, "in/model.safetensors")
+    with pytest.raises(mxcvt.Error, match=r"no values for 1 weights, such as .*v_proj"):
+        collect(folder, "stats")
+    assert not Path("stats").exists()

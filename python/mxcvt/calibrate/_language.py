@@ -44,13 +44,20 @@ def load_model(name: str, device: str | None) -> Any:
     """In its own dtype."""
     config = transformers.AutoConfig.from_pretrained(name)
     named = getattr(transformers, (config.architectures or [""])[0], None)
+    kind: Any = named or transformers.AutoModelForCausalLM
     if device is None:
         device = "auto" if torch.accelerator.is_available() else "cpu"
-    model = (named or transformers.AutoModelForCausalLM).from_pretrained(
-        name, dtype="auto", device_map=device
+    model, loading = kind.from_pretrained(
+        name, dtype="auto", device_map=device, output_loading_info=True
     )
     if model.main_input_name != "input_ids":
         raise Error(f"{name} does not read text; run it inside mxcvt.calibrate.collect()")
+    # Random weights spoil the inputs of every later layer. None follows a pooler.
+    if missing := [key for key in loading["missing_keys"] if "pooler" not in key.split(".")]:
+        raise Error(
+            f"{name}: transformers finds no values for {len(missing)} weights, such as "
+            f"{min(missing)}; load the model yourself, and run it inside mxcvt.calibrate.collect()"
+        )
     model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
     return model.eval()
 
