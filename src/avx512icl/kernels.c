@@ -10,7 +10,7 @@ static uint8_t sixteenths_from_fp4[128]; /* written once, as the tier is bound *
 
 static void make_error_table(const TypeInfo *fp4) {
     for (int i = 0; i < 128; i++) {
-        const uint32_t nearest = mxcvt_code_of((i + 0.5) / 16, fp4, MXCVT_ROUND_NEAREST, 0, true);
+        const uint32_t nearest = nearest_code((i + 0.5) / 16, fp4, true);
         sixteenths_from_fp4[i] = (uint8_t)(i - (int)(16 * mxcvt_value_of(nearest, fp4)));
     }
 }

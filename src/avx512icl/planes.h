@@ -30,8 +30,7 @@ static void make_row_tables(const TypeInfo *type) {
         for (uint32_t row = 0; row < rows; row++) {
             const float x =
                 float_of(min_normal_bits(type) + ((row - m - 2) << 23) + (mantissa << 16));
-            codes[row] = (uint8_t)(mxcvt_code_of(x, type, MXCVT_ROUND_NEAREST, 0, true) -
-                                   (m == 1 ? 0 : row << m));
+            codes[row] = (uint8_t)(nearest_code(x, type, true) - (m == 1 ? 0 : row << m));
         }
         if (mantissa > 0 && memcmp(class, codes, rows) != 0)
             class += rows;
