@@ -40,12 +40,16 @@ float float_of(uint32_t bits) {
     return value;
 }
 
+#define SEED 0x6d78637674
+static uint64_t sequence = SEED;
+
+void restart_random(void) { sequence = SEED; }
+
 uint64_t random_bits(void) {
-    static uint64_t state = 0x6d78637674;
-    state ^= state >> 12;
-    state ^= state << 25;
-    state ^= state >> 27;
-    return state * 0x2545f4914f6cdd1d;
+    sequence ^= sequence >> 12;
+    sequence ^= sequence << 25;
+    sequence ^= sequence >> 27;
+    return sequence * 0x2545f4914f6cdd1d;
 }
 
 size_t random_below(size_t limit) { return (size_t)(random_bits() >> 16) % limit; }

@@ -35,6 +35,9 @@ float float_of(uint32_t bits);
 uint64_t random_bits(void);
 size_t random_below(size_t limit);
 float random_normal(void);
+/* For a bound that needs the same values everywhere: earlier tests draw more where more tiers run.
+ */
+void restart_random(void);
 
 mxcvt_format named_format(const char *name);
 

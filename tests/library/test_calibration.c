@@ -162,6 +162,7 @@ static double loss(mxcvt_tensor t, size_t rank) {
 
 TEST(importance_and_then_feedback_lower_the_layers_error) {
     enum { RANK = 6 };
+    restart_random();
     for (size_t f = 0; f < COUNT_OF(formats); f++) {
         const mxcvt_format format = named_format(formats[f]);
         const mxcvt_options none = {0},
@@ -170,7 +171,7 @@ TEST(importance_and_then_feedback_lower_the_layers_error) {
         draw_statistics(MAX_COLS, RANK, 1);
         /* Importance knows nothing of what the inputs share, so it is judged on unrelated ones. */
         const double blind = loss(quantized(format, weights, MAX_ROWS, MAX_COLS, best), 0);
-        const double share = (double[]){0.7, 0.99, 1.001, 1.001}[f];
+        const double share = (double[]){0.6, 0.95, 1.001, 1.001}[f];
         assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), 0) < share * blind);
         assert_true(loss(rounded(format, MAX_ROWS, MAX_COLS, RANK, none), RANK) <
                     0.25 * loss(rounded(format, MAX_ROWS, MAX_COLS, 0, none), RANK));
