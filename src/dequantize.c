@@ -83,7 +83,7 @@ static size_t dequantize_columns(const MatrixWalk *walk, Scratch *s, const Tile 
         kernels_for(walk->call.kernels, walk->matrix.wide)->decode_columns;
     const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
     const uint8_t *stored = (const uint8_t *)walk->matrix.tensor->scales + tile->first_block;
-    if (!decode || most.cols == 0)
+    if (!decode || most.cols == 0 || walk->matrix.tensor->format.scale != MXCVT_E8M0)
         return 0;
     FOR_EACH_SPAN (span, &walk->tiling, &most) {
         if (!decode(begin_write(&s->output, &span, codec), span_address(&walk->data, &span),

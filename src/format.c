@@ -14,17 +14,6 @@ static const struct {
     {"fp8_channel", MXCVT_E4M3, MXCVT_F32, 1, ALL}, {"fp8_block", MXCVT_E4M3, MXCVT_F32, 128, 128},
 };
 
-/* F32 stands for any wide scale. Without a scale, the block must be left at its default. */
-static const struct {
-    mxcvt_type scale;
-    uint32_t rows, cols;
-} block_shapes[] = {
-    {MXCVT_E8M0, 1, 32},   {MXCVT_E8M0, 1, 8},    {MXCVT_E8M0, 1, 16},  {MXCVT_E8M0, 1, 64},
-    {MXCVT_E8M0, 1, 128},  {MXCVT_E8M0, 32, 1},   {MXCVT_E8M0, 32, 32}, {MXCVT_E8M0, 128, 128},
-    {MXCVT_E4M3, 1, 16},   {MXCVT_F32, ALL, ALL}, {MXCVT_F32, 1, ALL},  {MXCVT_F32, 1, 128},
-    {MXCVT_F32, 128, 128}, {MXCVT_NONE, 1, 32},
-};
-
 /* What each layout pads the grid of scales to. */
 static const struct {
     size_t rows, cols;
@@ -62,14 +51,19 @@ static mxcvt_status check_types(mxcvt_type element, mxcvt_type scale) {
     return suits ? MXCVT_OK : MXCVT_ERROR_SCALE_TYPE;
 }
 
-static mxcvt_status check_block(mxcvt_type scale, const Geometry *g) {
-    const mxcvt_type kind = is_wide(scale) ? MXCVT_F32 : scale;
-    for (size_t i = 0; i < COUNT_OF(block_shapes); i++) {
-        if (block_shapes[i].scale == kind && block_shapes[i].rows == g->block_rows &&
-            block_shapes[i].cols == g->block_cols)
-            return MXCVT_OK;
-    }
-    return MXCVT_ERROR_BLOCK_SHAPE;
+/* What the tiling and the kernels can take as a side of a block. */
+static bool is_side(uint32_t n) {
+    return n == 1 || (n >= MIN_BLOCK_SIDE && n <= MAX_BLOCK_SIDE && (n & (n - 1)) == 0);
+}
+
+static bool block_suits(mxcvt_type scale, uint32_t rows, uint32_t cols) {
+    if (scale == MXCVT_NONE) /* the block must be left at its default */
+        return rows == 1 && cols == 32;
+    if (scale == MXCVT_E4M3)
+        return (rows == 1 || rows == 16) && cols == 16;
+    if (cols == ALL)
+        return is_wide(scale) && (rows == 1 || rows == ALL);
+    return is_side(rows) && is_side(cols) && (rows == 1 || cols == 1 || rows == cols);
 }
 
 static bool packing_suits(const mxcvt_format *format, const Geometry *g, size_t cols) {
@@ -89,7 +83,7 @@ static bool packing_suits(const mxcvt_format *format, const Geometry *g, size_t 
 static bool layout_suits(const mxcvt_format *format, const Geometry *g) {
     return format->scale_layout == MXCVT_SCALES_ROW_MAJOR ||
            ((unsigned)format->scale_layout < COUNT_OF(scale_tiles) &&
-            mxcvt_types[format->scale].bits == 8 && g->block_rows == 1 &&
+            mxcvt_types[format->scale].bits == 8 && has_row_blocks(g) &&
             format->packing != MXCVT_PACK_GGUF);
 }
 
@@ -138,7 +132,8 @@ mxcvt_status mxcvt_find_geometry(Geometry *geometry, const mxcvt_format *format,
     geometry->block_rows = with_default_block(format).block_rows;
     geometry->block_cols = with_default_block(format).block_cols;
     TRY(check_types(format->element, format->scale));
-    TRY(check_block(format->scale, geometry));
+    if (!block_suits(format->scale, geometry->block_rows, geometry->block_cols))
+        return MXCVT_ERROR_BLOCK_SHAPE;
     if (!packing_suits(format, geometry, cols))
         return MXCVT_ERROR_PACKING;
     if (!layout_suits(format, geometry))

@@ -25,6 +25,11 @@ static inline bool is_one_block(const Geometry *geometry) {
     return geometry->block_rows == MXCVT_WHOLE_AXIS;
 }
 
+/* Whether blocks are 1 x N, with several elements each. */
+static inline bool has_row_blocks(const Geometry *geometry) {
+    return geometry->block_rows == 1 && geometry->block_cols > 1;
+}
+
 static inline bool is_zero(const void *reserved, size_t size) {
     uint32_t bits = 0;
     for (size_t i = 0; i < size; i += sizeof bits) {

@@ -14,6 +14,8 @@ enum {
     RUN_STEP = 64,
     MAX_RUN = 4096,
     MAX_RUN_BLOCKS = 256,
+    MIN_BLOCK_SIDE = 8, /* other than 1; the sides between are powers of two */
+    MAX_BLOCK_SIDE = 256,
     SLACK = 64,
     ONE_BLOCK = 30, /* as a block_shift: the whole run shares a scale */
     ROUNDING_COUNT = 3,

@@ -45,8 +45,10 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
 
 /* Whether each wide scale serves enough elements to pay for a table. */
 static inline bool has_large_blocks(const Tiling *t) {
-    return t->block_rows > 1 || (t->block_shift == ONE_BLOCK && t->rows * t->cols >= 512 &&
-                                 (t->block_rows == 0 || t->cols >= 512));
+    if (t->block_rows > 1)
+        return 1U << t->block_shift >= MIN_SHORTCUT_RUN;
+    return t->block_shift == ONE_BLOCK && t->rows * t->cols >= 512 &&
+           (t->block_rows == 0 || t->cols >= 512);
 }
 
 static inline size_t gguf_blocks(const MatrixWalk *walk, const Span *span) {

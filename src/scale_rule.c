@@ -11,10 +11,11 @@ static bool rule_suits(const Matrix *m, const mxcvt_options *options) {
     case MXCVT_SCALE_GIVEN:
         return format->scale != MXCVT_NONE && format->packing != MXCVT_PACK_GGUF;
     case MXCVT_SCALE_SEARCH:
-        return format->element == MXCVT_E2M1 && m->geometry.block_rows == 1 &&
+        return format->element == MXCVT_E2M1 && has_row_blocks(&m->geometry) &&
                options->rounding == MXCVT_ROUND_NEAREST;
     case MXCVT_SCALE_SEARCH_SUBNORMAL:
-        return has_tensor_scale(format) && options->rounding == MXCVT_ROUND_NEAREST;
+        return has_tensor_scale(format) && has_row_blocks(&m->geometry) &&
+               options->rounding == MXCVT_ROUND_NEAREST;
     default: return format->scale == MXCVT_E8M0;
     }
 }

@@ -13,9 +13,9 @@ static const char *const texts[] = {
     [MXCVT_ERROR_SCALE_TYPE] = "the scale type must be e8m0, none, e4m3 (for e2m1 elements), or "
                                "f32, f16 or bf16 (for FP8 elements)",
     [MXCVT_ERROR_BLOCK_SHAPE] =
-        "the block shape does not suit the scale type: e8m0 takes 1 x 8, 16, 32, 64 or 128, "
-        "32 x 1, 32 x 32 or 128 x 128; e4m3 takes 1 x 16; wide scales take all x all, 1 x all, "
-        "1 x 128 or 128 x 128",
+        "the block shape does not suit the scale type: e8m0 and wide scales take 1 x N, N x 1 and "
+        "N x N, where N is 1 or a power of two from 8 to 256; wide scales also 1 x all and "
+        "all x all; e4m3 takes 1 x 16 and 16 x 16",
     [MXCVT_ERROR_PACKING] = "unknown or unsuitable packing: high-first is for FP4, and GGUF for "
                             "mxfp4 with a multiple of 32 columns or nvfp4 with one of 64",
     [MXCVT_ERROR_SCALE_LAYOUT] = "unknown or unsuitable scale layout: cuBLAS and CDNA4 are for "

@@ -4,7 +4,7 @@ enum {
     TILE_BYTES =
         2 * MAX_RUN, /* of wide data: this tile and the next fit in the first-level cache */
     SHORT_ROW = 256, /* below this, a kernel call for each row would cost more than staging */
-    WIDEST_BLOCK = 128,
+    BLOCK_SIZED_ROW = 128,
     BYTE_ALIGNED = 8, /* so many codes fill whole bytes */
 };
 
@@ -21,7 +21,7 @@ static unsigned choose_block_shift(const Geometry *g, size_t cols) {
     if (g->block_cols != MXCVT_WHOLE_AXIS)
         return (unsigned)__builtin_ctz(g->block_cols);
     /* A short row with a scale of its own is just a block. */
-    return cols <= WIDEST_BLOCK ? log2_up(MAX(cols, BYTE_ALIGNED)) : ONE_BLOCK;
+    return cols <= BLOCK_SIZED_ROW ? log2_up(MAX(cols, BYTE_ALIGNED)) : ONE_BLOCK;
 }
 
 void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, size_t stride,
@@ -60,7 +60,7 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
         t->tile_cols -= t->tile_cols % (cols * (RUN_STEP / BYTE_ALIGNED));
 
     /* Stacked rows must share one scale, or have theirs in the order that they are stacked. */
-    const bool can_stack = one_across ? shared || tall : !tall;
+    const bool can_stack = one_across ? shared || tall : !tall && !has_column_blocks(t);
     const bool stacked = can_stack && t->rows > 1 && cols > 0 && cols < SHORT_ROW;
     t->pitch = stacked ? round_up(cols, MAX(block, BYTE_ALIGNED)) : 0;
     t->stack = stacked ? MAX_STAGED / t->pitch : 1;

@@ -61,6 +61,12 @@ static bool is_grid(const Encoded *encoded, const Shape *weight, size_t rows, si
     return shape_cols(&shape) == (encoded->scheme->swaps_back ? encoded->matrix_rows : cols);
 }
 
+/* Whether no window cuts a tile, and a window's scales are few enough for its buffers. */
+static bool suits_windows(const Scheme *scheme, mxcvt_type scale) {
+    return !scheme->tile_rows || (MAX(scheme->tile_rows, scheme->tile_cols) <= COL_GRAIN &&
+                                  scheme->tile_rows * scheme->tile_cols >= dtype_of(scale)->bits);
+}
+
 static bool fit_scales(Encoded *encoded, mxcvt_format format, const Shape *shape) {
     const Scheme *scheme = encoded->scheme;
     mxcvt_tensor *whole = &encoded->whole;
@@ -69,7 +75,8 @@ static bool fit_scales(Encoded *encoded, mxcvt_format format, const Shape *shape
     if (shape->rank > 2 && scheme->data_shape != AS_BYTES &&
         (format.scale_layout || (is_tall && encoded->matrix_rows % format.block_rows != 0)))
         return false;
-    if (init_padded(whole, scheme, &format, shape) != MXCVT_OK)
+    if (!suits_windows(scheme, format.scale) ||
+        init_padded(whole, scheme, &format, shape) != MXCVT_OK)
         return scheme->tile_rows &&
                init_padded(whole, scheme, &(mxcvt_format){.element = format.element}, shape) ==
                    MXCVT_OK &&

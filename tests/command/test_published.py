@@ -83,6 +83,9 @@ FORMS = {
     "DeepSeek-V4's experts": (fp8(128, 128), encoded("mxfp4", ".scale", data_type=torch.int8)),
     "tiles of 32": (fp8(32, 32), encoded("mxfp8", ".scale", block=(32, 32))),
     "tiles of 64": (fp8(64, 64), in_tiles(64, 64, "weight_scale_inv")),
+    "tiles of 256": (fp8(256, 256), in_tiles(256, 256, "weight_scale_inv")),
+    "columns of 128": (fp8(128, 1), in_tiles(128, 1, "weight_scale_inv")),
+    "tiles of one": (fp8(1, 1), in_tiles(1, 1, "weight_scale_inv")),
     "ragged tiles": (fp8(100, 7), in_tiles(100, 7, "weight_scale_inv")),
     "E8M0 as bytes": (
         fp8(128, 128),
@@ -122,7 +125,7 @@ FORMS = {
         in_tiles(64, 96, "weight_scale"),
     ),
 }
-ONLY_READ = ["tiles of 64", "ragged tiles", "compressed-tensors in other tiles"]
+ONLY_READ = ["tiles of 256", "tiles of one", "ragged tiles", "compressed-tensors in other tiles"]
 
 
 def publish(form, folder="ref"):

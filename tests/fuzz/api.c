@@ -83,11 +83,11 @@ static mxcvt_status round_calibrated(mxcvt_tensor *dst, const void *src, const A
 }
 
 static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, Outcome *out) {
-    static const uint32_t sides[] = {0, 1, 8, 16, 32, 64, 128, MXCVT_WHOLE_AXIS, 3};
+    static const uint32_t sides[] = {0, 1, 8, 16, 32, 64, 128, 256, MXCVT_WHOLE_AXIS, 3};
     const mxcvt_format format = {a->element % 14,
                                  a->scale % 14,
-                                 sides[a->block_rows % 9],
-                                 sides[a->block_cols % 9],
+                                 sides[a->block_rows % 10],
+                                 sides[a->block_cols % 10],
                                  a->packing % 5,
                                  a->layout % 4,
                                  {a->flaw == 1}};

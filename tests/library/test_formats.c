@@ -6,24 +6,26 @@
 #include "hostile.h"
 #include "oracle.h"
 
-enum { ACCEPTED_FORMATS = 428, RULES = MXCVT_SCALE_SEARCH_SUBNORMAL + 1 };
+enum { ACCEPTED_FORMATS = 1060, RULES = MXCVT_SCALE_SEARCH_SUBNORMAL + 1 };
 
-static mxcvt_format formats[2 * ACCEPTED_FORMATS];
-static size_t format_count;
+static mxcvt_format formats[ACCEPTED_FORMATS];
+static size_t accepted, format_count;
 
 static void add_variants(mxcvt_format f) {
     for (f.packing = 0; f.packing <= MXCVT_PACK_GGUF + 1; f.packing++) {
         for (f.scale_layout = 0; f.scale_layout <= MXCVT_SCALES_CDNA4 + 1; f.scale_layout++) {
             mxcvt_tensor tensor;
-            if (mxcvt_tensor_init(&tensor, &f, 1, 64) == MXCVT_OK &&
-                format_count < COUNT_OF(formats))
+            if (mxcvt_tensor_init(&tensor, &f, 1, 64) != MXCVT_OK || accepted++ >= ACCEPTED_FORMATS)
+                continue;
+            const bool repeats = f.packing == MXCVT_PACK_BYTES && oracle_bits(f.element) == 8;
+            if (!repeats || !getenv("MXCVT_TEST_QUICK"))
                 formats[format_count++] = f;
         }
     }
 }
 
 static int find_formats(void **state) {
-    static const uint32_t sides[] = {1, 2, 4, 8, 16, 24, 32, 64, 128, 256, MXCVT_WHOLE_AXIS};
+    static const uint32_t sides[] = {1, 2, 4, 8, 16, 24, 32, 64, 128, 256, 512, MXCVT_WHOLE_AXIS};
     for (mxcvt_type element = 0; mxcvt_type_name(element); element++) {
         for (mxcvt_type scale = 0; mxcvt_type_name(scale); scale++) {
             for (size_t i = 0; i < COUNT_OF(sides) * COUNT_OF(sides); i++)
@@ -34,7 +36,7 @@ static int find_formats(void **state) {
     return report_tiers(state);
 }
 
-TEST(accepts_just_the_documented_table) { assert_int_equal(format_count, ACCEPTED_FORMATS); }
+TEST(accepts_just_the_documented_table) { assert_int_equal(accepted, ACCEPTED_FORMATS); }
 
 static float random_scale(void) {
     const int spread = random_below(8) ? 8 : 126;
@@ -132,9 +134,10 @@ TEST(every_format_across_tiles) {
     for (size_t f = 0; f < format_count; f++) {
         random_round_trip(formats[f], 127 + random_below(8), 1 + random_below(40));
         random_round_trip(formats[f], 2, 2040 + random_below(2200));
-        if (formats[f].block_rows > 1 && formats[f].packing == MXCVT_PACK_LOW_FIRST)
-            random_round_trip(formats[f], formats[f].block_rows == 32 ? 35 : 130,
-                              130 + random_below(140));
+        const size_t tall = formats[f].block_rows == MXCVT_WHOLE_AXIS ? 128 : formats[f].block_rows;
+        if (tall > 1 && formats[f].packing == MXCVT_PACK_LOW_FIRST)
+            random_round_trip(formats[f], tall + 2 + random_below(2),
+                              (tall < 256 ? 130 : 260) + random_below(140));
     }
 }
 
