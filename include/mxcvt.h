@@ -73,7 +73,9 @@ typedef enum mxcvt_status {
     MXCVT_ERROR_CALIBRATION,     /* not for this format, or made for other rows or blocks */
     MXCVT_ERROR_STATISTICS,      /* not finite, not consistent, or of too high a rank */
     MXCVT_ERROR_VALUE_RANGE,     /* calibrated rounding met NaN, Inf or a magnitude from 2^32 up */
-    MXCVT_ERROR_OUT_OF_MEMORY
+    MXCVT_ERROR_OUT_OF_MEMORY,
+    MXCVT_ERROR_ROW_RANGE,   /* a row that the tensor lacks */
+    MXCVT_ERROR_SHARED_SCALE /* writing these rows would change a scale that others have too */
 } mxcvt_status;
 
 /* The cause, in one line. Never NULL. */
@@ -222,7 +224,8 @@ MXCVT_API mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mx
                                         const mxcvt_options *options);
 
 /* Copies src's codes, scales and tensor_scale into dst's packing and scale layout, padding
- * included. Nothing is rounded, so the two must otherwise have the same format and shape. */
+ * included. Nothing is rounded, so the two must otherwise have the same format and shape; but dst's
+ * blocks may be single rows of src's, as 1 x 16 are of 16 x 16. */
 MXCVT_API mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
                                     const mxcvt_options *options);
 
@@ -251,6 +254,39 @@ MXCVT_API mxcvt_status mxcvt_pk8_decode(void *dst, mxcvt_type dst_type, const vo
                                         mxcvt_type src_type, size_t count,
                                         const uint32_t *scale_words, unsigned scale_byte,
                                         const mxcvt_options *options);
+
+/* ---- Some of a tensor's rows ---------------------------------------------------------------- */
+
+/* For embedding tables, KV caches and streaming. These calls take any format, and cost in
+ * proportion to the rows. The wide matrix holds just those, in their order. */
+
+/* `count` rows from `first` on; or, with indices, the rows first + indices[i]. Those may repeat and
+ * not be negative. A NULL in place of this struct means all rows. */
+typedef struct mxcvt_rows {
+    size_t first, count;
+    const int64_t *indices;
+    uint64_t reserved[3];
+} mxcvt_rows;
+
+/* Gives the rows the bytes that mxcvt_quantize would, and leaves the others alone, so threads may
+ * write different rows at once. Of a row that repeats, the last stands.
+ *
+ * A scale of the whole tensor is read, not chosen: NVFP4's tensor_scale, or the one in `scales`.
+ * Set it first, or by one mxcvt_quantize with options.amax; options that imply another are refused.
+ * Taller blocks are written whole, by a band, unless their scales are given. */
+MXCVT_API mxcvt_status mxcvt_quantize_rows(const mxcvt_tensor *dst, const mxcvt_rows *rows,
+                                           const void *src, mxcvt_type src_type,
+                                           const mxcvt_options *options);
+
+MXCVT_API mxcvt_status mxcvt_dequantize_rows(void *dst, mxcvt_type dst_type,
+                                             const mxcvt_tensor *src, const mxcvt_rows *rows,
+                                             const mxcvt_options *options);
+
+/* As mxcvt_repack, between equally many rows. Unless dst_rows is NULL, a scale of the whole tensor
+ * must be the same in both already. */
+MXCVT_API mxcvt_status mxcvt_repack_rows(mxcvt_tensor *dst, const mxcvt_rows *dst_rows,
+                                         const mxcvt_tensor *src, const mxcvt_rows *src_rows,
+                                         const mxcvt_options *options);
 
 /* ---- Calibrated rounding -------------------------------------------------------------------- */
 

@@ -29,7 +29,7 @@ uint32_t mxcvt_measure_amax(const Call *call, const void *src, mxcvt_type wide, 
                             size_t cols, size_t stride) {
     AmaxJob job = {
         .maxima = kernels_for(call->kernels, wide)->maxima,
-        .src = {(uint8_t *)src, stride * wide_size(wide), mxcvt_types[wide].bits},
+        .src = {(uint8_t *)src, stride * wide_size(wide), .bits = mxcvt_types[wide].bits},
     };
     const Geometry whole = flat_geometry(MXCVT_WHOLE_AXIS);
     mxcvt_plan_tiles(&job.tiling, &whole, rows, cols, stride, wide, false);

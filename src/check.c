@@ -43,7 +43,7 @@ mxcvt_status mxcvt_check_buffers(const Buffer *buffers, size_t count, size_t out
 
 /* From the first element to the last, gaps between rows included. */
 static mxcvt_status find_extent(size_t *bytes, const Matrix *m) {
-    const size_t rows = m->tensor->rows, cols = m->tensor->cols;
+    const size_t rows = m->rows.count, cols = m->tensor->cols;
     *bytes = 0;
     if (rows > 0 && cols > 0 &&
         (__builtin_mul_overflow(rows - 1, m->stride, bytes) ||
@@ -59,7 +59,8 @@ static mxcvt_status check_struct(const mxcvt_tensor *tensor) {
     return is_zero(tensor->reserved, sizeof tensor->reserved) ? MXCVT_OK : MXCVT_ERROR_RESERVED;
 }
 
-ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tensor) {
+ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tensor,
+                                       const mxcvt_rows *rows) {
     const Geometry *g = &matrix->geometry;
     TRY(mxcvt_find_geometry(&matrix->geometry, &tensor->format, tensor->rows, tensor->cols));
     if (tensor->row_bytes != g->row_bytes || tensor->scale_rows != g->scale_rows ||
@@ -70,20 +71,24 @@ ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tenso
     matrix->tensor = tensor;
     matrix->data_buffer = (Buffer){tensor->data, g->data_size};
     matrix->scales_buffer = (Buffer){tensor->scales, g->scales_size};
+    TRY(mxcvt_select_rows(&matrix->rows, &matrix->geometry, tensor->rows, rows));
+    const uint8_t *indices = matrix->rows.map.indices;
+    matrix->index_buffer = (Buffer){indices, indices ? matrix->rows.count * sizeof(int64_t) : 0};
     return MXCVT_OK;
 }
 
-mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor) {
+mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor,
+                                const mxcvt_rows *rows) {
     TRY(check_struct(tensor));
-    return check_sizes(matrix, tensor);
+    return check_sizes(matrix, tensor, rows);
 }
 
-mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const void *wide_data,
-                                mxcvt_type wide, size_t row_stride) {
+mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const mxcvt_rows *rows,
+                                const void *wide_data, mxcvt_type wide, size_t row_stride) {
     TRY(check_struct(tensor));
     if (!is_wide(wide))
         return MXCVT_ERROR_WIDE_TYPE;
-    TRY(check_sizes(matrix, tensor));
+    TRY(check_sizes(matrix, tensor, rows));
     matrix->wide = wide;
     matrix->stride = row_stride ? row_stride : tensor->cols;
     if (matrix->stride < tensor->cols)

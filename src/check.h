@@ -2,7 +2,7 @@
 #ifndef MXCVT_CHECK_H
 #define MXCVT_CHECK_H
 
-#include "format.h"
+#include "rows.h"
 
 /* A call's options, never NULL, and the kernels that they select. */
 typedef struct Call {
@@ -20,19 +20,20 @@ typedef struct Buffer {
 /* The first `outputs` buffers are written, and may overlap no other. */
 mxcvt_status mxcvt_check_buffers(const Buffer *buffers, size_t count, size_t outputs);
 
-/* A quantized tensor and its wide counterpart. */
+/* Rows of a quantized tensor, and their wide counterpart. */
 typedef struct Matrix {
     const mxcvt_tensor *tensor;
     Geometry geometry;
+    Rows rows;
     mxcvt_type wide;
     size_t stride; /* of the wide matrix, in elements */
-    Buffer wide_buffer, data_buffer, scales_buffer;
+    Buffer wide_buffer, data_buffer, scales_buffer, index_buffer;
 } Matrix;
 
 /* Leaves the wide counterpart unset. */
-mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor);
-mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const void *wide_data,
-                                mxcvt_type wide, size_t row_stride);
+mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor, const mxcvt_rows *rows);
+mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const mxcvt_rows *rows,
+                                const void *wide_data, mxcvt_type wide, size_t row_stride);
 
 static inline bool saturates(mxcvt_overflow overflow, mxcvt_type written) {
     return overflow == MXCVT_OVERFLOW_DEFAULT ? !is_wide(written)

@@ -82,7 +82,7 @@ static size_t dequantize_columns(const MatrixWalk *walk, Scratch *s, const Tile 
     DecodeColumnsShortcut *decode =
         kernels_for(walk->call.kernels, walk->matrix.wide)->decode_columns;
     const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
-    const uint8_t *stored = (const uint8_t *)walk->matrix.tensor->scales + tile->first_block;
+    const uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
     if (!decode || most.cols == 0 || walk->matrix.tensor->format.scale != MXCVT_E8M0)
         return 0;
     FOR_EACH_SPAN (span, &walk->tiling, &most) {
@@ -122,20 +122,26 @@ static void dequantize_tiles(void *argument, size_t first, size_t end) {
     close_output(&s.output);
 }
 
-mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor *src,
-                              const mxcvt_options *options) {
+mxcvt_status mxcvt_dequantize_rows(void *dst, mxcvt_type dst_type, const mxcvt_tensor *src,
+                                   const mxcvt_rows *rows, const mxcvt_options *options) {
     MatrixWalk walk;
     Matrix *m = &walk.matrix;
     TRY(mxcvt_check_options(&walk.call, options));
     options = walk.call.options;
-    TRY(mxcvt_check_matrix(m, src, dst, dst_type, options->row_stride));
-    const Buffer buffers[] = {m->wide_buffer, m->data_buffer, m->scales_buffer};
+    TRY(mxcvt_check_matrix(m, src, rows, dst, dst_type, options->row_stride));
+    const Buffer buffers[] = {m->wide_buffer, m->data_buffer, m->scales_buffer, m->index_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 1));
 
     if (mxcvt_dequantize_few(&walk.call, m))
         return MXCVT_OK;
     plan_walk(&walk, dst_type, false);
     walk.route = mxcvt_choose_route(&walk.tiling, &walk.wide);
-    mxcvt_run(dequantize_tiles, &walk, walk.tiling.tiles, src->rows * src->cols, options->threads);
+    mxcvt_run(dequantize_tiles, &walk, walk.tiling.tiles, m->rows.count * src->cols,
+              options->threads);
     return MXCVT_OK;
+}
+
+mxcvt_status mxcvt_dequantize(void *dst, mxcvt_type dst_type, const mxcvt_tensor *src,
+                              const mxcvt_options *options) {
+    return mxcvt_dequantize_rows(dst, dst_type, src, NULL, options);
 }

@@ -1,6 +1,7 @@
 #include "few.h"
 
 #include "fp_mode.h"
+#include "layout.h"
 #include "matrix.h"
 #include "scale_rule.h"
 
@@ -13,8 +14,13 @@ static size_t count_few(const Matrix *m) {
                        t->format.packing != MXCVT_PACK_GGUF &&
                        t->format.scale_layout == MXCVT_SCALES_ROW_MAJOR &&
                        m->geometry.block_rows == 1 && m->geometry.block_cols == MX_BLOCK &&
-                       t->cols % MX_BLOCK == 0 && m->stride == t->cols;
-    return plain && m->geometry.scales_size <= MAX_FEW ? m->geometry.scales_size : 0;
+                       t->cols % MX_BLOCK == 0 && m->stride == t->cols && !m->geometry.scattered;
+    const size_t blocks = m->rows.count * m->geometry.blocks_across;
+    return plain && blocks <= MAX_FEW ? blocks : 0;
+}
+
+static uint8_t *first_codes(const Matrix *m) {
+    return (uint8_t *)m->tensor->data + m->rows.map.first * m->tensor->row_bytes;
 }
 
 ALWAYS_INLINE bool encode_few(const Call *call, void *dst, uint8_t *stored, const void *src,
@@ -35,7 +41,8 @@ bool mxcvt_quantize_few(const Call *call, const Matrix *m) {
     if (!blocks || call->options->scale_rule > MXCVT_SCALE_EVEN)
         return false;
     const Codec codec = make_codec(call, m, t->format.element, MX_BLOCK_SHIFT);
-    return encode_few(call, t->data, t->scales, m->wide_buffer.start, m->wide, blocks, &codec);
+    return encode_few(call, first_codes(m), scale_address(m, 0), m->wide_buffer.start, m->wide,
+                      blocks, &codec);
 }
 
 bool mxcvt_cast_few(const Call *call, void *dst, const void *src, mxcvt_type from, size_t count,
@@ -49,14 +56,14 @@ bool mxcvt_dequantize_few(const Call *call, const Matrix *m) {
     const size_t blocks = count_few(m);
     if (!blocks)
         return false;
-    const uint8_t *codes = m->tensor->scales;
+    const uint8_t *codes = scale_address(m, 0);
     float factors[MAX_FEW + SLACK / 4] = {0};
     for (size_t b = 0; b < blocks; b++)
         factors[b] = float_of(codes[b] == 255 ? F32_NAN : MAX(codes[b] << 23, F32_MIN_NORMAL / 2));
     const Codec codec = make_codec(call, m, m->wide, MX_BLOCK_SHIFT);
     const FpMode saved = enter_fp_mode();
     kernels_for(call->kernels, m->wide)
-        ->decode((uint8_t *)m->wide_buffer.start, m->tensor->data, blocks * MX_BLOCK, factors,
+        ->decode((uint8_t *)m->wide_buffer.start, first_codes(m), blocks * MX_BLOCK, factors,
                  &codec);
     leave_fp_mode(saved);
     return true;

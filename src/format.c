@@ -102,6 +102,7 @@ static mxcvt_status find_sizes(Geometry *g, const mxcvt_format *format, size_t r
 
     const bool gguf = format->packing == MXCVT_PACK_GGUF;
     const bool separate_scales = format->scale != MXCVT_NONE && !gguf;
+    g->scattered = false;
     g->blocks_down = count_blocks(rows, g->block_rows);
     g->blocks_across = count_blocks(cols, g->block_cols);
     /* GGUF's blocks are assembled from one code in each byte. */

@@ -4,13 +4,14 @@
 
 #include "kernels.h"
 
-/* What follows from a tensor's format and shape. */
+/* What follows from a tensor's format and shape. rows.h narrows the grid to some rows. */
 typedef struct Geometry {
     uint32_t block_rows, block_cols;   /* with the defaults filled in */
     size_t blocks_down, blocks_across; /* without padding */
     unsigned stored_bits;
     size_t row_bytes, scale_rows, scale_cols;
     size_t data_size, scales_size;
+    bool scattered; /* each row must be looked up, in the data or in the scales */
 } Geometry;
 
 mxcvt_status mxcvt_find_geometry(Geometry *geometry, const mxcvt_format *format, size_t rows,

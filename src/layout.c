@@ -54,8 +54,27 @@ ALWAYS_INLINE void move_gguf_scales(uint8_t *data, size_t first, size_t count, u
         move(groups + i * bytes, codes + i * blocks, blocks, direction);
 }
 
-ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint8_t *codes,
-                               Direction direction) {
+/* Blocks that follow one another in the tensor's own numbering. */
+typedef struct Stretch {
+    size_t first, count;
+    size_t done; /* how many came before */
+} Stretch;
+
+ALWAYS_INLINE Stretch stretch_at(const Matrix *m, size_t first, size_t count, size_t done) {
+    const size_t across = m->geometry.blocks_across, left = count - done;
+    if (left == 0)
+        return (Stretch){0};
+    return (Stretch){stored_block(m, first + done),
+                     m->geometry.scattered ? MIN(left, across - (first + done) % across) : left,
+                     done};
+}
+
+#define FOR_EACH_STRETCH(s, m, first, blocks)                                                      \
+    for (Stretch s = stretch_at(m, first, blocks, 0); (s).count > 0;                               \
+         (s) = stretch_at(m, first, blocks, (s).done + (s).count))
+
+ALWAYS_INLINE void move_stretch(const Matrix *m, size_t first, size_t count, uint8_t *codes,
+                                Direction direction) {
     const mxcvt_format *format = &m->tensor->format;
     const size_t size = mxcvt_types[format->scale].bits / 8;
     if (format->scale_layout == MXCVT_SCALES_CUBLAS) {
@@ -71,10 +90,37 @@ ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint
     }
 }
 
-void mxcvt_zero_scale_padding(const Matrix *matrix) {
-    const Geometry *g = &matrix->geometry;
-    if (g->scale_rows * g->scale_cols > g->blocks_down * g->blocks_across)
-        memset(matrix->tensor->scales, 0, g->scales_size);
+ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint8_t *codes,
+                               Direction direction) {
+    const size_t size = mxcvt_types[m->tensor->format.scale].bits / 8;
+    FOR_EACH_STRETCH (s, m, first, count)
+        move_stretch(m, s.first, s.count, codes + s.done * size, direction);
+}
+
+static void zero_scales_from(const Matrix *m, size_t row, size_t col) {
+    uint8_t *scales = mxcvt_row_scales(m, row);
+    for (; col < m->geometry.scale_cols; col++)
+        scales[col_offset(col, m->tensor->format.scale_layout)] = 0;
+}
+
+void mxcvt_zero_scale_padding(const Matrix *m) {
+    const Geometry *g = &m->geometry;
+    const size_t rows = m->tensor->rows;
+    if (m->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR ||
+        g->scales_size == rows * g->blocks_across)
+        return;
+    if (!m->rows.map.indices && m->rows.count == rows) {
+        memset(m->tensor->scales, 0, g->scales_size);
+        return;
+    }
+    bool has_last = false;
+    for (size_t i = 0; i < m->rows.count; i++) {
+        const size_t row = stored_row(m->rows.map, i);
+        zero_scales_from(m, row, g->blocks_across);
+        has_last |= row == rows - 1;
+    }
+    for (size_t row = rows; has_last && row < g->scale_rows; row++)
+        zero_scales_from(m, row, 0);
 }
 
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
@@ -190,18 +236,21 @@ ALWAYS_INLINE void move_groups(uint8_t *data, size_t first, size_t count, uint8_
     }
 }
 
-ALWAYS_INLINE void move_gguf(const mxcvt_tensor *tensor, size_t first, size_t count, uint8_t *codes,
+ALWAYS_INLINE void move_gguf(const Matrix *m, size_t first, size_t count, uint8_t *codes,
                              Direction direction) {
-    if (has_tensor_scale(&tensor->format))
-        move_groups(tensor->data, first, count, codes, true, direction);
-    else
-        move_groups(tensor->data, first, count, codes, false, direction);
+    FOR_EACH_STRETCH (s, m, first, count) {
+        uint8_t *own = codes + s.done * m->geometry.block_cols;
+        if (has_tensor_scale(&m->tensor->format))
+            move_groups(m->tensor->data, s.first, s.count, own, true, direction);
+        else
+            move_groups(m->tensor->data, s.first, s.count, own, false, direction);
+    }
 }
 
 void mxcvt_store_gguf(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes) {
-    move_gguf(matrix->tensor, first, count, (uint8_t *)codes, STORE);
+    move_gguf(matrix, first, count, (uint8_t *)codes, STORE);
 }
 
 void mxcvt_load_gguf(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
-    move_gguf(matrix->tensor, first, count, codes, LOAD);
+    move_gguf(matrix, first, count, codes, LOAD);
 }

@@ -1,10 +1,25 @@
-/* Where a tensor keeps its scales, and GGUF its codes. Blocks are numbered in row-major order. */
+/* Where a tensor keeps its scales, and GGUF its codes. Blocks are numbered in row-major order,
+ * among the matrix's rows. */
 #ifndef MXCVT_LAYOUT_H
 #define MXCVT_LAYOUT_H
 
 #include "check.h"
 
-/* Before any scale is stored: it may clear them too. */
+/* The number that a block has among all the tensor's. */
+static inline size_t stored_block(const Matrix *m, size_t block) {
+    const size_t across = m->geometry.blocks_across;
+    if (!m->geometry.scattered)
+        return (m->rows.map.first >> m->rows.shift) * across + block;
+    return (stored_row(m->rows.map, block / across) >> m->rows.shift) * across + block % across;
+}
+
+/* For row-major scales of one byte. The rest of the block's row follows. */
+static inline uint8_t *scale_address(const Matrix *m, size_t block) {
+    return (uint8_t *)m->tensor->scales + stored_block(m, block);
+}
+
+/* The rows' share of the padding, of which the last row has all that is below it. Call it before
+ * any scale is stored: it may clear theirs too. */
 void mxcvt_zero_scale_padding(const Matrix *matrix);
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
 /* Fills `codes` up to a multiple of RUN_STEP. */

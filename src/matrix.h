@@ -36,10 +36,11 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
     const mxcvt_tensor *tensor = m->tensor;
     const unsigned wide_bits = mxcvt_types[m->wide].bits;
     walk->gguf = tensor->format.packing == MXCVT_PACK_GGUF;
-    mxcvt_plan_tiles(&walk->tiling, &m->geometry, tensor->rows, tensor->cols, m->stride, m->wide,
+    mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, tensor->cols, m->stride, m->wide,
                      small_spans);
-    walk->wide = (Plane){(uint8_t *)m->wide_buffer.start, m->stride * (wide_bits / 8), wide_bits};
-    walk->data = (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits};
+    walk->wide =
+        (Plane){(uint8_t *)m->wide_buffer.start, m->stride * (wide_bits / 8), .bits = wide_bits};
+    walk->data = (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits, m->rows.map};
     walk->codec = make_codec(&walk->call, m, written, walk->tiling.block_shift);
 }
 

@@ -43,7 +43,7 @@ endforeach
 library_sources = files(
   'amax.c', 'calibration.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
   'layout.c', 'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'quantize_calibrated.c', 'repack.c',
-  'run.c', 'scale_rule.c', 'search.c', 'status.c', 'tiling.c', 'types.c',
+  'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
   'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c',
 )
 objects = static_library(

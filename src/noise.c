@@ -11,6 +11,8 @@ static uint64_t scramble(uint64_t x) {
 void mxcvt_fill_noise(const Kernels *kernels, uint16_t *noise, size_t count, uint64_t seed,
                       uint64_t index) {
     const size_t odd = index & 1;
+    uint16_t *const before = noise - 1;
+    const uint16_t kept = *before; /* another row's, perhaps */
     noise -= odd;
     index -= odd;
     /* The kernels count pairs in 32 bits. The index's higher bits go into the key. */
@@ -22,4 +24,5 @@ void mxcvt_fill_noise(const Kernels *kernels, uint16_t *noise, size_t count, uin
         index += 2 * run;
         pairs -= run;
     }
+    *before = kept;
 }

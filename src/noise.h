@@ -14,8 +14,8 @@
         (word) ^= (word) >> 15;                                                                    \
     } while (0)
 
-/* Writes the noise of `count` elements from `index` on. It may also write the entry before
- * noise[0], with that element's own noise, and up to SLACK entries past the end. */
+/* Writes the noise of `count` elements from `index` on. It borrows the entry before noise[0], and
+ * may write up to SLACK entries past the end. */
 void mxcvt_fill_noise(const Kernels *kernels, uint16_t *noise, size_t count, uint64_t seed,
                       uint64_t index);
 

@@ -8,6 +8,7 @@
 #include "run.h"
 #include "scale_rule.h"
 #include "search.h"
+#include "shared_scale.h"
 
 typedef struct QuantizeJob {
     MatrixWalk walk;
@@ -92,7 +93,9 @@ static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span
     if (span->staged)
         memset(noise, 0, span->count * sizeof *noise);
     for (size_t row = 0; row < span->rows; row++) {
-        const uint64_t index = (span->row + row) * walk->tiling.cols + span->col;
+        const uint64_t index =
+            (uint64_t)stored_row(walk->data.map, span->row + row) * walk->matrix.tensor->cols +
+            span->col;
         mxcvt_fill_noise(walk->call.kernels, noise + row * span->pitch, span->cols, options->seed,
                          options->first_index + index);
     }
@@ -180,7 +183,8 @@ static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *ti
         tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
         return false;
     s->plan.codec.stream = walk->route == STREAMED;
-    return s->fused(tile_address(&walk->data, tile), (uint8_t *)tensor->scales + tile->first_block,
+    return s->fused(tile_address(&walk->data, tile),
+                    scale_address(&walk->matrix, tile->first_block),
                     tile_address(&walk->wide, tile), tile->cols, &s->plan);
 }
 
@@ -206,7 +210,7 @@ static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile) 
 static size_t quantize_columns(const QuantizeJob *job, Scratch *s, const Tile *tile) {
     const MatrixWalk *walk = &job->walk;
     const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
-    uint8_t *stored = (uint8_t *)walk->matrix.tensor->scales + tile->first_block;
+    uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
     if (!s->fused || most.cols < MIN_FUSED_RUN)
         return 0;
     if (walk->call.options->scale_rule != MXCVT_SCALE_GIVEN)
@@ -296,30 +300,53 @@ static void prepare_scales(QuantizeJob *job) {
     }
 }
 
+/* ---- Entry points ---- */
+
+ALWAYS_INLINE mxcvt_status check_call(MatrixWalk *walk, const mxcvt_tensor *dst,
+                                      const mxcvt_rows *rows, const void *src, mxcvt_type src_type,
+                                      const mxcvt_options *options) {
+    Matrix *m = &walk->matrix;
+    TRY(mxcvt_check_options(&walk->call, options));
+    TRY(mxcvt_check_matrix(m, dst, rows, src, src_type, walk->call.options->row_stride));
+    const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer, m->index_buffer};
+    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
+    return mxcvt_check_scale_rule(m, walk->call.options);
+}
+
+/* Returns the tensor scale. */
+static float quantize(QuantizeJob *job) {
+    MatrixWalk *walk = &job->walk;
+    const Matrix *m = &walk->matrix;
+    const mxcvt_options *options = walk->call.options;
+    if (mxcvt_quantize_few(&walk->call, m))
+        return 1;
+    plan_walk(walk, m->tensor->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
+    walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
+    job->kernels = kernels_for(walk->call.kernels, m->wide);
+    job->rule = mxcvt_make_scale_rule(m->tensor, options);
+    job->all_zero = false;
+    job->shared_factor = 1;
+    prepare_scales(job);
+    mxcvt_run(quantize_tiles, job, walk->tiling.tiles, m->rows.count * m->tensor->cols,
+              threads_for_writing(&m->rows, options->threads));
+    return job->rule.tensor_scale;
+}
+
 mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_type,
                             const mxcvt_options *options) {
     QuantizeJob job;
-    MatrixWalk *walk = &job.walk;
-    Matrix *m = &walk->matrix;
-    TRY(mxcvt_check_options(&walk->call, options));
-    options = walk->call.options;
-    TRY(mxcvt_check_matrix(m, dst, src, src_type, options->row_stride));
-    const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer};
-    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
-    TRY(mxcvt_check_scale_rule(m, options));
+    TRY(check_call(&job.walk, dst, NULL, src, src_type, options));
+    dst->tensor_scale = quantize(&job);
+    return MXCVT_OK;
+}
 
-    if (mxcvt_quantize_few(&walk->call, m)) {
-        dst->tensor_scale = 1;
-        return MXCVT_OK;
-    }
-    plan_walk(walk, dst->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
-    walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
-    job.kernels = kernels_for(walk->call.kernels, src_type);
-    job.rule = mxcvt_make_scale_rule(dst, options);
-    job.all_zero = false;
-    job.shared_factor = 1;
-    prepare_scales(&job);
-    mxcvt_run(quantize_tiles, &job, walk->tiling.tiles, dst->rows * dst->cols, options->threads);
-    dst->tensor_scale = job.rule.tensor_scale;
+mxcvt_status mxcvt_quantize_rows(const mxcvt_tensor *dst, const mxcvt_rows *rows, const void *src,
+                                 mxcvt_type src_type, const mxcvt_options *options) {
+    QuantizeJob job;
+    mxcvt_options keeping;
+    TRY(check_call(&job.walk, dst, rows, src, src_type, options));
+    TRY(mxcvt_keep_shared_scales(&keeping, &job.walk.call, &job.walk.matrix));
+    job.walk.call.options = &keeping;
+    quantize(&job);
     return MXCVT_OK;
 }

@@ -25,14 +25,14 @@ typedef struct CalibratedJob {
     uint32_t amax;
 } CalibratedJob;
 
-typedef struct Rows {
+typedef struct BandRows {
     size_t count;
     const uint8_t *src;
     uint8_t *data, *scales[BAND_ROWS];
-} Rows;
+} BandRows;
 
 /* A short band or a short block is padded with zeros. */
-static void round_block(const CalibratedJob *job, Band *band, const Rows *rows,
+static void round_block(const CalibratedJob *job, Band *band, const BandRows *rows,
                         const BlockModel *model, size_t cols) {
     const Feedback *f = &job->feedback;
     const size_t size = wide_size(f->wide), row_bytes = job->matrix.stride * size;
@@ -47,7 +47,7 @@ static void round_block(const CalibratedJob *job, Band *band, const Rows *rows,
     job->call.kernels->feedback(band, (const uint8_t *)band->targets, sizeof(BandRow), model, f);
 }
 
-static void store_block(const Matrix *m, const Band *band, const Rows *rows, size_t index,
+static void store_block(const Matrix *m, const Band *band, const BandRows *rows, size_t index,
                         size_t cols) {
     const BlockPlace place = mxcvt_block_place(m, index);
     const size_t bytes = packed_size(cols, place.bits);
@@ -68,9 +68,9 @@ static void round_bands(void *argument, size_t first, size_t end) {
     const size_t size = wide_size(m->wide), row_bytes = m->stride * size;
     Band band;
     for (size_t row = first * BAND_ROWS; row < end * BAND_ROWS; row += BAND_ROWS) {
-        Rows rows = {MIN(m->tensor->rows - row, BAND_ROWS),
-                     (const uint8_t *)m->wide_buffer.start + row * row_bytes,
-                     .data = (uint8_t *)m->tensor->data + row * m->geometry.row_bytes};
+        BandRows rows = {MIN(m->tensor->rows - row, BAND_ROWS),
+                         (const uint8_t *)m->wide_buffer.start + row * row_bytes,
+                         .data = (uint8_t *)m->tensor->data + row * m->geometry.row_bytes};
         for (size_t i = 0; i < rows.count; i++)
             rows.scales[i] = mxcvt_row_scales(m, row + i);
         memset(band.drift, 0, c->rank * sizeof *band.drift);
@@ -143,7 +143,7 @@ mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src, mxcvt
     Matrix *m = &job.matrix;
     TRY(mxcvt_check_options(&job.call, options));
     options = job.call.options;
-    TRY(mxcvt_check_matrix(m, dst, src, src_type, options->row_stride));
+    TRY(mxcvt_check_matrix(m, dst, NULL, src, src_type, options->row_stride));
     const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
     TRY(check_calibration(&job));

@@ -2,11 +2,12 @@
  * the compiler's own vectors serve every tier. */
 #include "layout.h"
 #include "run.h"
+#include "shared_scale.h"
 
 typedef struct RepackJob {
     Matrix to, from;
     unsigned bits;
-    size_t cols, runs_across; /* as walked: rows that end on a byte are one long row */
+    size_t cols, runs_across; /* as walked: adjacent rows that end on a byte are one long row */
     size_t blocks, blocks_per_run;
 } RepackJob;
 
@@ -15,8 +16,12 @@ typedef struct Run {
 } Run;
 
 static uint8_t *run_address(const Matrix *m, Run run) {
-    return (uint8_t *)m->tensor->data + run.row * m->geometry.row_bytes +
+    return (uint8_t *)m->tensor->data + stored_row(m->rows.map, run.row) * m->geometry.row_bytes +
            run.col / 8 * m->geometry.stored_bits;
+}
+
+static size_t first_block(const Matrix *m, Run run) {
+    return run.row * m->geometry.blocks_across + run.col / m->geometry.block_cols;
 }
 
 /* ---- Bit streams. The codes are followed by zeros, up to a whole group. ---- */
@@ -57,8 +62,7 @@ static void load_codes(const RepackJob *job, Run run, uint8_t *restrict codes) {
     const Matrix *m = &job->from;
     const mxcvt_packing packing = m->tensor->format.packing;
     if (packing == MXCVT_PACK_GGUF) {
-        mxcvt_load_gguf(m, run.col / m->geometry.block_cols, run.count / m->geometry.block_cols,
-                        codes);
+        mxcvt_load_gguf(m, first_block(m, run), run.count / m->geometry.block_cols, codes);
         return;
     }
     const uint8_t *packed = run_address(m, run), mask = (uint8_t)((1U << job->bits) - 1);
@@ -80,8 +84,7 @@ static void store_codes(const RepackJob *job, Run run, const uint8_t *restrict c
     const Matrix *m = &job->to;
     const mxcvt_packing packing = m->tensor->format.packing;
     if (packing == MXCVT_PACK_GGUF) {
-        mxcvt_store_gguf(m, run.col / m->geometry.block_cols, run.count / m->geometry.block_cols,
-                         codes);
+        mxcvt_store_gguf(m, first_block(m, run), run.count / m->geometry.block_cols, codes);
         return;
     }
     uint8_t *packed = run_address(m, run);
@@ -134,41 +137,60 @@ static void repack_runs(void *argument, size_t first, size_t end) {
     }
 }
 
-static bool hold_the_same(const Matrix *a, const Matrix *b) {
-    const mxcvt_tensor *x = a->tensor, *y = b->tensor;
-    return x->rows == y->rows && x->cols == y->cols && x->format.element == y->format.element &&
-           x->format.scale == y->format.scale && a->geometry.block_rows == b->geometry.block_rows &&
-           a->geometry.block_cols == b->geometry.block_cols;
+/* Gives the two the same grid of blocks, if they hold the same. */
+static mxcvt_status match_blocks(const Matrix *to, Matrix *from) {
+    const mxcvt_tensor *x = to->tensor, *y = from->tensor;
+    if (to->rows.cuts_blocks)
+        return MXCVT_ERROR_SHARED_SCALE;
+    if (to->rows.shift == 0 && from->rows.shift > 0)
+        take_rows_singly(&from->rows, &from->geometry);
+    const bool same = to->rows.count == from->rows.count && x->cols == y->cols &&
+                      x->format.element == y->format.element &&
+                      x->format.scale == y->format.scale &&
+                      to->geometry.block_rows == from->geometry.block_rows &&
+                      to->geometry.block_cols == from->geometry.block_cols;
+    return same ? MXCVT_OK : MXCVT_ERROR_TENSOR_MISMATCH;
 }
 
-mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
-                          const mxcvt_options *options) {
+mxcvt_status mxcvt_repack_rows(mxcvt_tensor *dst, const mxcvt_rows *dst_rows,
+                               const mxcvt_tensor *src, const mxcvt_rows *src_rows,
+                               const mxcvt_options *options) {
     Call call;
     RepackJob job;
     TRY(mxcvt_check_options(&call, options));
-    TRY(mxcvt_check_tensor(&job.to, dst));
-    TRY(mxcvt_check_tensor(&job.from, src));
-    if (!hold_the_same(&job.to, &job.from))
-        return MXCVT_ERROR_TENSOR_MISMATCH;
-    const Buffer buffers[] = {job.to.data_buffer, job.to.scales_buffer, job.from.data_buffer,
-                              job.from.scales_buffer};
+    TRY(mxcvt_check_tensor(&job.to, dst, dst_rows));
+    TRY(mxcvt_check_tensor(&job.from, src, src_rows));
+    TRY(match_blocks(&job.to, &job.from));
+    const Buffer buffers[] = {job.to.data_buffer,     job.to.scales_buffer, job.from.data_buffer,
+                              job.from.scales_buffer, job.to.index_buffer,  job.from.index_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
+    if (dst_rows && has_whole_scale(&job.to) && mxcvt_whole_scale(dst) != mxcvt_whole_scale(src))
+        return MXCVT_ERROR_SHARED_SCALE;
 
     const Geometry *g = &job.to.geometry;
-    const size_t rows = dst->cols % 8 == 0 ? 1 : dst->rows;
+    const size_t rows = job.to.rows.count, elements = rows * dst->cols;
+    const bool rows_join = dst->cols % 8 == 0 && !g->scattered && !job.from.geometry.scattered;
+    const bool moves_scales = dst->format.scale != MXCVT_NONE && !(dst_rows && is_one_block(g));
     job.bits = mxcvt_types[dst->format.element].bits;
-    job.cols = dst->cols % 8 == 0 ? dst->rows * dst->cols : dst->cols;
+    job.cols = rows_join ? elements : dst->cols;
     job.runs_across = divide_up(job.cols, MAX_RUN);
-    job.blocks = dst->format.scale == MXCVT_NONE ? 0 : g->blocks_down * g->blocks_across;
+    job.blocks = moves_scales ? g->blocks_down * g->blocks_across : 0;
     mxcvt_zero_scale_padding(&job.to);
 
-    const size_t runs = rows * job.runs_across;
+    const size_t runs = (rows_join ? 1 : rows) * job.runs_across;
     if (runs == 0) {
         move_scales(&job, 0, job.blocks);
     } else {
         job.blocks_per_run = round_up(divide_up(job.blocks, runs), 4); /* GGUF's groups */
-        mxcvt_run(repack_runs, &job, runs, dst->rows * dst->cols, call.options->threads);
+        mxcvt_run(repack_runs, &job, runs, elements,
+                  threads_for_writing(&job.to.rows, call.options->threads));
     }
-    dst->tensor_scale = src->tensor_scale;
+    if (!dst_rows)
+        dst->tensor_scale = src->tensor_scale;
     return MXCVT_OK;
+}
+
+mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
+                          const mxcvt_options *options) {
+    return mxcvt_repack_rows(dst, NULL, src, NULL, options);
 }

@@ -96,5 +96,5 @@ float mxcvt_derive_tensor_scale(uint32_t amax, mxcvt_scale_rule rule) {
     /* A search needs room above the largest block's scale. */
     const float largest_scale = is_search(rule) ? 256 : 448;
     const float scale = float_of(amax) / (6 * largest_scale);
-    return MAX(scale, 0x1p-120F);
+    return MAX(scale, LEAST_TENSOR_SCALE);
 }

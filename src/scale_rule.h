@@ -12,6 +12,7 @@ ScaleRule mxcvt_make_scale_rule(const mxcvt_tensor *tensor, const mxcvt_options 
 
 /* NVFP4's tensor scale for a tensor whose largest magnitude has these bits. */
 float mxcvt_derive_tensor_scale(uint32_t amax, mxcvt_scale_rule rule);
+#define LEAST_TENSOR_SCALE 0x1p-120F
 
 /* See ScaleRule. */
 uint32_t mxcvt_e8m0_carry(mxcvt_scale_rule rule, const TypeInfo *element);

@@ -43,8 +43,10 @@ static const char *const texts[] = {
         "the tensor's sizes do not match its format and shape: call mxcvt_tensor_init",
     [MXCVT_ERROR_RANDOM_WORDS] = "random words are only for FP8 types",
     [MXCVT_ERROR_SCALE_BYTE] = "scale_byte must be 0, 1, 2 or 3",
-    [MXCVT_ERROR_TENSOR_MISMATCH] = "repacking changes only the packing and the scale layout: the "
-                                    "tensors' shapes, types and blocks must be the same",
+    [MXCVT_ERROR_TENSOR_MISMATCH] =
+        "repacking changes only the packing and the scale layout: the "
+        "tensors' shapes and types must be the same, and the new blocks "
+        "the old ones or single rows of them",
     [MXCVT_ERROR_CALIBRATION] = "calibration is for FP4 and FP6 in blocks of 1 x 16 or 1 x 32, and "
                                 "for the row length and block that it was made for",
     [MXCVT_ERROR_STATISTICS] =
@@ -52,6 +54,11 @@ static const char *const texts[] = {
         "sum of its factors' squares, and the rank is at most 128",
     [MXCVT_ERROR_VALUE_RANGE] = "calibrated rounding needs finite values of magnitude below 2^32",
     [MXCVT_ERROR_OUT_OF_MEMORY] = "out of memory",
+    [MXCVT_ERROR_ROW_RANGE] = "a row is outside the tensor",
+    [MXCVT_ERROR_SHARED_SCALE] =
+        "these rows share a scale with others, and cannot change it: write taller blocks whole, "
+        "and give the tensor its own scale first (under the least one, as zeros get, no row may "
+        "clip)",
 };
 
 const char *mxcvt_status_text(mxcvt_status status) {

@@ -30,7 +30,7 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->block_shift = choose_block_shift(g, cols);
     t->block_rows = shared ? 0 : g->block_rows;
     t->blocks_across = shared ? 0 : g->blocks_across;
-    t->contiguous = stride == cols && cols % 8 * g->stored_bits % 8 == 0;
+    t->contiguous = !g->scattered && stride == cols && cols % 8 * g->stored_bits % 8 == 0;
     t->parts = 1;
     /* Short rows with a scale each need no staging if they divide into equal powers of two. */
     if (g->block_rows == 1 && g->block_cols == MXCVT_WHOLE_AXIS && t->contiguous && cols > 0 &&
@@ -131,30 +131,26 @@ void mxcvt_spread_to_parts(const Tiling *t, const Tile *tile, float *factors) {
     }
 }
 
-/* A kernel's own prefetches see only the staging buffer. */
-ALWAYS_INLINE void prefetch_next_stack(const uint8_t *row, size_t bytes, const Plane *plane,
-                                       const Span *span) {
-    if (span->rows > 1)
-        prefetch(row, 2 * span->rows * plane->row_bytes, bytes);
+ALWAYS_INLINE uint8_t *row_to_stage(const Plane *plane, const Span *span, size_t row,
+                                    size_t bytes) {
+    uint8_t *address = span_address(plane, &(Span){.row = span->row + row, .col = span->col});
+    /* A kernel's own prefetches see only the staging buffer. */
+    if (span->rows > 1 && !plane->map.indices)
+        prefetch(address, 2 * span->rows * plane->row_bytes, bytes);
+    return address;
 }
 
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span) {
-    const uint8_t *first = span_address(plane, span);
     const size_t bytes = packed_size(span->cols, plane->bits),
                  pitch = span->pitch / 8 * plane->bits;
     memset(buffer, 0, span->count / 8 * plane->bits);
-    for (size_t row = 0; row < span->rows; row++) {
-        prefetch_next_stack(first + row * plane->row_bytes, bytes, plane, span);
-        memcpy(buffer + row * pitch, first + row * plane->row_bytes, bytes);
-    }
+    for (size_t row = 0; row < span->rows; row++)
+        memcpy(buffer + row * pitch, row_to_stage(plane, span, row, bytes), bytes);
 }
 
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span) {
-    uint8_t *first = span_address(plane, span);
     const size_t bytes = packed_size(span->cols, plane->bits),
                  pitch = span->pitch / 8 * plane->bits;
-    for (size_t row = 0; row < span->rows; row++) {
-        prefetch_next_stack(first + row * plane->row_bytes, bytes, plane, span);
-        memcpy(first + row * plane->row_bytes, buffer + row * pitch, bytes);
-    }
+    for (size_t row = 0; row < span->rows; row++)
+        memcpy(row_to_stage(plane, span, row, bytes), buffer + row * pitch, bytes);
 }

@@ -8,7 +8,7 @@
 #ifndef MXCVT_TILING_H
 #define MXCVT_TILING_H
 
-#include "format.h"
+#include "rows.h"
 
 enum {
     MAX_TILE_BLOCKS = MAX_RUN_BLOCKS,
@@ -46,6 +46,7 @@ typedef struct Plane {
     uint8_t *base;
     size_t row_bytes;
     unsigned bits;
+    RowMap map;
 } Plane;
 
 /* For walking an array that is no tensor: one row, in blocks of `block` or as a whole. */
@@ -111,7 +112,8 @@ static inline Span next_span(const Tiling *t, const Tile *tile, const Span *span
          (span) = next_span(tiling, tile, &(span)))
 
 static inline uint8_t *span_address(const Plane *plane, const Span *span) {
-    return plane->base + span->row * plane->row_bytes + span->col / 8 * plane->bits;
+    return plane->base + stored_row(plane->map, span->row) * plane->row_bytes +
+           span->col / 8 * plane->bits;
 }
 
 static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {

@@ -34,6 +34,8 @@ TEST(enum_values) {
     assert_int_equal(MXCVT_ERROR_TENSOR_MISMATCH, 25);
     assert_int_equal(MXCVT_ERROR_CALIBRATION, 26);
     assert_int_equal(MXCVT_ERROR_OUT_OF_MEMORY, 29);
+    assert_int_equal(MXCVT_ERROR_ROW_RANGE, 30);
+    assert_int_equal(MXCVT_ERROR_SHARED_SCALE, 31);
     assert_int_equal(MXCVT_ISA_AVX512ICL, 6);
     assert_int_equal(MXCVT_SCALE_SEARCH_SUBNORMAL, 8);
     assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);
@@ -76,6 +78,11 @@ TEST(struct_layouts) {
     FIELD(mxcvt_options, seed, 32, 8);
     FIELD(mxcvt_options, first_index, 40, 8);
     FIELD(mxcvt_options, row_stride, 48, 8);
+
+    assert_int_equal(sizeof(mxcvt_rows), 48);
+    FIELD(mxcvt_rows, first, 0, 8);
+    FIELD(mxcvt_rows, count, 8, 8);
+    FIELD(mxcvt_rows, indices, 16, 8);
 }
 
 int main(void) {

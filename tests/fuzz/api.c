@@ -6,11 +6,11 @@
 
 #include "mxcvt.h"
 
-enum { MAX_ELEMENTS = 20000, BUFFERS = 4 };
+enum { MAX_ELEMENTS = 20000, INDICES = 4, BUFFERS };
 
 typedef struct Arguments {
     uint8_t function, element, scale, block_rows, block_cols, packing, layout, wide, other;
-    uint8_t rounding, overflow, rule, spare_stride, flaw, rows;
+    uint8_t rounding, overflow, rule, spare_stride, flaw, rows, first_row, row_count;
     uint16_t cols;
     float amax, tensor_scale, stored_tensor_scale;
     uint64_t first_index;
@@ -48,8 +48,24 @@ static size_t bytes_of(mxcvt_type type, size_t count) {
     return (count * bits[type] + 7) / 8;
 }
 
-static mxcvt_status repack_into(mxcvt_tensor *dst, const Arguments *a, const mxcvt_options *options,
-                                Outcome *out) {
+/* A band or indices, now and then outside the tensor; or NULL. */
+static const mxcvt_rows *pick_rows(mxcvt_rows *picked, const Arguments *a, size_t rows,
+                                   Outcome *out) {
+    if (a->first_row % 4 < 2)
+        return NULL;
+    const size_t first = a->first_row / 4 % (rows + 1), room = rows - first + (a->flaw == 7);
+    *picked = (mxcvt_rows){first, .count = a->row_count % (room + 1)};
+    if (a->first_row % 2) {
+        int64_t *indices = make_buffer(out, INDICES, picked->count * sizeof *indices);
+        for (size_t i = 0; i < picked->count; i++)
+            indices[i] = (int64_t)(initial_byte(INDICES, i) % room);
+        picked->indices = indices;
+    }
+    return picked;
+}
+
+static mxcvt_status repack_into(mxcvt_tensor *dst, const mxcvt_rows *rows, const Arguments *a,
+                                const mxcvt_options *options, Outcome *out) {
     mxcvt_format format = dst->format;
     format.packing = a->other % 4;
     format.scale_layout = a->other / 4 % 3;
@@ -59,7 +75,7 @@ static mxcvt_status repack_into(mxcvt_tensor *dst, const Arguments *a, const mxc
         return status;
     src.data = make_buffer(out, 2, src.data_size);
     src.scales = make_buffer(out, 3, src.scales_size);
-    return mxcvt_repack(dst, &src, options);
+    return mxcvt_repack_rows(dst, a->wide % 2 ? rows : NULL, &src, rows, options);
 }
 
 /* The statistics are the fuzzer's bytes too, mostly tamed so that they are accepted. */
@@ -106,14 +122,20 @@ static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, O
     t.data = make_buffer(out, 0, t.data_size);
     t.scales = make_buffer(out, 1, t.scales_size);
     t.tensor_scale = a->stored_tensor_scale;
+    mxcvt_rows storage;
+    const bool calibrated = a->function >= 160 && a->function < 176;
+    const mxcvt_rows *picked = calibrated ? NULL : pick_rows(&storage, a, rows, out);
     if (a->function >= 176)
-        return repack_into(&t, a, options, out);
+        return repack_into(&t, picked, a, options, out);
+    const size_t count = picked ? picked->count : rows;
     const size_t stride = options->row_stride ? options->row_stride : cols;
     void *values =
-        make_buffer(out, 2, rows && cols ? bytes_of(wide, (rows - 1) * stride + cols) : 0);
-    const mxcvt_status result = a->function >= 160 ? round_calibrated(&t, values, a, options)
-                                : a->function % 2  ? mxcvt_dequantize(values, wide, &t, options)
-                                                   : mxcvt_quantize(&t, values, wide, options);
+        make_buffer(out, 2, count && cols ? bytes_of(wide, (count - 1) * stride + cols) : 0);
+    const mxcvt_status result = calibrated ? round_calibrated(&t, values, a, options)
+                                : a->function % 2
+                                    ? mxcvt_dequantize_rows(values, wide, &t, picked, options)
+                                : picked ? mxcvt_quantize_rows(&t, picked, values, wide, options)
+                                         : mxcvt_quantize(&t, values, wide, options);
     out->result = t.tensor_scale;
     return result;
 }
@@ -146,7 +168,7 @@ static Outcome call(const Arguments *a, mxcvt_isa isa) {
     Outcome out = {0};
     out.status =
         a->function < 192 ? call_on_tensor(a, &options, &out) : call_on_array(a, &options, &out);
-    for (size_t b = 0; out.status != MXCVT_OK && b < BUFFERS; b++) {
+    for (size_t b = 0; out.status != MXCVT_OK && b < INDICES; b++) {
         for (size_t i = 0; i < out.sizes[b]; i++)
             require(out.buffers[b][i] == initial_byte(b, i));
     }

@@ -1,14 +1,14 @@
 test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep]
 support = static_library(
   'support',
-  'compare.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'spy.c', 'support.c',
+  'compare.c', 'formats.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'spy.c', 'support.c',
   include_directories: library_includes,
   dependencies: test_deps,
 )
 
 usual_frames = get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3']
 programs = {}
-foreach name : ['formats', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
+foreach name : ['formats', 'rows', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
                 'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
   programs += {name: executable(
     'test_' + name,

@@ -23,6 +23,8 @@ void oracle_convert(void *dst, mxcvt_type to, const void *src, mxcvt_type from, 
                     const mxcvt_options *options);
 void oracle_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type wide,
                      const mxcvt_options *options);
+/* Its codes, and the scales of the blocks that it lies in. */
+void oracle_copy_row(mxcvt_tensor *dst, size_t to, const mxcvt_tensor *src, size_t from);
 void oracle_repack(mxcvt_tensor *dst, const mxcvt_tensor *src);
 void oracle_dequantize(void *dst, mxcvt_type wide, const mxcvt_tensor *src,
                        const mxcvt_options *options);

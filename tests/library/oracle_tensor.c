@@ -254,20 +254,29 @@ void oracle_dequantize(void *dst, mxcvt_type wide, const mxcvt_tensor *src,
     }
 }
 
+static void copy_scales(mxcvt_tensor *dst, size_t to, const mxcvt_tensor *src, size_t from) {
+    const size_t across = blocks_along(src->cols, src->format.block_cols);
+    for (size_t c = 0; src->format.scale != MXCVT_NONE && c < across; c++)
+        memcpy(scale_address(&(Block){dst, .r = to / dst->format.block_rows, .c = c}),
+               scale_address(&(Block){src, .r = from / src->format.block_rows, .c = c}),
+               oracle_bits(src->format.scale) / 8);
+}
+
+void oracle_copy_row(mxcvt_tensor *dst, size_t to, const mxcvt_tensor *src, size_t from) {
+    memset((uint8_t *)dst->data + to * dst->row_bytes, 0, dst->row_bytes);
+    copy_scales(dst, to, src, from);
+    for (size_t c = 0; c < src->cols; c++) {
+        const Slot in = element_slot(src, from, c), out = element_slot(dst, to, c);
+        put_code(out.row, out.index, out.bits,
+                 get_code(in.row, in.index, in.bits) % (1U << oracle_bits(src->format.element)));
+    }
+}
+
 void oracle_repack(mxcvt_tensor *dst, const mxcvt_tensor *src) {
-    memset(dst->data, 0, dst->data_size);
     memset(dst->scales, 0, dst->scales_size);
     dst->tensor_scale = src->tensor_scale;
-    for (size_t i = 0; src->format.scale != MXCVT_NONE && i < block_count(src); i++) {
-        const Block from = nth_block((Block){.tensor = src}, i),
-                    to = nth_block((Block){.tensor = dst}, i);
-        memcpy(scale_address(&to), scale_address(&from), oracle_bits(src->format.scale) / 8);
-    }
-    for (size_t i = 0; i < src->rows * src->cols; i++) {
-        const Slot from = element_slot(src, i / src->cols, i % src->cols),
-                   to = element_slot(dst, i / src->cols, i % src->cols);
-        put_code(to.row, to.index, to.bits,
-                 get_code(from.row, from.index, from.bits) %
-                     (1U << oracle_bits(src->format.element)));
-    }
+    if (dst->format.block_rows == MXCVT_WHOLE_AXIS)
+        copy_scales(dst, 0, src, 0);
+    for (size_t r = 0; r < src->rows; r++)
+        oracle_copy_row(dst, r, src, r);
 }

@@ -81,6 +81,14 @@ mxcvt_tensor quantized(mxcvt_format format, const float *values, size_t rows, si
     return tensor;
 }
 
+mxcvt_tensor copy_of(const mxcvt_tensor *tensor) {
+    mxcvt_tensor copy = new_tensor(tensor->format, tensor->rows, tensor->cols);
+    memcpy(copy.data, tensor->data, tensor->data_size);
+    memcpy(copy.scales, tensor->scales, tensor->scales_size);
+    copy.tensor_scale = tensor->tensor_scale;
+    return copy;
+}
+
 void free_tensor(mxcvt_tensor *tensor) {
     free(tensor->data);
     free(tensor->scales);

@@ -45,6 +45,7 @@ mxcvt_format named_format(const char *name);
 mxcvt_tensor new_tensor(mxcvt_format format, size_t rows, size_t cols);
 mxcvt_tensor quantized(mxcvt_format format, const float *values, size_t rows, size_t cols,
                        mxcvt_options options);
+mxcvt_tensor copy_of(const mxcvt_tensor *tensor);
 void free_tensor(mxcvt_tensor *tensor);
 
 void assert_bytes(const void *actual, const char *hex);

@@ -80,7 +80,7 @@ TEST(a_relay_writes_just_its_spans) {
     enum { SIZE = 1 << 16 };
     static uint8_t expected[SIZE];
     memset(expected, 0, SIZE);
-    const Plane plane = {guarded_copy(0, expected, SIZE), 1, 8};
+    const Plane plane = {guarded_copy(0, expected, SIZE), 1, .bits = 8};
     Output out;
     Codec codec;
     const Kernels *kernels;

@@ -117,6 +117,53 @@ TEST(repacking) {
     assert_refused("mxfp4", NOTHING, mxcvt_repack(NULL, &t, &o), NULL_POINTER);
 }
 
+#define ROWS(...) (&(mxcvt_rows){__VA_ARGS__})
+#define QUANTIZE_ROWS(rows) mxcvt_quantize_rows(&t, rows, memory.wide, MXCVT_F32, &o)
+
+#define assert_rows_refused(rows, status)                                                          \
+    assert_refused("mxfp8", NOTHING, QUANTIZE_ROWS(rows), status);                                 \
+    assert_refused("mxfp8", NOTHING, mxcvt_dequantize_rows(memory.wide, MXCVT_F32, &t, rows, &o),  \
+                   status);                                                                        \
+    assert_refused("mxfp8", NOTHING, mxcvt_repack_rows(&t, rows, &t, NULL, &o), status);           \
+    assert_refused("mxfp8", NOTHING, mxcvt_repack_rows(&t, NULL, &t, rows, &o), status)
+
+TEST(rows_that_the_tensor_lacks) {
+    const int64_t past[] = {0, 2}, negative[] = {0, -1};
+    assert_rows_refused(ROWS(1, .count = 2), ROW_RANGE);
+    assert_rows_refused(ROWS(3, .count = 0), ROW_RANGE);
+    assert_rows_refused(ROWS(1, .count = SIZE_MAX), ROW_RANGE);
+    assert_rows_refused(ROWS(0, 2, .indices = past), ROW_RANGE);
+    assert_rows_refused(ROWS(2, 1, .indices = past), ROW_RANGE);
+    assert_rows_refused(ROWS(1, 2, .indices = negative), ROW_RANGE);
+    assert_rows_refused(ROWS(0, SIZE_MAX / 2, .indices = past), TOO_LARGE);
+    assert_rows_refused(ROWS(.reserved[2] = 1), RESERVED);
+    assert_refused("mxfp8", memset(memory.data, 0, 16),
+                   QUANTIZE_ROWS(ROWS(0, 2, .indices = (void *)memory.data)), OVERLAP);
+}
+
+TEST(rows_cannot_change_a_scale_that_others_have) {
+    const mxcvt_rows *second = ROWS(1, .count = 1);
+    assert_refused("fp8_block", NOTHING, QUANTIZE_ROWS(second), SHARED_SCALE);
+    assert_refused("fp8_block", NOTHING, QUANTIZE_ROWS(ROWS(0, .count = 1)), SHARED_SCALE);
+    assert_refused("fp8_tensor", o.amax = 3, QUANTIZE_ROWS(second), SHARED_SCALE);
+    assert_refused("nvfp4", o.amax = 3, QUANTIZE_ROWS(second), SHARED_SCALE);
+    assert_refused("nvfp4", o.tensor_scale = 3, QUANTIZE_ROWS(second), SHARED_SCALE);
+    assert_refused("nvfp4", t.tensor_scale = 0, QUANTIZE_ROWS(second), SCALE_VALUE);
+    assert_refused("fp8_tensor", memset(memory.scales, 0, 4), QUANTIZE_ROWS(second), SCALE_VALUE);
+
+    static const float zeros[2 * 64];
+    for (int i = 0; i < 2; i++) {
+        assert_refused(i ? "nvfp4" : "fp8_tensor",
+                       assert_ok(mxcvt_quantize(&t, zeros, MXCVT_F32, &o)), QUANTIZE_ROWS(second),
+                       SHARED_SCALE);
+        assert_ok(mxcvt_quantize_rows(&t, second, zeros, MXCVT_F32, &o));
+        mxcvt_tensor other = quantized(t.format, memory.wide, 2, 64, o);
+        assert_int_equal(mxcvt_repack_rows(&t, second, &other, second, &o),
+                         MXCVT_ERROR_SHARED_SCALE);
+        free_tensor(&other);
+    }
+}
+
 #define GIVEN(change) (o.scale_rule = MXCVT_SCALE_GIVEN, change)
 
 TEST(unusable_scales) {
@@ -158,8 +205,8 @@ TEST(flat_arrays) {
 }
 
 TEST(every_status_has_its_own_text) {
-    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_OUT_OF_MEMORY; a++) {
-        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_OUT_OF_MEMORY + 1; b++)
+    for (mxcvt_status a = MXCVT_OK; a <= MXCVT_ERROR_SHARED_SCALE; a++) {
+        for (mxcvt_status b = a + 1; b <= MXCVT_ERROR_SHARED_SCALE + 1; b++)
             assert_string_not_equal(mxcvt_status_text(a), mxcvt_status_text(b));
     }
     assert_string_equal(mxcvt_status_text(-1), "unknown status");
@@ -167,10 +214,16 @@ TEST(every_status_has_its_own_text) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(null_pointers),      cmocka_unit_test(unknown_values),
-        cmocka_unit_test(sizes_and_overlaps), cmocka_unit_test(impossible_combinations),
-        cmocka_unit_test(repacking),          cmocka_unit_test(unusable_scales),
-        cmocka_unit_test(flat_arrays),        cmocka_unit_test(every_status_has_its_own_text),
+        cmocka_unit_test(null_pointers),
+        cmocka_unit_test(unknown_values),
+        cmocka_unit_test(sizes_and_overlaps),
+        cmocka_unit_test(impossible_combinations),
+        cmocka_unit_test(repacking),
+        cmocka_unit_test(unusable_scales),
+        cmocka_unit_test(rows_that_the_tensor_lacks),
+        cmocka_unit_test(rows_cannot_change_a_scale_that_others_have),
+        cmocka_unit_test(flat_arrays),
+        cmocka_unit_test(every_status_has_its_own_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -123,6 +123,23 @@ TEST(flat_arrays_too) {
     assert_int_equal(threads_started, 1);
 }
 
+TEST(gathered_rows_too_but_not_scattered_ones) {
+    static int64_t indices[ROWS];
+    for (size_t i = 0; i < ROWS; i++)
+        indices[i] = (int64_t)random_below(ROWS);
+    const mxcvt_rows rows = {0, ROWS, .indices = indices};
+    mxcvt_tensor t = new_tensor(named_format("mxfp4"), ROWS, COLS);
+    threads_started = 0;
+    assert_ok(mxcvt_quantize_rows(&t, &rows, weights, MXCVT_BF16, &(mxcvt_options){.threads = 3}));
+    assert_int_equal(threads_started, 0);
+    for (uint32_t i = 0; i < 2; i++)
+        assert_ok(mxcvt_dequantize_rows(decoded[i], MXCVT_BF16, &t, &rows,
+                                        &(mxcvt_options){.threads = 3 * i}));
+    assert_int_equal(threads_started, 2);
+    assert_true(memcmp(decoded[0], decoded[1], sizeof decoded[0]) == 0);
+    free_tensor(&t);
+}
+
 TEST(calibrated_rounding_too) {
     mxcvt_tensor t[2];
     threads_started = 0;
@@ -170,6 +187,7 @@ static void *use_the_deepest_paths(void *tensor) {
                   mxcvt_dequantize(decoded, MXCVT_BF16, tensor, &options) ||
                   mxcvt_convert(decoded, MXCVT_BF16, weights, MXCVT_E4M3, 20000, &options) ||
                   mxcvt_convert(decoded, MXCVT_E2M1, weights, MXCVT_F16, 5000, &options) ||
+                  mxcvt_quantize_rows(tensor, NULL, weights, MXCVT_BF16, &options) ||
                   mxcvt_dequantize(decoded, MXCVT_F32, tensor, &options) ||
                   mxcvt_convert(decoded, MXCVT_E2M1, weights, MXCVT_E4M3, 5000, &options);
     }
@@ -217,6 +235,7 @@ int main(void) {
         cmocka_unit_test(many_first_calls_at_once),
         cmocka_unit_test(any_thread_count_gives_the_same_bytes),
         cmocka_unit_test(flat_arrays_too),
+        cmocka_unit_test(gathered_rows_too_but_not_scattered_ones),
         cmocka_unit_test_setup(calibrated_rounding_too, make_calibration),
         cmocka_unit_test(work_is_done_when_threads_cannot_start),
         cmocka_unit_test(a_forked_child_can_use_threads),
