@@ -21,6 +21,8 @@ typedef struct Case {
     mxcvt_options options;
 } Case;
 
+static bool is_source(mxcvt_type type) { return type <= MXCVT_BF16 || type == MXCVT_F64; }
+
 static void fill_input(const void *argument) {
     const Case *c = argument;
     fill_sample(input, c->from == MXCVT_E8M0 ? MXCVT_E4M3 : c->from, c->count);
@@ -73,7 +75,8 @@ static void add_format(const char *name, Case c) {
     require(mxcvt_tensor_init(&c.tensor, &format, c.count / cols, cols));
     c.tensor.data = output;
     c.tensor.scales = scales;
-    add("dequantize", name, mxcvt_type_name(c.from), "nearest", dequantize, c);
+    if (c.from != MXCVT_F64)
+        add("dequantize", name, mxcvt_type_name(c.from), "nearest", dequantize, c);
     for (size_t i = 0; i < sizeof variants / sizeof *variants; i++) {
         c.options.rounding = variants[i].rounding;
         c.options.scale_rule = variants[i].rule;
@@ -91,7 +94,7 @@ static void add_pair(Case c) {
         add("pk8_encode", from, to, "nearest", pk8_encode, c);
     if (mxcvt_convert(NULL, c.to, NULL, c.from, 0, NULL) != MXCVT_OK)
         return;
-    for (size_t i = 0; variants[i].rule == MXCVT_SCALE_DEFAULT && (i == 0 || c.from <= MXCVT_BF16);
+    for (size_t i = 0; variants[i].rule == MXCVT_SCALE_DEFAULT && (i == 0 || is_source(c.from));
          i++) {
         c.options.rounding = variants[i].rounding;
         add("convert", from, to, variants[i].name, convert, c);
@@ -101,7 +104,7 @@ static void add_pair(Case c) {
 static void add_tier(Case c) {
     for (c.to = MXCVT_F32; mxcvt_type_name(c.to); c.to++)
         add_pair(c);
-    if (c.from > MXCVT_BF16)
+    if (!is_source(c.from))
         return;
     add("amax", mxcvt_type_name(c.from), "f32", "exact", amax, c);
     for (size_t i = 0; mxcvt_format_name(i); i++)
@@ -110,7 +113,7 @@ static void add_tier(Case c) {
 
 static void add_baselines(Case c) {
     const char *from = mxcvt_type_name(c.from);
-    if (c.from <= MXCVT_BF16)
+    if (is_source(c.from))
         add("memcpy", from, from, "exact", copy, c);
     for (c.to = MXCVT_F32; c.count > sizes[0] && c.to < MXCVT_INT8; c.to++) {
         if (c.from < MXCVT_INT8 && (c.from <= MXCVT_BF16) != (c.to <= MXCVT_BF16))
@@ -119,8 +122,8 @@ static void add_baselines(Case c) {
 }
 
 int main(int argc, char **argv) {
-    input = new_buffer(LARGEST * sizeof(float));
-    output = new_buffer(LARGEST * sizeof(float));
+    input = new_buffer(LARGEST * sizeof(double));
+    output = new_buffer(LARGEST * sizeof(double));
     scales = new_buffer(LARGEST / 2);
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         for (Case c = {.from = MXCVT_F32, .count = sizes[i]}; mxcvt_type_name(c.from); c.from++) {

@@ -25,8 +25,8 @@ void *new_buffer(size_t size) {
 
 unsigned type_bits(mxcvt_type type) {
     mxcvt_tensor eight;
-    if (type <= MXCVT_BF16)
-        return type == MXCVT_F32 ? 32 : 16;
+    if (type <= MXCVT_BF16 || type == MXCVT_F64)
+        return type == MXCVT_F64 ? 64 : type == MXCVT_F32 ? 32 : 16;
     const mxcvt_format format = {.element = type, .scale = MXCVT_E8M0};
     return mxcvt_tensor_init(&eight, &format, 1, 8) == MXCVT_OK ? (unsigned)eight.row_bytes : 8;
 }
@@ -38,7 +38,9 @@ void fill_sample(void *array, mxcvt_type type, size_t count) {
         const double radius = sqrt(-2 * log(1 - erand48(state)));
         values[i] = (float)(0.02 * radius * cos(2 * M_PI * erand48(state)));
     }
-    for (size_t done = 0; done < count; done += PERIOD)
+    for (size_t i = 0; type == MXCVT_F64 && i < count; i++)
+        ((double *)array)[i] = values[i % PERIOD] * 1.1;
+    for (size_t done = 0; type != MXCVT_F64 && done < count; done += PERIOD)
         require(mxcvt_convert((char *)array + done / 8 * type_bits(type), type, values, MXCVT_F32,
                               count - done < PERIOD ? count - done : PERIOD, NULL));
 }

@@ -48,7 +48,7 @@ typedef enum mxcvt_status {
     MXCVT_ERROR_NULL_POINTER,
     MXCVT_ERROR_RESERVED,        /* reserved space is not zero */
     MXCVT_ERROR_FORMAT_NAME,     /* not one that mxcvt_format_name lists */
-    MXCVT_ERROR_WIDE_TYPE,       /* not F32, F16 or BF16 */
+    MXCVT_ERROR_WIDE_TYPE,       /* not F32, F16, BF16 or, to be read, F64 */
     MXCVT_ERROR_ELEMENT_TYPE,    /* not FP8, FP6, FP4 or, with a scale, INT8 */
     MXCVT_ERROR_CONVERT_TYPE,    /* not a type that mxcvt_convert reads or writes */
     MXCVT_ERROR_SCALE_TYPE,      /* unknown, or not for this element */
@@ -99,7 +99,9 @@ typedef enum mxcvt_type {
     MXCVT_E2M1,     /* FP4: 6 */
     MXCVT_INT8,     /* MXINT8's element, a signed byte over 64: 127/64 */
     /* The MX scale: code c is 2^(c - 127), and 255 is NaN. */
-    MXCVT_E8M0
+    MXCVT_E8M0,
+    /* Only read, wherever a wide type is but in packed-8. No cast from it rounds twice. */
+    MXCVT_F64
 } mxcvt_type;
 
 /* How codes fill the bytes of a row. Every row starts on a byte. */
@@ -230,12 +232,13 @@ MXCVT_API mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
                                     const mxcvt_options *options);
 
 /* Casts a flat array between any two float types, without scales. FP6 and FP4 are packed low
- * first, in (count * bits + 7) / 8 bytes. E8M0 can be read but not written. */
+ * first, in (count * bits + 7) / 8 bytes. E8M0 and F64 can be read but not written. */
 MXCVT_API mxcvt_status mxcvt_convert(void *dst, mxcvt_type dst_type, const void *src,
                                      mxcvt_type src_type, size_t count,
                                      const mxcvt_options *options);
 
-/* The largest magnitude in a flat wide array: NaN if it holds one, and 0 if it is empty. */
+/* The largest magnitude in a flat wide array: NaN if it holds one, and 0 if it is empty. That of
+ * f64 is rounded to odd, as quantizing sees it. */
 MXCVT_API mxcvt_status mxcvt_amax(float *amax, const void *src, mxcvt_type src_type, size_t count,
                                   const mxcvt_options *options);
 

@@ -25,32 +25,37 @@ static void measure_tiles(void *argument, size_t first, size_t end) {
         continue;
 }
 
-uint32_t mxcvt_measure_amax(const Call *call, const void *src, mxcvt_type wide, size_t rows,
-                            size_t cols, size_t stride) {
+static uint32_t measure(const Call *call, const void *src, mxcvt_type type, size_t rows,
+                        size_t cols, size_t stride) {
     AmaxJob job = {
-        .maxima = kernels_for(call->kernels, wide)->maxima,
-        .src = {(uint8_t *)src, stride * wide_size(wide), .bits = mxcvt_types[wide].bits},
+        .maxima = kernels_for(call->kernels, as_staged(type))->maxima,
+        .src = wide_plane(call->kernels, src, type, stride),
     };
     const Geometry whole = flat_geometry(MXCVT_WHOLE_AXIS);
-    mxcvt_plan_tiles(&job.tiling, &whole, rows, cols, stride, wide, false);
-    mxcvt_lengthen_tiles(&job.tiling);
+    mxcvt_plan_tiles(&job.tiling, &whole, rows, cols, stride, type, false);
+    if (!job.src.narrow)
+        mxcvt_lengthen_tiles(&job.tiling);
     /* Only reading is so quick that it takes more of it to pay for a thread. */
     mxcvt_run(measure_tiles, &job, job.tiling.tiles, rows * cols / 2, call->options->threads);
     return job.amax;
+}
+
+uint32_t mxcvt_matrix_amax(const Call *call, const Matrix *m) {
+    return measure(call, m->wide_buffer.start, m->type, m->rows.count, m->tensor->cols, m->stride);
 }
 
 mxcvt_status mxcvt_amax(float *amax, const void *src, mxcvt_type src_type, size_t count,
                         const mxcvt_options *options) {
     Call call;
     TRY(mxcvt_check_options(&call, options));
-    if (!is_wide(src_type))
+    if (!is_source(src_type))
         return MXCVT_ERROR_WIDE_TYPE;
-    if (count > PTRDIFF_MAX / wide_size(src_type))
+    if (count > PTRDIFF_MAX / source_bytes(src_type))
         return MXCVT_ERROR_TOO_LARGE;
-    const Buffer buffers[] = {{amax, sizeof *amax}, {src, count * wide_size(src_type)}};
+    const Buffer buffers[] = {{amax, sizeof *amax}, {src, count * source_bytes(src_type)}};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 1));
 
-    const uint32_t found = mxcvt_measure_amax(&call, src, src_type, 1, count, count);
+    const uint32_t found = measure(&call, src, src_type, 1, count, count);
     const uint32_t bits = found > F32_INF ? F32_NAN : found;
     memcpy(amax, &bits, sizeof bits);
     return MXCVT_OK;

@@ -5,7 +5,6 @@
 #include "check.h"
 
 /* As f32 bits: F32_INF or more if there is an Inf or a NaN. */
-uint32_t mxcvt_measure_amax(const Call *call, const void *src, mxcvt_type wide, size_t rows,
-                            size_t cols, size_t stride);
+uint32_t mxcvt_matrix_amax(const Call *call, const Matrix *matrix);
 
 #endif

@@ -48,7 +48,7 @@ static mxcvt_status find_extent(size_t *bytes, const Matrix *m) {
     if (rows > 0 && cols > 0 &&
         (__builtin_mul_overflow(rows - 1, m->stride, bytes) ||
          __builtin_add_overflow(*bytes, cols, bytes) ||
-         __builtin_mul_overflow(*bytes, wide_size(m->wide), bytes) || *bytes > PTRDIFF_MAX))
+         __builtin_mul_overflow(*bytes, source_bytes(m->type), bytes) || *bytes > PTRDIFF_MAX))
         return MXCVT_ERROR_TOO_LARGE;
     return MXCVT_OK;
 }
@@ -86,10 +86,11 @@ mxcvt_status mxcvt_check_tensor(Matrix *matrix, const mxcvt_tensor *tensor,
 mxcvt_status mxcvt_check_matrix(Matrix *matrix, const mxcvt_tensor *tensor, const mxcvt_rows *rows,
                                 const void *wide_data, mxcvt_type wide, size_t row_stride) {
     TRY(check_struct(tensor));
-    if (!is_wide(wide))
+    if (!is_source(wide))
         return MXCVT_ERROR_WIDE_TYPE;
     TRY(check_sizes(matrix, tensor, rows));
-    matrix->wide = wide;
+    matrix->type = wide;
+    matrix->wide = as_staged(wide);
     matrix->stride = row_stride ? row_stride : tensor->cols;
     if (matrix->stride < tensor->cols)
         return MXCVT_ERROR_ROW_STRIDE;

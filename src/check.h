@@ -25,8 +25,8 @@ typedef struct Matrix {
     const mxcvt_tensor *tensor;
     Geometry geometry;
     Rows rows;
-    mxcvt_type wide;
-    size_t stride; /* of the wide matrix, in elements */
+    mxcvt_type type, wide; /* of the wide matrix, and what kernels take it as */
+    size_t stride;         /* of the wide matrix, in elements */
     Buffer wide_buffer, data_buffer, scales_buffer, index_buffer;
 } Matrix;
 

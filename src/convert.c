@@ -6,6 +6,7 @@
 #include "palette.h"
 #include "plan.h"
 #include "run.h"
+#include "scalar/number.h"
 
 enum { GROUP = 8 };
 
@@ -18,7 +19,7 @@ typedef struct Groups {
 
 typedef struct ConvertJob {
     Call call;
-    mxcvt_type to, from;
+    mxcvt_type to, from;  /* as kernels take them */
     const Groups *groups; /* or NULL */
     Plane dst, src;
     Tiling tiling;
@@ -84,6 +85,14 @@ static void widen(const ConvertJob *job, Scratch *s, const uint8_t *src, const S
     memset(s->between + span->cols, 0, (count - span->cols) * sizeof(float));
 }
 
+static const uint16_t *make_noise(const ConvertJob *job, Scratch *s, const Span *span) {
+    const mxcvt_options *options = job->call.options;
+    if (options->rounding == MXCVT_ROUND_STOCHASTIC)
+        mxcvt_fill_noise(job->call.kernels, s->noise + 1, span->count, options->seed,
+                         options->first_index + span->col);
+    return s->noise + 1;
+}
+
 static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
                    mxcvt_type from, const Span *span) {
     const mxcvt_options *options = job->call.options;
@@ -98,10 +107,7 @@ static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_
         s->fused(dst, s->codes + span->block, src, span->count, &s->plan))
         return;
 
-    uint16_t *noise = s->noise + 1;
-    if (options->rounding == MXCVT_ROUND_STOCHASTIC)
-        mxcvt_fill_noise(job->call.kernels, noise, span->count, options->seed,
-                         options->first_index + span->col);
+    const uint16_t *noise = make_noise(job, s, span);
     if (is_wide(job->to))
         kernels->cast[options->rounding](dst, src, span->count, noise, codec);
     else
@@ -109,10 +115,36 @@ static void narrow(const ConvertJob *job, Scratch *s, uint8_t *dst, const uint8_
                                            codec);
 }
 
+/* An f32 has no bits to spare for rounding to f32, and too few for the noise of a wide type. */
+static bool needs_all_of_f64(const ConvertJob *job) {
+    return job->src.narrow == job->call.kernels->narrow_to_odd &&
+           (job->to == MXCVT_F32 ||
+            (is_wide(job->to) && job->call.options->rounding == MXCVT_ROUND_STOCHASTIC));
+}
+
+static void cast_all_of_f64(const ConvertJob *job, Scratch *s, uint8_t *dst, const Span *span) {
+    const mxcvt_rounding rounding = job->call.options->rounding;
+    const uint8_t *src = span_address(&job->src, span);
+    const uint16_t *noise = make_noise(job, s, span);
+    const size_t size = wide_size(job->to);
+    for (size_t i = 0; i < span->cols; i++) {
+        const uint32_t code = mxcvt_code_of(read_f64(src, i), job->codec.element, rounding,
+                                            noise_at(noise, i, rounding), job->codec.saturate);
+        memcpy(dst + i * size, &code, size);
+    }
+}
+
+static void narrow_to_nearest(uint8_t *restrict dst, const uint8_t *restrict src, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(dst + i * sizeof(float), &(float){(float)read_f64(src, i)}, sizeof(float));
+}
+
 static void convert_span(const ConvertJob *job, Scratch *s, const Span *span) {
     const uint8_t *src = read_span(s->src, &job->src, span);
     uint8_t *dst = begin_write(&s->output, span, &s->plan.codec);
-    if (passes_through_f32(job->to, job->from)) {
+    if (needs_all_of_f64(job)) {
+        cast_all_of_f64(job, s, dst, span);
+    } else if (passes_through_f32(job->to, job->from)) {
         widen(job, s, src, span);
         narrow(job, s, dst, (const uint8_t *)s->between, MXCVT_F32, span);
     } else if (is_wide(job->from)) {
@@ -159,15 +191,20 @@ static Plane flat_plane(const void *array, mxcvt_type type, size_t count) {
     return (Plane){(uint8_t *)array, packed_size(count, bits), .bits = bits};
 }
 
-static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_type from,
+static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_type source,
                             size_t count, const Groups *groups, const mxcvt_options *options) {
+    const mxcvt_type from = as_staged(source);
     ConvertJob job;
     TRY(mxcvt_check_options(&job.call, options));
     options = job.call.options;
-    if (count > PTRDIFF_MAX / sizeof(float))
+    if (count > PTRDIFF_MAX / MAX(source_bytes(source), sizeof(float)))
         return MXCVT_ERROR_TOO_LARGE;
     job.dst = flat_plane(dst, to, count);
-    job.src = flat_plane(src, from, count);
+    job.src = flat_plane(src, source, count);
+    if (source == MXCVT_F64)
+        job.src.narrow = to == MXCVT_F32 && options->rounding == MXCVT_ROUND_NEAREST
+                             ? narrow_to_nearest
+                             : job.call.kernels->narrow_to_odd;
     const Groups words = groups ? *groups : (Groups){0};
     const size_t word_bytes = groups ? divide_up(count, GROUP) * 4 : 0;
     const Buffer buffers[] = {{dst, job.dst.row_bytes},
@@ -187,12 +224,15 @@ static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_typ
         .saturate = saturates(options->overflow, to),
         .scaled = groups != NULL,
     };
-    if (!groups && is_wide(from) && !is_wide(to) &&
+    if (!groups && is_wide(source) && !is_wide(to) &&
         mxcvt_cast_few(&job.call, dst, src, from, count, &job.codec))
         return MXCVT_OK;
 
     const Geometry geometry = flat_geometry(groups ? GROUP : MXCVT_WHOLE_AXIS);
-    mxcvt_plan_tiles(&job.tiling, &geometry, 1, count, count, decoding ? to : from,
+    mxcvt_plan_tiles(&job.tiling, &geometry, 1, count, count,
+                     decoding   ? to
+                     : indirect ? MXCVT_F32
+                                : source,
                      indirect || options->rounding == MXCVT_ROUND_STOCHASTIC);
     job.route = mxcvt_choose_route(&job.tiling, &job.dst);
     job.codec.block_shift = job.tiling.block_shift;
@@ -204,7 +244,8 @@ static bool is_writable(mxcvt_type type) { return is_wide(type) || is_float_elem
 
 mxcvt_status mxcvt_convert(void *dst, mxcvt_type dst_type, const void *src, mxcvt_type src_type,
                            size_t count, const mxcvt_options *options) {
-    if (!is_writable(dst_type) || !(is_writable(src_type) || src_type == MXCVT_E8M0))
+    if (!is_writable(dst_type) ||
+        !(is_writable(src_type) || src_type == MXCVT_E8M0 || src_type == MXCVT_F64))
         return MXCVT_ERROR_CONVERT_TYPE;
     return convert(dst, dst_type, src, src_type, count, NULL, options);
 }

@@ -129,6 +129,8 @@ mxcvt_status mxcvt_dequantize_rows(void *dst, mxcvt_type dst_type, const mxcvt_t
     TRY(mxcvt_check_options(&walk.call, options));
     options = walk.call.options;
     TRY(mxcvt_check_matrix(m, src, rows, dst, dst_type, options->row_stride));
+    if (!is_wide(dst_type))
+        return MXCVT_ERROR_WIDE_TYPE;
     const Buffer buffers[] = {m->wide_buffer, m->data_buffer, m->scales_buffer, m->index_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 1));
 

@@ -14,7 +14,8 @@ static size_t count_few(const Matrix *m) {
                        t->format.packing != MXCVT_PACK_GGUF &&
                        t->format.scale_layout == MXCVT_SCALES_ROW_MAJOR &&
                        m->geometry.block_rows == 1 && m->geometry.block_cols == MX_BLOCK &&
-                       t->cols % MX_BLOCK == 0 && m->stride == t->cols && !m->geometry.scattered;
+                       t->cols % MX_BLOCK == 0 && m->stride == t->cols && !m->geometry.scattered &&
+                       m->type == m->wide;
     const size_t blocks = m->rows.count * m->geometry.blocks_across;
     return plain && blocks <= MAX_FEW ? blocks : 0;
 }

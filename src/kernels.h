@@ -71,6 +71,9 @@ typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const 
 typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
                         const Codec *codec);
 
+/* From any count of f64 to f32. */
+typedef void NarrowKernel(uint8_t *dst, const uint8_t *src, size_t count);
+
 /* ---- Shortcuts ----
  *
  * These slots may be NULL. They round to nearest, and give the bytes of the kernels above. One that
@@ -187,6 +190,9 @@ typedef struct Kernels {
     WideKernels wide[WIDE_TYPE_COUNT]; /* by the wide type read, or written by decode */
     ScalesKernel *e8m0_scales, *float_scales;
     FeedbackKernel *feedback;
+    /* Toward zero, with the last bit set if that was inexact. Rounding the result to two or more
+     * bits fewer then gives what rounding the f64 would. */
+    NarrowKernel *narrow_to_odd;
     void (*expand_e8m0)(float *values, const uint8_t *codes, size_t count);
     /* codes[i] is the byte from bit `shift` on of the caller's word i. Any count will do. */
     void (*pick_codes)(uint8_t *codes, const uint8_t *words, size_t count, unsigned shift);

@@ -5,7 +5,7 @@
  *   maxima, search, encode, encode_with_words, decode, cast
  *                    bodies that take the wide type, and the rounding, as constant arguments
  *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, stream_lines, fill_noise,
- *   round_with_feedback
+ *   round_with_feedback, narrow_to_odd
  */
 #include "tier.h"
 
@@ -65,6 +65,7 @@ static void bind_general(Kernels *kernels) {
     kernels->e8m0_scales = e8m0_scales;
     kernels->float_scales = float_scales;
     kernels->feedback = round_with_feedback;
+    kernels->narrow_to_odd = narrow_to_odd;
     kernels->expand_e8m0 = expand_e8m0;
     kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;

@@ -34,13 +34,12 @@ static inline Codec make_codec(const Call *call, const Matrix *m, mxcvt_type wri
 static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_spans) {
     const Matrix *m = &walk->matrix;
     const mxcvt_tensor *tensor = m->tensor;
-    const unsigned wide_bits = mxcvt_types[m->wide].bits;
     walk->gguf = tensor->format.packing == MXCVT_PACK_GGUF;
-    mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, tensor->cols, m->stride, m->wide,
+    mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, tensor->cols, m->stride, m->type,
                      small_spans);
-    walk->wide =
-        (Plane){(uint8_t *)m->wide_buffer.start, m->stride * (wide_bits / 8), .bits = wide_bits};
-    walk->data = (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits, m->rows.map};
+    walk->wide = wide_plane(walk->call.kernels, m->wide_buffer.start, m->type, m->stride);
+    walk->data =
+        (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits, .map = m->rows.map};
     walk->codec = make_codec(&walk->call, m, written, walk->tiling.block_shift);
 }
 

@@ -39,7 +39,7 @@ typedef struct Scratch {
 /* A tile is read twice, but its last span need not be staged twice. */
 static const uint8_t *read_wide_span(const QuantizeJob *job, Scratch *s, const Span *span) {
     const uint8_t *address = span_address(&job->walk.wide, span);
-    if (!span->staged)
+    if (!span->staged && !job->walk.wide.narrow)
         return address;
     if (s->staged_from != address)
         mxcvt_stage_in(s->wide, &job->walk.wide, span);
@@ -179,7 +179,7 @@ static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *ti
     const MatrixWalk *walk = &job->walk;
     const mxcvt_tensor *tensor = walk->matrix.tensor;
     if (!s->plan.chooses_scales || tile->cols < MIN_FUSED_RUN || tile->cols % RUN_STEP != 0 ||
-        walk->gguf || walk->route == RELAYED ||
+        walk->gguf || walk->route == RELAYED || walk->wide.narrow ||
         tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
         return false;
     s->plan.codec.stream = walk->route == STREAMED;
@@ -211,7 +211,7 @@ static size_t quantize_columns(const QuantizeJob *job, Scratch *s, const Tile *t
     const MatrixWalk *walk = &job->walk;
     const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
     uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
-    if (!s->fused || most.cols < MIN_FUSED_RUN)
+    if (!s->fused || most.cols < MIN_FUSED_RUN || walk->wide.narrow)
         return 0;
     if (walk->call.options->scale_rule != MXCVT_SCALE_GIVEN)
         job->kernels->column_scales(stored, tile_address(&walk->wide, tile), walk->wide.row_bytes,
@@ -276,8 +276,7 @@ static uint32_t find_amax(const MatrixWalk *walk) {
     const Matrix *m = &walk->matrix;
     if (is_positive_finite(walk->call.options->amax))
         return bits_of(walk->call.options->amax);
-    return mxcvt_measure_amax(&walk->call, m->wide_buffer.start, m->wide, m->tensor->rows,
-                              m->tensor->cols, m->stride);
+    return mxcvt_matrix_amax(&walk->call, m);
 }
 
 static void prepare_scales(QuantizeJob *job) {

@@ -35,15 +35,21 @@ typedef struct BandRows {
 static void round_block(const CalibratedJob *job, Band *band, const BandRows *rows,
                         const BlockModel *model, size_t cols) {
     const Feedback *f = &job->feedback;
-    const size_t size = wide_size(f->wide), row_bytes = job->matrix.stride * size;
+    const bool is_f64 = job->matrix.type == MXCVT_F64;
+    const size_t size = source_bytes(job->matrix.type), row_bytes = job->matrix.stride * size;
     const uint8_t *src = rows->src + model->index * f->block * size;
-    if (rows->count == BAND_ROWS && cols == f->block) {
+    if (rows->count == BAND_ROWS && cols == f->block && !is_f64) {
         job->call.kernels->feedback(band, src, row_bytes, model, f);
         return;
     }
     memset(band->targets, 0, sizeof band->targets);
-    for (size_t row = 0; row < rows->count; row++)
-        memcpy(band->targets[row], src + row * row_bytes, cols * size);
+    for (size_t row = 0; row < rows->count; row++) {
+        if (is_f64)
+            job->call.kernels->narrow_to_odd((uint8_t *)band->targets[row], src + row * row_bytes,
+                                             cols);
+        else
+            memcpy(band->targets[row], src + row * row_bytes, cols * size);
+    }
     job->call.kernels->feedback(band, (const uint8_t *)band->targets, sizeof(BandRow), model, f);
 }
 
@@ -65,7 +71,7 @@ static void round_bands(void *argument, size_t first, size_t end) {
     const CalibratedJob *job = argument;
     const Matrix *m = &job->matrix;
     const mxcvt_calibration *c = job->calibration;
-    const size_t size = wide_size(m->wide), row_bytes = m->stride * size;
+    const size_t size = source_bytes(m->type), row_bytes = m->stride * size;
     Band band;
     for (size_t row = first * BAND_ROWS; row < end * BAND_ROWS; row += BAND_ROWS) {
         BandRows rows = {MIN(m->tensor->rows - row, BAND_ROWS),
@@ -147,7 +153,7 @@ mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src, mxcvt
     const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer};
     TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
     TRY(check_calibration(&job));
-    job.amax = mxcvt_measure_amax(&job.call, src, src_type, dst->rows, dst->cols, m->stride);
+    job.amax = mxcvt_matrix_amax(&job.call, m);
     if (job.amax >= VALUE_LIMIT)
         return MXCVT_ERROR_VALUE_RANGE;
 

@@ -39,8 +39,7 @@ static bool suits_whole_scale(const Call *call, const Matrix *m) {
     if (scale != least_whole_scale(format))
         return true;
     mxcvt_options measured = *options;
-    measured.amax = float_of(mxcvt_measure_amax(call, m->wide_buffer.start, m->wide, m->rows.count,
-                                                m->tensor->cols, m->stride));
+    measured.amax = float_of(mxcvt_matrix_amax(call, m));
     return options_give(scale, format, &measured);
 }
 

@@ -6,10 +6,11 @@ static const char *const texts[] = {
     [MXCVT_ERROR_NULL_POINTER] = "a required pointer is null",
     [MXCVT_ERROR_RESERVED] = "a reserved field is not zero: clear the struct before filling it",
     [MXCVT_ERROR_FORMAT_NAME] = "unknown format name",
-    [MXCVT_ERROR_WIDE_TYPE] = "the wide type must be f32, f16 or bf16",
+    [MXCVT_ERROR_WIDE_TYPE] =
+        "the wide type must be f32, f16 or bf16; f64 can only be read, and not by packed-8",
     [MXCVT_ERROR_ELEMENT_TYPE] = "the element type must be FP8, FP6, FP4 or, with a scale, int8",
     [MXCVT_ERROR_CONVERT_TYPE] =
-        "a cast needs two float types: int8 is not one, and e8m0 can only be read",
+        "a cast needs two float types: int8 is not one, and e8m0 and f64 can only be read",
     [MXCVT_ERROR_SCALE_TYPE] = "the scale type must be e8m0, none, e4m3 (for e2m1 elements), or "
                                "f32, f16 or bf16 (for FP8 elements)",
     [MXCVT_ERROR_BLOCK_SHAPE] =

@@ -8,6 +8,8 @@ enum {
     BYTE_ALIGNED = 8, /* so many codes fill whole bytes */
 };
 
+_Static_assert(TILE_BYTES / sizeof(double) <= MAX_STAGED, "every span of f64 is staged");
+
 static unsigned log2_up(size_t n) { return 64 - (unsigned)__builtin_clzll(n - 1); }
 
 /* Spares small calls a slow division. */
@@ -25,7 +27,7 @@ static unsigned choose_block_shift(const Geometry *g, size_t cols) {
 }
 
 void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, size_t stride,
-                      mxcvt_type wide, bool small_spans) {
+                      mxcvt_type type, bool small_spans) {
     const bool shared = is_one_block(g), tall = !shared && g->block_rows > 1;
     t->block_shift = choose_block_shift(g, cols);
     t->block_rows = shared ? 0 : g->block_rows;
@@ -34,7 +36,7 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->parts = 1;
     /* Short rows with a scale each need no staging if they divide into equal powers of two. */
     if (g->block_rows == 1 && g->block_cols == MXCVT_WHOLE_AXIS && t->contiguous && cols > 0 &&
-        cols < SHORT_ROW && cols % BYTE_ALIGNED == 0) {
+        cols < SHORT_ROW && cols % BYTE_ALIGNED == 0 && type != MXCVT_F64) {
         t->block_shift = (unsigned)__builtin_ctzll(cols);
         t->parts = cols >> t->block_shift;
     }
@@ -49,7 +51,7 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
         t->cols = rows * cols;
     }
 
-    const size_t tile_elements = TILE_BYTES / wide_size(wide);
+    const size_t tile_elements = TILE_BYTES / source_bytes(type);
     t->grain = MAX(block, RUN_STEP);
     t->max_span = small_spans ? MAX_STAGED : tile_elements;
     t->tile_cols = shared || has_column_blocks(t) ? tile_elements
@@ -141,11 +143,17 @@ ALWAYS_INLINE uint8_t *row_to_stage(const Plane *plane, const Span *span, size_t
 }
 
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span) {
-    const size_t bytes = packed_size(span->cols, plane->bits),
-                 pitch = span->pitch / 8 * plane->bits;
-    memset(buffer, 0, span->count / 8 * plane->bits);
-    for (size_t row = 0; row < span->rows; row++)
-        memcpy(buffer + row * pitch, row_to_stage(plane, span, row, bytes), bytes);
+    const size_t bits = plane->narrow ? 32 : plane->bits;
+    const size_t bytes = packed_size(span->cols, plane->bits), pitch = span->pitch / 8 * bits;
+    if (span->count > span->rows * span->cols)
+        memset(buffer, 0, span->count / 8 * bits);
+    for (size_t row = 0; row < span->rows; row++) {
+        const uint8_t *src = row_to_stage(plane, span, row, bytes);
+        if (plane->narrow)
+            plane->narrow(buffer + row * pitch, src, span->cols);
+        else
+            memcpy(buffer + row * pitch, src, bytes);
+    }
 }
 
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span) {

@@ -47,7 +47,15 @@ typedef struct Plane {
     size_t row_bytes;
     unsigned bits;
     RowMap map;
+    NarrowKernel *narrow; /* for f64, every span of which is staged as it is read */
 } Plane;
+
+/* `stride` is in elements. */
+static inline Plane wide_plane(const Kernels *kernels, const void *base, mxcvt_type type,
+                               size_t stride) {
+    return (Plane){(uint8_t *)base, stride * source_bytes(type), mxcvt_types[type].bits,
+                   .narrow = type == MXCVT_F64 ? kernels->narrow_to_odd : NULL};
+}
 
 /* For walking an array that is no tensor: one row, in blocks of `block` or as a whole. */
 static inline Geometry flat_geometry(uint32_t block) {
@@ -58,7 +66,7 @@ static inline Geometry flat_geometry(uint32_t block) {
 
 /* `small_spans` limits every span to MAX_STAGED, for callers with buffers of their own. */
 void mxcvt_plan_tiles(Tiling *tiling, const Geometry *geometry, size_t rows, size_t cols,
-                      size_t stride, mxcvt_type wide, bool small_spans);
+                      size_t stride, mxcvt_type type, bool small_spans);
 
 /* For a walk that reads each element once, with a kernel that takes any length. */
 void mxcvt_lengthen_tiles(Tiling *tiling);
@@ -120,12 +128,13 @@ static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {
     return span_address(plane, &(Span){.row = tile->row, .col = tile->col});
 }
 
+/* Pads with zeros. */
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span);
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span);
 
 /* Where a kernel should read the span. */
 static inline const uint8_t *read_span(uint8_t *buffer, const Plane *plane, const Span *span) {
-    if (!span->staged)
+    if (!span->staged && !plane->narrow)
         return span_address(plane, span);
     mxcvt_stage_in(buffer, plane, span);
     return buffer;

@@ -18,6 +18,7 @@ const TypeInfo mxcvt_types[TYPE_COUNT] = {
     /* INT8's magnitudes are those of a float with one exponent bit. */
     [MXCVT_INT8]     = {"int8",     8,    6,  1,   FINITE_ONLY,     0x7f,    0x7f,    127 / 64.0F,     true},
     [MXCVT_E8M0]     = {"e8m0",     8,    0,  127, NAN_ON_TOP,      0xfe,    0xff,    0x1p127F,        false},
+    [MXCVT_F64]      = {"f64",      .bits = 64},
 };
 /* clang-format on */
 

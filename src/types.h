@@ -21,14 +21,21 @@ typedef struct TypeInfo {
     bool twos_complement;
 } TypeInfo;
 
-enum { TYPE_COUNT = MXCVT_E8M0 + 1, WIDE_TYPE_COUNT = 3 };
+enum { TYPE_COUNT = MXCVT_F64 + 1, WIDE_TYPE_COUNT = 3 };
 
 extern const TypeInfo mxcvt_types[TYPE_COUNT];
 
 static inline bool is_wide(mxcvt_type type) { return type >= MXCVT_F32 && type <= MXCVT_BF16; }
 
+/* What can be quantized. */
+static inline bool is_source(mxcvt_type type) { return is_wide(type) || type == MXCVT_F64; }
+
+/* Kernels take no f64. It is staged for them, as f32. */
+static inline mxcvt_type as_staged(mxcvt_type type) { return type == MXCVT_F64 ? MXCVT_F32 : type; }
+
 static inline bool is_element(mxcvt_type type) {
-    return type > MXCVT_BF16 && (unsigned)type < TYPE_COUNT && type != MXCVT_E8M0;
+    return type > MXCVT_BF16 && (unsigned)type < TYPE_COUNT && type != MXCVT_E8M0 &&
+           type != MXCVT_F64;
 }
 
 static inline bool is_float_element(mxcvt_type type) {
@@ -41,6 +48,8 @@ static inline bool is_fp8(mxcvt_type type) {
 
 /* A constant when `wide` is one. */
 static inline size_t wide_size(mxcvt_type wide) { return wide == MXCVT_F32 ? 4 : 2; }
+
+static inline size_t source_bytes(mxcvt_type source) { return mxcvt_types[source].bits / 8; }
 
 static inline int max_exponent(const TypeInfo *type) {
     return (int)(bits_of(type->max) >> 23) - 127;

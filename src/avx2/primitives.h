@@ -107,6 +107,16 @@ ALWAYS_INLINE u16v round_to_f16(Pair pair) {
                                    _mm256_cvtps_ph((__m256)pair.second, _MM_FROUND_TO_NEAREST_INT));
 }
 
+ALWAYS_INLINE u32v round_to_f32(Pair f64) {
+    return (u32v)_mm256_setr_m128(_mm256_cvtpd_ps((__m256d)f64.first),
+                                  _mm256_cvtpd_ps((__m256d)f64.second));
+}
+
+ALWAYS_INLINE Pair as_f64(u32v f32) {
+    return (Pair){(u32v)_mm256_cvtps_pd(_mm256_castps256_ps128((__m256)f32)),
+                  (u32v)_mm256_cvtps_pd(_mm256_extractf128_ps((__m256)f32, 1))};
+}
+
 ALWAYS_INLINE u16v load_8bit(const uint8_t *src) {
     return (u16v)_mm256_cvtepu8_epi16(load_128(src));
 }

@@ -123,6 +123,16 @@ ALWAYS_INLINE u16v round_to_f16(Pair pair) {
     return (u16v)_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1);
 }
 
+ALWAYS_INLINE u32v round_to_f32(Pair f64) {
+    return (u32v)_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps((__m512d)f64.first)),
+                                    _mm512_cvtpd_ps((__m512d)f64.second), 1);
+}
+
+ALWAYS_INLINE Pair as_f64(u32v f32) {
+    return (Pair){(u32v)_mm512_cvtps_pd(_mm512_castps512_ps256((__m512)f32)),
+                  (u32v)_mm512_cvtps_pd(_mm512_extractf32x8_ps((__m512)f32, 1))};
+}
+
 ALWAYS_INLINE u16v load_8bit(const uint8_t *src) {
     return (u16v)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)src));
 }

@@ -104,6 +104,16 @@ ALWAYS_INLINE u16v round_to_f16(Pair pair) {
 #include "portable_f16.h"
 #endif
 
+ALWAYS_INLINE u32v round_to_f32(Pair f64) {
+    return (u32v)vcombine_f32(vcvt_f32_f64((float64x2_t)f64.first),
+                              vcvt_f32_f64((float64x2_t)f64.second));
+}
+
+ALWAYS_INLINE Pair as_f64(u32v f32) {
+    return (Pair){(u32v)vcvt_f64_f32(vget_low_f32((float32x4_t)f32)),
+                  (u32v)vcvt_f64_f32(vget_high_f32((float32x4_t)f32))};
+}
+
 ALWAYS_INLINE u16v load_8bit(const uint8_t *src) { return (u16v)vmovl_u8(vld1_u8(src)); }
 
 ALWAYS_INLINE u16v load_4bit(const uint8_t *src) {

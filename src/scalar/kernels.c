@@ -6,10 +6,6 @@
 #include "noise.h"
 #include "number.h"
 
-static double noise_at(const uint16_t *noise, size_t i, mxcvt_rounding rounding) {
-    return rounding == MXCVT_ROUND_STOCHASTIC ? noise[i] * 0x1p-16 : 0;
-}
-
 /* ---- Scales ---- */
 
 static void maxima(uint32_t *out, const uint8_t *src, size_t count, unsigned block_shift,
@@ -200,6 +196,16 @@ static void cast(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t 
         const uint32_t code = mxcvt_code_of(with_sign_of(x, x), codec->element, rounding,
                                             noise_at(noise, i, rounding), codec->saturate);
         memcpy(dst + i * size, &code, size);
+    }
+}
+
+static void narrow_to_odd(uint8_t *dst, const uint8_t *src, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const double x = read_f64(src, i);
+        const float nearest = (float)x;
+        const uint32_t toward_zero = bits_of(nearest) - (fabsf(nearest) > fabs(x));
+        const uint32_t bits = toward_zero | (nearest != x && !isnan(x));
+        memcpy(dst + i * sizeof bits, &bits, sizeof bits);
     }
 }
 

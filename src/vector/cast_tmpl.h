@@ -1,4 +1,4 @@
-/* From one wide type to another, through f32. */
+/* From one wide type to another, through f32; and from f64 to that. */
 #ifndef MXCVT_CAST_TMPL_H
 #define MXCVT_CAST_TMPL_H
 
@@ -36,6 +36,31 @@ ALWAYS_INLINE void cast(uint8_t *dst, const uint8_t *src, size_t count, const ui
     case MXCVT_F32: cast_loop(dst, src, count, noise, codec, wide, MXCVT_F32, rounding); break;
     case MXCVT_F16: cast_loop(dst, src, count, noise, codec, wide, MXCVT_F16, rounding); break;
     default: cast_loop(dst, src, count, noise, codec, wide, MXCVT_BF16, rounding); break;
+    }
+}
+
+/* What rounding to nearest has left over tells whether it was exact, and which way it went. */
+ALWAYS_INLINE u32v load_f64_to_odd(const uint8_t *src) {
+    const uint32_t high_half_of_inf = 0x7ff00000;
+    const Pair x = {load(src), load(src + VECTOR_BYTES)};
+    const u32v nearest = round_to_f32(x);
+    const Pair back = as_f64(nearest), left = {(u32v)((f64v)x.first - (f64v)back.first),
+                                               (u32v)((f64v)x.second - (f64v)back.second)};
+    const u32v high = odd_lanes(left), magnitude = high & F32_MAGNITUDE;
+    const u32v inexact = if_greater32(magnitude, splat32(high_half_of_inf), splat32(0),
+                                      (u32v)((magnitude | even_lanes(left)) != 0) & 1);
+    return (nearest - ((high ^ nearest) >> 31 & inexact)) | inexact;
+}
+
+static inline void narrow_to_odd(uint8_t *dst, const uint8_t *src, size_t count) {
+    for (; count >= LANES32; count -= LANES32, src += sizeof(Pair), dst += VECTOR_BYTES) {
+        prefetch_input(src, sizeof(Pair));
+        store(dst, load_f64_to_odd(src));
+    }
+    if (count > 0) {
+        uint8_t tail[sizeof(Pair)] = {0};
+        const u32v narrowed = load_f64_to_odd(memcpy(tail, src, count * sizeof(double)));
+        memcpy(dst, &narrowed, count * sizeof(float));
     }
 }
 

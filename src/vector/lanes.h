@@ -20,6 +20,7 @@ typedef int16_t i16v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t u32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t i32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef float f32v __attribute__((vector_size(VECTOR_BYTES)));
+typedef double f64v __attribute__((vector_size(VECTOR_BYTES)));
 
 #define LANES16 ((size_t)VECTOR_BYTES / 2)
 #define LANES32 ((size_t)VECTOR_BYTES / 4)
@@ -69,6 +70,10 @@ ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch);
 
 ALWAYS_INLINE u32v load_f16(const uint8_t *src); /* as f32 */
 ALWAYS_INLINE u16v round_to_f16(Pair pair);      /* to nearest even; F32_NAN gives 7E00 */
+
+/* Between LANES32 of f64 and of f32, to nearest even. */
+ALWAYS_INLINE u32v round_to_f32(Pair f64);
+ALWAYS_INLINE Pair as_f64(u32v f32);
 
 /* LANES16 codes of 8, 4 or 6 bits. Lane i gets the byte that holds code i, in its low half; for 6
  * bits, the two bytes from byte 3 * (i / 4) + (i % 4) / 2 on. */

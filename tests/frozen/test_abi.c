@@ -36,6 +36,7 @@ TEST(enum_values) {
     assert_int_equal(MXCVT_ERROR_OUT_OF_MEMORY, 29);
     assert_int_equal(MXCVT_ERROR_ROW_RANGE, 30);
     assert_int_equal(MXCVT_ERROR_SHARED_SCALE, 31);
+    assert_int_equal(MXCVT_F64, 13);
     assert_int_equal(MXCVT_ISA_AVX512ICL, 6);
     assert_int_equal(MXCVT_SCALE_SEARCH_SUBNORMAL, 8);
     assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);

@@ -44,8 +44,12 @@ static void *make_buffer(Outcome *out, size_t index, size_t size) {
 }
 
 static size_t bytes_of(mxcvt_type type, size_t count) {
-    static const size_t bits[16] = {0, 32, 16, 16, 8, 8, 8, 8, 6, 6, 4, 8, 8};
+    static const size_t bits[16] = {0, 32, 16, 16, 8, 8, 8, 8, 6, 6, 4, 8, 8, 64};
     return (count * bits[type] + 7) / 8;
+}
+
+static mxcvt_type source_of(const Arguments *a) {
+    return a->wide % 6 == 5 ? MXCVT_F64 : a->wide % 6;
 }
 
 /* A band or indices, now and then outside the tensor; or NULL. */
@@ -75,7 +79,7 @@ static mxcvt_status repack_into(mxcvt_tensor *dst, const mxcvt_rows *rows, const
         return status;
     src.data = make_buffer(out, 2, src.data_size);
     src.scales = make_buffer(out, 3, src.scales_size);
-    return mxcvt_repack_rows(dst, a->wide % 2 ? rows : NULL, &src, rows, options);
+    return mxcvt_repack_rows(dst, a->spare_stride % 2 ? rows : NULL, &src, rows, options);
 }
 
 /* The statistics are the fuzzer's bytes too, mostly tamed so that they are accepted. */
@@ -92,7 +96,7 @@ static mxcvt_status round_calibrated(mxcvt_tensor *dst, const void *src, const A
     mxcvt_status status =
         mxcvt_calibration_create(&calibration, &dst->format, cols, squares, factors, rank);
     if (status == MXCVT_OK)
-        status = mxcvt_quantize_calibrated(dst, src, a->wide % 5, calibration, options);
+        status = mxcvt_quantize_calibrated(dst, src, source_of(a), calibration, options);
     mxcvt_calibration_free(calibration);
     free(squares);
     return status;
@@ -108,7 +112,7 @@ static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, O
                                  a->layout % 4,
                                  {a->flaw == 1}};
     const size_t cols = a->cols % MAX_ELEMENTS, rows = a->rows % (MAX_ELEMENTS / (cols + 1) + 1);
-    const mxcvt_type wide = a->wide % 5;
+    const mxcvt_type wide = source_of(a);
     mxcvt_tensor t;
     const mxcvt_status status =
         mxcvt_tensor_init(&t, &format, a->flaw == 2 ? a->first_index : rows,
@@ -142,7 +146,7 @@ static mxcvt_status call_on_tensor(const Arguments *a, mxcvt_options *options, O
 
 static mxcvt_status call_on_array(const Arguments *a, const mxcvt_options *options, Outcome *out) {
     const size_t count = a->cols % MAX_ELEMENTS, words = (count + 7) / 8 * 4;
-    const mxcvt_type to = a->element % 14, from = a->other % 14;
+    const mxcvt_type to = a->element % 15, from = a->other % 15;
     void *dst = make_buffer(out, 0, bytes_of(to, count)),
          *src = make_buffer(out, 1, bytes_of(from, count));
     void *scales = make_buffer(out, 2, words),

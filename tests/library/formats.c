@@ -33,6 +33,10 @@ int find_formats(void **state) {
     return report_tiers(state);
 }
 
+mxcvt_type random_source(void) {
+    return (mxcvt_type[]){MXCVT_F32, MXCVT_F16, MXCVT_BF16, MXCVT_F64}[random_below(4)];
+}
+
 float random_scale(void) {
     const int spread = random_below(8) ? 8 : 126;
     return ldexpf(1 + (float)random_below(1000) / 1000,

@@ -14,6 +14,8 @@ extern size_t format_count, formats_accepted;
 /* A group setup, which reports the tiers too. */
 int find_formats(void **state);
 
+/* A type that can be quantized. */
+mxcvt_type random_source(void);
 float random_scale(void);
 void give_scales(mxcvt_tensor *tensor);
 bool rule_is_accepted(mxcvt_format format, const mxcvt_options *options);

@@ -90,7 +90,28 @@ static double near_grid(mxcvt_type element) {
     return oracle_value(element, code) + step * (double)random_below(4) / 2;
 }
 
+/* Awkward f32, or their neighbours, or a place between two of them; seldom, anything at all. */
+static void fill_awkward_f64(double *array, size_t count, mxcvt_type element) {
+    static const uint64_t steps[] = {0, 1, UINT64_MAX, 1 << 28, (1 << 28) + 1, (1 << 28) - 1};
+    const bool wild = random_below(8) == 0;
+    fill_awkward(array, MXCVT_F32, count, element);
+    for (size_t i = count; i-- > 0;) {
+        const double value = oracle_entry(array, i, MXCVT_F32);
+        uint64_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        if (isfinite(value) && value != 0)
+            bits += random_below(4) ? steps[random_below(COUNT_OF(steps))] : random_bits() >> 35;
+        if (wild && random_below(50) == 0)
+            bits = random_bits() >> random_below(2) * 20;
+        memcpy(array + i, &bits, sizeof bits);
+    }
+}
+
 void fill_awkward(void *array, mxcvt_type wide, size_t count, mxcvt_type element) {
+    if (wide == MXCVT_F64) {
+        fill_awkward_f64(array, count, element);
+        return;
+    }
     static const double specials[] = {0, INFINITY, NAN, 1e-45, 0x1p-127, 0x1p-24, 65504, 3.4e38};
     const unsigned bits = oracle_bits(wide);
     const int reach = wide == MXCVT_F16 ? 14 : 126;

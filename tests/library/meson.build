@@ -8,7 +8,7 @@ support = static_library(
 
 usual_frames = get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3']
 programs = {}
-foreach name : ['formats', 'rows', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
+foreach name : ['formats', 'rows', 'f64', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
                 'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
   programs += {name: executable(
     'test_' + name,

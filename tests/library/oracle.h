@@ -19,6 +19,10 @@ double oracle_noise(const mxcvt_options *options, uint64_t index);
 uint32_t get_code(const void *array, size_t index, unsigned bits);
 void put_code(void *array, size_t index, unsigned bits, uint32_t code);
 
+double oracle_entry(const void *array, size_t index, mxcvt_type type);
+/* The value if it is an f32, and else whichever of the two around it is odd. */
+float oracle_odd(double value);
+
 void oracle_convert(void *dst, mxcvt_type to, const void *src, mxcvt_type from, size_t count,
                     const mxcvt_options *options);
 void oracle_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type wide,

@@ -19,6 +19,7 @@ static const struct {
     [MXCVT_E2M1] = {2, 1, 1, 0x7, 0, 0},
     [MXCVT_INT8] = {0, 7, 0, 0x7f, 0, 0},
     [MXCVT_E8M0] = {7, 0, 0, 0, 0, 0},
+    [MXCVT_F64] = {11, 52, 1023, 0, 0, 0},
 };
 
 unsigned oracle_bits(mxcvt_type type) {
@@ -146,11 +147,24 @@ void put_code(void *array, size_t index, unsigned bits, uint32_t code) {
     memcpy((uint8_t *)array + first / 8, &window, size);
 }
 
+double oracle_entry(const void *array, size_t index, mxcvt_type type) {
+    double value;
+    if (type != MXCVT_F64)
+        return oracle_value(type, get_code(array, index, oracle_bits(type)));
+    memcpy(&value, (const uint8_t *)array + 8 * index, 8);
+    return value;
+}
+
+float oracle_odd(double value) {
+    const float inner = float_of(oracle_code(MXCVT_F32, value, MXCVT_ROUND_ZERO, 0, 0));
+    return inner == value || isnan(value) ? inner : float_of(bits_of(inner) | 1);
+}
+
 void oracle_convert(void *dst, mxcvt_type to, const void *src, mxcvt_type from, size_t count,
                     const mxcvt_options *options) {
     memset(dst, 0, (count * oracle_bits(to) + 7) / 8);
     for (size_t i = 0; i < count; i++) {
-        const double value = oracle_value(from, get_code(src, i, oracle_bits(from)));
+        const double value = oracle_entry(src, i, from);
         put_code(
             dst, i, oracle_bits(to),
             oracle_code(to, value, options->rounding, oracle_noise(options, i), options->overflow));

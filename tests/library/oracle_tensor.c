@@ -79,7 +79,8 @@ static Slot element_slot(const mxcvt_tensor *t, size_t r, size_t c) {
 }
 
 static double wide_at(const Block *b, size_t r, size_t c) {
-    return oracle_value(b->wide, get_code(b->wide_data, r * b->stride + c, oracle_bits(b->wide)));
+    const double value = oracle_entry(b->wide_data, r * b->stride + c, b->wide);
+    return b->wide == MXCVT_F64 ? oracle_odd(value) : value;
 }
 
 /* NaN if there is a NaN or an Inf. */

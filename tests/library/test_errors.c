@@ -63,6 +63,9 @@ TEST(unknown_values) {
     assert_both_refuse("mxfp8", t.reserved[6] = 1, RESERVED);
     assert_both_refuse("mxfp8", t.format.reserved[5] = 1, RESERVED);
     assert_refused("mxfp8", NOTHING, mxcvt_quantize(&t, memory.wide, MXCVT_E4M3, &o), WIDE_TYPE);
+    assert_refused("mxfp8", NOTHING, mxcvt_dequantize(memory.wide, MXCVT_F64, &t, &o), WIDE_TYPE);
+    assert_both_refuse("mxfp8", t.format.element = MXCVT_F64, ELEMENT_TYPE);
+    assert_both_refuse("fp8_channel", t.format.scale = MXCVT_F64, SCALE_TYPE);
     assert_int_equal(mxcvt_format_from_name(&t.format, "MXFP8"), MXCVT_ERROR_FORMAT_NAME);
 }
 
@@ -190,6 +193,11 @@ TEST(flat_arrays) {
     assert_call_refused(mxcvt_convert(wide, MXCVT_F16, wide, MXCVT_F32, 8, NULL), OVERLAP);
     assert_call_refused(mxcvt_convert(data, MXCVT_E4M3, wide, MXCVT_F32, SIZE_MAX / 2, NULL),
                         TOO_LARGE);
+    assert_call_refused(mxcvt_convert(wide, MXCVT_F64, data, MXCVT_E4M3, 8, NULL), CONVERT_TYPE);
+    assert_call_refused(mxcvt_convert(data, MXCVT_E4M3, wide, MXCVT_F64, SIZE_MAX / 12, NULL),
+                        TOO_LARGE);
+    assert_call_refused(mxcvt_pk8_encode(data, MXCVT_E4M3, wide, MXCVT_F64, 8, words, NULL, NULL),
+                        WIDE_TYPE);
     assert_call_refused(mxcvt_amax(data, wide, MXCVT_E4M3, 8, NULL), WIDE_TYPE);
     assert_call_refused(mxcvt_amax(data, wide, MXCVT_F32, SIZE_MAX / 2, NULL), TOO_LARGE);
     assert_call_refused(mxcvt_pk8_encode(data, MXCVT_E4M3, wide, MXCVT_F32, 8, NULL, NULL, NULL),

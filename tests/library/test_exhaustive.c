@@ -47,6 +47,8 @@ TEST(casts_of_f32_around_ties) {
 TEST(casts_of_every_code) {
     for (mxcvt_type from = MXCVT_E4M3; mxcvt_type_name(from); from++) {
         const unsigned bits = oracle_bits(from);
+        if (bits > 8)
+            continue;
         uint8_t codes[256] = {0};
         for (uint32_t i = 0; i < 256; i++)
             put_code(codes, i, bits, i % (1U << bits));

@@ -22,7 +22,7 @@ static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t
     options.tensor_scale = format.scale != MXCVT_E4M3 || random_below(3) ? 0 : random_scale();
 
     const size_t count = rows * (cols + 8);
-    void *src = calloc(count + 1, 4);
+    void *src = calloc(count + 1, sizeof(double));
     fill_awkward(src, wide, count, format.element);
     mxcvt_tensor tensor = new_tensor(format, rows, cols);
     if (given)
@@ -57,7 +57,7 @@ TEST(every_format_type_rounding_and_rule) {
 
 static void random_round_trip(mxcvt_format format, size_t rows, size_t cols) {
     const mxcvt_options options = random_options(format);
-    round_trip(format, (mxcvt_type)(MXCVT_F32 + random_below(3)), rows, cols, options);
+    round_trip(format, random_source(), rows, cols, options);
 }
 
 TEST(every_format_across_tiles) {

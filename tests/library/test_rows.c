@@ -97,13 +97,13 @@ static void move_rows(const mxcvt_tensor *src) {
 }
 
 static void try_rows(mxcvt_format format, size_t rows, size_t cols) {
-    const mxcvt_type wide = (mxcvt_type)(MXCVT_F32 + random_below(3));
+    const mxcvt_type wide = random_source();
     mxcvt_options options = random_options(format);
     options.seed = random_bits();
     options.first_index = random_bits();
     options.amax = ldexpf(1.3F, (int)random_below(8) - 4);
     mxcvt_tensor whole = new_tensor(format, rows, fitting_cols(format, cols));
-    void *values = calloc(rows * whole.cols + 1, sizeof(float));
+    void *values = calloc(rows * whole.cols + 1, sizeof(double));
     fill_awkward(values, wide, rows * whole.cols, format.element);
     if (options.scale_rule == MXCVT_SCALE_GIVEN) {
         mxcvt_tensor given = copy_of(&whole);
@@ -118,7 +118,7 @@ static void try_rows(mxcvt_format format, size_t rows, size_t cols) {
     Indices indices;
     const mxcvt_rows read = any_rows(indices, rows, random_below(MAX_INDICES));
     options.row_stride = whole.cols + random_below(2) * random_below(9);
-    compare_dequantize_rows(&whole, &read, wide, options);
+    compare_dequantize_rows(&whole, &read, wide == MXCVT_F64 ? MXCVT_F32 : wide, options);
     free(values);
     free_tensor(&whole);
 }
