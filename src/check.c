@@ -71,7 +71,9 @@ ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tenso
     matrix->tensor = tensor;
     matrix->data_buffer = (Buffer){tensor->data, g->data_size};
     matrix->scales_buffer = (Buffer){tensor->scales, g->scales_size};
-    TRY(mxcvt_select_rows(&matrix->rows, &matrix->geometry, tensor->rows, rows));
+    matrix->rows = all_rows(g, tensor->rows);
+    if (rows)
+        TRY(mxcvt_select_rows(&matrix->rows, &matrix->geometry, rows));
     const uint8_t *indices = matrix->rows.map.indices;
     matrix->index_buffer = (Buffer){indices, indices ? matrix->rows.count * sizeof(int64_t) : 0};
     return MXCVT_OK;

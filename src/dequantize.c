@@ -58,6 +58,7 @@ static void decode_span(const MatrixWalk *walk, Scratch *s, const Tile *tile, co
                         Codec *codec) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->matrix.wide);
     const uint8_t *src = read_codes(walk, s, tile, span);
+    prefetch_down_columns(&walk->tiling, &walk->data, span);
     uint8_t *dst = begin_write(&s->output, span, codec);
     if (!paint_run(&s->painter, dst, src, span->count, span->block, codec)) {
         if (!s->has_factors)
@@ -109,6 +110,8 @@ static void dequantize_tiles(void *argument, size_t first, size_t end) {
         load_scales(walk, &s, 0, 1);
 
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
+        if (walk->data.map.indices)
+            prefetch_next_tile(walk, &tile);
         if (has_column_blocks(&walk->tiling)) {
             for (size_t col = dequantize_columns(walk, &s, &tile, &codec); col < tile.cols;
                  col += MAX_TILE_BLOCKS) {

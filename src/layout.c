@@ -1,9 +1,12 @@
 #include "layout.h"
 
-typedef enum Direction { STORE, LOAD } Direction;
+typedef enum Direction { STORE, LOAD, PREFETCH } Direction;
 
 ALWAYS_INLINE void move(uint8_t *stored, uint8_t *codes, size_t size, Direction direction) {
-    memcpy(direction == STORE ? stored : codes, direction == STORE ? codes : stored, size);
+    if (direction == PREFETCH)
+        prefetch(stored, 0, size);
+    else
+        memcpy(direction == STORE ? stored : codes, direction == STORE ? codes : stored, size);
 }
 
 /* In both GPU layouts, a scale's offset is its row's part plus its column's. */
@@ -133,6 +136,11 @@ void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t
     /* Any modest scale will do. */
     if (count % RUN_STEP != 0)
         memset(codes + count * size, 0x3f, (RUN_STEP - count % RUN_STEP) * size);
+}
+
+void mxcvt_prefetch_scales(const Matrix *m, size_t first, size_t count) {
+    uint8_t unused[MAX_RUN_BLOCKS * sizeof(float)];
+    move_scales(m, first, MIN(count, MAX_RUN_BLOCKS), unused, PREFETCH);
 }
 
 void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,

@@ -24,6 +24,7 @@ void mxcvt_zero_scale_padding(const Matrix *matrix);
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
 /* Fills `codes` up to a multiple of RUN_STEP. */
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes);
+void mxcvt_prefetch_scales(const Matrix *matrix, size_t first, size_t count);
 
 /* Scales as f32, times the tensor scale given. `count` is a multiple of RUN_STEP. */
 void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,

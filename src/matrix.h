@@ -2,7 +2,7 @@
 #ifndef MXCVT_MATRIX_H
 #define MXCVT_MATRIX_H
 
-#include "check.h"
+#include "layout.h"
 #include "output.h"
 
 typedef struct MatrixWalk {
@@ -38,9 +38,27 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
     mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, tensor->cols, m->stride, m->type,
                      small_spans);
     walk->wide = wide_plane(walk->call.kernels, m->wide_buffer.start, m->type, m->stride);
-    walk->data =
-        (Plane){tensor->data, tensor->row_bytes, m->geometry.stored_bits, .map = m->rows.map};
+    /* Field by field: a wider load would wait for the stores that have just made them. */
+    walk->data = (Plane){tensor->data,
+                         tensor->row_bytes,
+                         m->geometry.stored_bits,
+                         {m->rows.map.first, m->rows.map.indices},
+                         NULL};
     walk->codec = make_codec(&walk->call, m, written, walk->tiling.block_shift);
+}
+
+/* Kernels prefetch what follows in memory, but no CPU foresees rows that go by index. */
+static inline void prefetch_next_tile(const MatrixWalk *walk, const Tile *tile) {
+    const Matrix *m = &walk->matrix;
+    Tile next = *tile;
+    mxcvt_next_tile(&walk->tiling, &next);
+    /* As shares of a row, which suits every packing. */
+    const size_t start = next.col * m->geometry.row_bytes / m->tensor->cols,
+                 bytes = next.cols * m->geometry.row_bytes / m->tensor->cols;
+    for (size_t row = next.row; row < next.row + next.rows; row++)
+        prefetch(span_address(&walk->data, &(Span){.row = row}), start, bytes + CACHE_LINE - 1);
+    if (next.rows > 0 && m->geometry.scales_size > 0)
+        mxcvt_prefetch_scales(m, next.first_block, next.blocks);
 }
 
 /* Whether each wide scale serves enough elements to pay for a table. */

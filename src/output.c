@@ -9,7 +9,7 @@ Route mxcvt_choose_route(Tiling *t, const Plane *plane) {
         return CACHED;
     /* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
     const bool even_rows = t->rows == 1 || (t->cols % t->grain == 0 && plane->row_bytes % 16 == 0);
-    if (even_rows && (uintptr_t)plane->base % 16 == 0)
+    if (even_rows && (uintptr_t)span_address(plane, &(Span){0}) % 16 == 0)
         return STREAMED;
     if (t->pitch)
         return CACHED;

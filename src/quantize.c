@@ -58,9 +58,11 @@ static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile)
     const Tiling *tiling = &job->walk.tiling;
     const size_t blocks = padded_blocks(tiling, tile);
     memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
-    FOR_EACH_SPAN (span, tiling, tile)
+    FOR_EACH_SPAN (span, tiling, tile) {
+        prefetch_down_columns(tiling, &job->walk.wide, &span);
         job->kernels->maxima(s->maxima + span.block, read_wide_span(job, s, &span), span.count,
                              tiling->block_shift);
+    }
     if (tiling->parts > 1)
         mxcvt_merge_parts(tiling, tile, s->maxima);
     choose_scales(job, s, 0, tiling->parts > 1 ? tile->blocks : blocks);

@@ -19,14 +19,8 @@ static mxcvt_status check_range(const mxcvt_rows *wanted, size_t tensor_rows) {
     return MXCVT_OK;
 }
 
-mxcvt_status mxcvt_select_rows(Rows *rows, Geometry *g, size_t tensor_rows,
-                               const mxcvt_rows *wanted) {
-    const unsigned beyond_any_row = 8 * sizeof(size_t) - 1;
-    *rows =
-        (Rows){.count = tensor_rows,
-               .shift = is_one_block(g) ? beyond_any_row : (unsigned)__builtin_ctz(g->block_rows)};
-    if (!wanted)
-        return MXCVT_OK;
+mxcvt_status mxcvt_select_rows(Rows *rows, Geometry *g, const mxcvt_rows *wanted) {
+    const size_t tensor_rows = rows->count;
     TRY(check_range(wanted, tensor_rows));
     rows->count = wanted->count;
     rows->map = (RowMap){wanted->first, (const uint8_t *)wanted->indices};

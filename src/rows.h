@@ -23,9 +23,15 @@ typedef struct Rows {
     bool cuts_blocks; /* some block has rows both among these and not */
 } Rows;
 
-/* `wanted` may be NULL, for all. The geometry's grid of blocks becomes that of the rows. */
-mxcvt_status mxcvt_select_rows(Rows *rows, Geometry *geometry, size_t tensor_rows,
-                               const mxcvt_rows *wanted);
+static inline Rows all_rows(const Geometry *g, size_t count) {
+    const unsigned beyond_any_row = 8 * sizeof(size_t) - 1;
+    return (Rows){.count = count,
+                  .shift =
+                      is_one_block(g) ? beyond_any_row : (unsigned)__builtin_ctz(g->block_rows)};
+}
+
+/* From all rows to those wanted. The geometry's grid of blocks becomes theirs. */
+mxcvt_status mxcvt_select_rows(Rows *rows, Geometry *geometry, const mxcvt_rows *wanted);
 
 /* Makes each row a row of blocks, with the scales of those that it lies in. */
 static inline void take_rows_singly(const Rows *rows, Geometry *geometry) {

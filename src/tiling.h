@@ -53,8 +53,11 @@ typedef struct Plane {
 /* `stride` is in elements. */
 static inline Plane wide_plane(const Kernels *kernels, const void *base, mxcvt_type type,
                                size_t stride) {
-    return (Plane){(uint8_t *)base, stride * source_bytes(type), mxcvt_types[type].bits,
-                   .narrow = type == MXCVT_F64 ? kernels->narrow_to_odd : NULL};
+    return (Plane){(uint8_t *)base,
+                   stride * source_bytes(type),
+                   mxcvt_types[type].bits,
+                   {0, NULL},
+                   type == MXCVT_F64 ? kernels->narrow_to_odd : NULL};
 }
 
 /* For walking an array that is no tensor: one row, in blocks of `block` or as a whole. */
@@ -126,6 +129,12 @@ static inline uint8_t *span_address(const Plane *plane, const Span *span) {
 
 static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {
     return span_address(plane, &(Span){.row = tile->row, .col = tile->col});
+}
+
+/* A slice's spans are short, and lie a row apart, where kernels do not look. */
+static inline void prefetch_down_columns(const Tiling *t, const Plane *plane, const Span *span) {
+    if (has_column_blocks(t) && t->tile_rows > 1)
+        prefetch(span_address(plane, span), 8 * plane->row_bytes, span->cols / 8 * plane->bits);
 }
 
 /* Pads with zeros. */

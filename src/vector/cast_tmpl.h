@@ -40,9 +40,8 @@ ALWAYS_INLINE void cast(uint8_t *dst, const uint8_t *src, size_t count, const ui
 }
 
 /* What rounding to nearest has left over tells whether it was exact, and which way it went. */
-ALWAYS_INLINE u32v load_f64_to_odd(const uint8_t *src) {
+ALWAYS_INLINE u32v round_any_to_odd(Pair x) {
     const uint32_t high_half_of_inf = 0x7ff00000;
-    const Pair x = {load(src), load(src + VECTOR_BYTES)};
     const u32v nearest = round_to_f32(x);
     const Pair back = as_f64(nearest), left = {(u32v)((f64v)x.first - (f64v)back.first),
                                                (u32v)((f64v)x.second - (f64v)back.second)};
@@ -50,6 +49,20 @@ ALWAYS_INLINE u32v load_f64_to_odd(const uint8_t *src) {
     const u32v inexact = if_greater32(magnitude, splat32(high_half_of_inf), splat32(0),
                                       (u32v)((magnitude | even_lanes(left)) != 0) & 1);
     return (nearest - ((high ^ nearest) >> 31 & inexact)) | inexact;
+}
+
+/* Among f32's normal numbers, it is enough to fold the bits that it lacks into its last. */
+ALWAYS_INLINE u32v fold_low_bits(u32v f64) {
+    const uint64_t low = (1 << (52 - 23)) - 1;
+    return (u32v)(((u64v)f64 | (((u64v)f64 & low) + low)) & ~low);
+}
+
+ALWAYS_INLINE u32v load_f64_to_odd(const uint8_t *src) {
+    const Pair x = {load(src), load(src + VECTOR_BYTES)};
+    const u32v odd = round_to_f32((Pair){fold_low_bits(x.first), fold_low_bits(x.second)});
+    const u32v magnitude = odd & F32_MAGNITUDE;
+    const u32v normal = min32(max32(magnitude, splat32(F32_MIN_NORMAL + 1)), splat32(F32_MAX));
+    return any_bit(magnitude ^ normal) ? round_any_to_odd(x) : odd;
 }
 
 static inline void narrow_to_odd(uint8_t *dst, const uint8_t *src, size_t count) {
