@@ -30,10 +30,11 @@ cli_sources = files(
   'weights/codes.c', 'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c',
   'weights/weight.c',
 )
-cli_parts = static_library('cli_parts', cli_sources, dependencies: cli_deps)
+cli_parts = static_library('cli_parts', cli_sources, c_args: exact_math, dependencies: cli_deps)
 command = executable(
   'mxcvt',
   'main.c', 'support/stop.c',
+  link_args: exact_math,
   link_with: cli_parts,
   dependencies: cli_deps,
   install: true,

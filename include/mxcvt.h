@@ -30,6 +30,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of this header. mxcvt_version() gives the library's. */
+#define MXCVT_VERSION_MAJOR 1
+#define MXCVT_VERSION_MINOR 0
+#define MXCVT_VERSION_PATCH 0
+
 #ifdef __GNUC__
 #define MXCVT_API __attribute__((visibility("default")))
 #else

@@ -3,11 +3,9 @@ python.install_sources(
   'mxcvt/_library.py', 'mxcvt/_quantize.py', 'mxcvt/_statistics.py', 'mxcvt/py.typed',
   'mxcvt/torch.py',
   subdir: 'mxcvt',
-  pure: false,
 )
 python.install_sources(
   'mxcvt/calibrate/__init__.py', 'mxcvt/calibrate/__main__.py', 'mxcvt/calibrate/_collect.py',
   'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_language.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
-  pure: false,
 )

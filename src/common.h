@@ -13,6 +13,11 @@
 #error "mxcvt needs a little-endian CPU"
 #endif
 
+#if defined __FAST_MATH__ || __FINITE_MATH_ONLY__ || defined __ASSOCIATIVE_MATH__ ||               \
+    defined __RECIPROCAL_MATH__ || defined __NO_SIGNED_ZEROS__
+#error "mxcvt needs exact arithmetic: add -fno-fast-math -ffp-contract=off"
+#endif
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -1,6 +1,16 @@
-library_args = ['-DMXCVT_VERSION="@0@"'.format(meson.project_version())]
+# Unoptimised, the kernels' inlined bodies take half a megabyte of stack.
+level = get_option('optimization') in ['1', '2', '3', 's'] ? get_option('optimization') : '3'
+kernel_args = ['-O' + level] + exact_math
+library_args = kernel_args
 library_deps = [dependency('threads')]
+private_libraries = ['-pthread'] # the same, for CMake
 library_includes = [public_include, include_directories('.')]
+as_a_part = {
+  'include_directories': library_includes,
+  'gnu_symbol_visibility': 'hidden',
+  'pic': true,
+  'override_options': ['c_std=c11', 'unity=off'], # whatever a parent project has
+}
 
 # Each tier is a static library with its own flags: name -> [folder, flags].
 tiers = {}
@@ -18,26 +28,21 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['avx512', avx512_flags],
     'avx512icl': ['avx512icl', avx512_flags + ['-mavx512vbmi', '-mavx512vbmi2', '-mavx512vnni', '-mgfni']],
   }
-  libcpuid = dependency('libcpuid', required: get_option('libcpuid'))
+  libcpuid = dependency('libcpuid', required: get_option('libcpuid').disable_auto_if(meson.is_subproject()))
   if libcpuid.found()
     library_args += '-DHAVE_LIBCPUID'
     library_deps += libcpuid
+    private_libraries += 'cpuid'
   endif
 elif host_machine.cpu_family() != 'aarch64'
   library_deps += libm # for fenv.h
+  private_libraries += 'm'
 endif
 
 tier_libraries = []
 foreach name, tier : tiers
   library_args += '-DHAVE_' + name.to_upper()
-  tier_libraries += static_library(
-    'tier_' + name,
-    tier[0] / 'kernels.c',
-    c_args: tier[1],
-    include_directories: library_includes,
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  )
+  tier_libraries += static_library('tier_' + name, tier[0] / 'kernels.c', c_args: kernel_args + tier[1], kwargs: as_a_part)
 endforeach
 
 library_sources = files(
@@ -46,38 +51,20 @@ library_sources = files(
   'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
   'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c',
 )
-objects = static_library(
-  'objects',
-  library_sources,
-  c_args: library_args,
-  dependencies: library_deps,
-  include_directories: library_includes,
-  gnu_symbol_visibility: 'hidden',
-  pic: true,
-)
+objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)
 parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}
 
-static_mxcvt = static_library('mxcvt', install: not for_python, kwargs: parts)
-if for_python
-  # A wheel cannot hold symbolic links, so there the library has just the one name.
-  shared_mxcvt = shared_library('mxcvt', install: true, install_dir: package_dir / 'lib', kwargs: parts)
-  install_data('../include/mxcvt.h', install_dir: package_dir / 'include')
+static_mxcvt = static_library('mxcvt', install: not for_python and not meson.is_subproject(), kwargs: parts)
+mxcvt_static_dep = declare_dependency(link_with: static_mxcvt, include_directories: public_include)
+
+if meson.is_subproject() and get_option('default_library') == 'static'
+  mxcvt_dep = mxcvt_static_dep
 else
-  shared_mxcvt = shared_library(
-    'mxcvt',
-    version: meson.project_version(),
-    soversion: 1,
-    install: true,
-    kwargs: parts,
-  )
-  install_headers('../include/mxcvt.h')
-  import('pkgconfig').generate(
-    shared_mxcvt,
-    libraries_private: library_deps,
-    description: 'Converts arrays between f32, f16, bf16 and FP8, FP6, FP4 with block scales',
-  )
+  # A wheel cannot hold symbolic links, so there the library has just the one name.
+  naming = for_python ? {'install_dir': package_dir / 'lib'} : {'version': meson.project_version(), 'soversion': 1}
+  # Linking with -ffast-math would make every program that loads it flush subnormals.
+  shared_mxcvt = shared_library('mxcvt', install: true, link_args: exact_math, kwargs: parts + naming)
+  mxcvt_dep = declare_dependency(link_with: shared_mxcvt, include_directories: public_include)
 endif
 
-mxcvt_dep = declare_dependency(link_with: shared_mxcvt, include_directories: public_include)
-mxcvt_static_dep = declare_dependency(link_with: static_mxcvt, include_directories: public_include)
 meson.override_dependency('mxcvt', mxcvt_dep)

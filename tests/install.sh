@@ -33,6 +33,21 @@ $CC $cflags readme.c $libs
 test "$(./a.out)" = "0.5 -1.5 6"
 ok "the README's program"
 
+# The installation is not where it was configured to be, so this shows that it can be moved.
+prefix=$(dirname "$(dirname "$(find "$scratch/root" -name mxcvt.h)")")
+configure() { cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_C_FLAGS="-Wall -Wextra -Werror" "$@"; }
+configure -S "$source/examples/embedding_table" -B table >/dev/null
+ninja -C table >/dev/null
+test "$(LD_LIBRARY_PATH= table/embedding_table)" = "tokens 907 3 907: 3 4 3"
+readelf -d table/embedding_table | grep -q 'NEEDED.*libmxcvt\.so\.1\]'
+ok "the embedding table, through CMake"
+
+version=$(pkg-config --modversion mxcvt)
+configure -S "$source/tests/cmake" -B versions -DVERSION="$version" >/dev/null
+ninja -C versions >/dev/null
+test "$(LD_LIBRARY_PATH= versions/version)" = "$version $version"
+ok "statically through CMake, with one version in the header, the library and the build"
+
 echo '#include <mxcvt.h>' >header.c
 $CC $cflags -pedantic -std=c99 -fsyntax-only header.c
 if command -v c++ >/dev/null; then

@@ -28,7 +28,7 @@ foreach name, target : targets
     parts += static_library(
       'guided_cli',
       cli_sources,
-      c_args: guided,
+      c_args: exact_math + guided,
       dependencies: json,
       include_directories: includes,
     )

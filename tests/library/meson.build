@@ -1,4 +1,4 @@
-test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep]
+test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep, declare_dependency(compile_args: exact_math)]
 support = static_library(
   'support',
   'compare.c', 'formats.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'spy.c', 'support.c',
@@ -6,7 +6,7 @@ support = static_library(
   dependencies: test_deps,
 )
 
-usual_frames = get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3']
+usual_frames = get_option('b_sanitize') == 'none' and level in ['2', '3']
 programs = {}
 foreach name : ['formats', 'rows', 'f64', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
                 'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
