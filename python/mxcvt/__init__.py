@@ -8,6 +8,7 @@ Importing this does not import torch. `mxcvt.torch` has the custom ops and `fake
 """
 
 from ._cast import amax, convert
+from ._dlpack import from_dlpack, to_dlpack
 from ._library import (
     FORMATS,
     Error,
@@ -17,8 +18,13 @@ from ._library import (
     supported_isas,
 )
 from ._library import VERSION as __version__  # noqa: N811
-from ._quantize import Quantized, dequantize, quantize, wrap
+from ._pk8 import pk8_decode, pk8_encode
+from ._quantize import dequantize, quantize
+from ._repack import repack
 from ._statistics import Statistics
+from ._tensor import Quantized, wrap
+from ._torch_hooks import allow_in_torch_load as _allow_in_torch_load
+from ._torchao import from_torchao, to_torchao
 
 __all__ = [
     "FORMATS",
@@ -30,9 +36,19 @@ __all__ = [
     "convert",
     "default_isa",
     "dequantize",
+    "from_dlpack",
+    "from_torchao",
     "get_include",
     "get_library_dir",
+    "pk8_decode",
+    "pk8_encode",
     "quantize",
+    "repack",
     "supported_isas",
+    "to_dlpack",
+    "to_torchao",
     "wrap",
 ]
+
+# The second name is the one in the files of release 1.0.0.
+_allow_in_torch_load(Quantized, (Quantized, "mxcvt._quantize.Quantized"))

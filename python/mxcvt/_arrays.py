@@ -11,12 +11,14 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ._dlpack import from_dlpack
 from ._library import Error
 
 Array = Any  # a torch.Tensor or a numpy.ndarray, without importing torch
 DType = Any  # either's dtype, or a name such as "bf16"
 
 _DTYPE_NAMES = {
+    "f64": "float64",
     "f32": "float32",
     "f16": "float16",
     "bf16": "bfloat16",
@@ -30,6 +32,8 @@ _DTYPE_NAMES = {
     "e8m0": "float8_e8m0fnu",
     "int8": "int8",
     "bytes": "uint8",
+    "i32": "int32",
+    "u32": "uint32",
 }
 
 
@@ -57,11 +61,29 @@ class Backend(ABC):
         stride = _row_stride(x.shape, self.byte_strides(x), x.itemsize)
         return (x, stride) if stride and self.is_plain(x) else (self.contiguous(x), 0)
 
-    def check_output(self, out: Array, shape: Sequence[int], dtype: DType, what: str) -> None:
-        if backend_of(out, what) is not self or out.dtype != dtype or out.shape != shape:
-            found = f"{out.dtype} {tuple(out.shape)}"
-            raise Error(f"{what} must have dtype and shape {dtype} {tuple(shape)}, not {found}")
-        self.prepare_write(out, what)
+    def adopt(self, x: object, what: str) -> Array:
+        backend, array = adopt(x, what)
+        if backend is not self:
+            raise TypeError(f"{what} must be from the same library as the other arrays")
+        return array
+
+    def adopt_output(self, out: object, shape: Sequence[int], dtype: DType) -> Array:
+        backend, array = adopt(out, "out")
+        if backend is not self or array.dtype != dtype or array.shape != shape:
+            found = f"{array.dtype} {tuple(array.shape)}"
+            raise Error(f"out must have dtype and shape {dtype} {tuple(shape)}, not {found}")
+        self.prepare_write(array, "out")
+        return array
+
+    def prepare_write(self, out: Array, what: str) -> None:
+        if not self.is_contiguous(out) and any(
+            n > 1 and not stride
+            for n, stride in zip(out.shape, self.byte_strides(out), strict=True)
+        ):
+            raise Error(f"{what} repeats its elements, so it must be made contiguous first")
+
+    def threads(self, wanted: int | None) -> int:
+        return self.default_threads() if wanted is None else wanted
 
     def is_plain(self, x: Array) -> bool:
         """Whether memory holds the values themselves."""
@@ -78,9 +100,7 @@ class Backend(ABC):
     @abstractmethod
     def byte_strides(self, x: Array) -> Sequence[int]: ...
     @abstractmethod
-    def prepare_write(self, out: Array, what: str) -> None: ...
-    @abstractmethod
-    def threads(self) -> int: ...
+    def default_threads(self) -> int: ...
 
 
 def _type_spelt(dtype: DType) -> str:
@@ -125,9 +145,28 @@ class _NumPy(Backend):
     def prepare_write(self, out: Array, what: str) -> None:
         if not out.flags.writeable:
             raise Error(f"{what} is read-only")
+        super().prepare_write(out, what)
 
-    def threads(self) -> int:
+    def default_threads(self) -> int:
         return len(os.sched_getaffinity(0))
+
+
+_NOT_IN_MEMORY = (
+    "has no values in memory: its storage was freed, or it is being traced or transformed, which "
+    "the ops of mxcvt.torch allow"
+)
+
+
+def _is_in_memory(x: Array) -> bool:
+    try:
+        storage = x.untyped_storage()
+        size = storage.nbytes() if storage.data_ptr() else 0
+    except RuntimeError:
+        return False
+    reach = x.numel()
+    if reach and not x.is_contiguous():
+        reach = 1 + sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
+    return not reach or bool((x.storage_offset() + reach) * x.itemsize <= size)
 
 
 class _Torch(Backend):
@@ -136,11 +175,31 @@ class _Torch(Backend):
         super().__init__({name: getattr(torch, full) for name, full in known.items()})
         self.torch, self.cpu = torch, torch.device("cpu")
 
+    def plain(self, x: Array, what: str) -> Array:
+        torch, kind = self.torch, type(x)
+        if kind is not torch.Tensor:
+            if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+                raise TypeError(
+                    f"{what} is a {kind.__name__}, whose values are not in memory of its own: "
+                    "pass a plain tensor, as to_local() gives, or see from_torchao()"
+                )
+            x = torch.Tensor.as_subclass(x, torch.Tensor)
+        if not x.is_cpu:
+            raise TypeError(f"{what} must be on the CPU, not {x.device}; call .cpu() first")
+        if x.layout is not torch.strided or x.is_nested:
+            raise TypeError(f"{what} must be a dense tensor, not a sparse or nested one")
+        if torch.jit.is_tracing() or not _is_in_memory(x):
+            raise TypeError(f"{what} {_NOT_IN_MEMORY}")
+        return x.detach() if x.requires_grad else x
+
     def empty(self, shape: Sequence[int], type_name: str) -> Array:
         return self.torch.empty(shape, dtype=self.dtypes[type_name], device=self.cpu)
 
     def address(self, x: Array) -> int:
-        return int(x.data_ptr())
+        try:
+            return int(x.data_ptr())
+        except RuntimeError:  # under torch.func.grad, even a new tensor has none
+            raise TypeError(f"a tensor {_NOT_IN_MEMORY}") from None
 
     def is_plain(self, x: Array) -> bool:
         return not x.is_neg()
@@ -149,15 +208,16 @@ class _Torch(Backend):
         return x.is_contiguous() and not x.is_neg()
 
     def contiguous(self, x: Array) -> Array:
-        return x if self.is_contiguous(x) else x.detach().resolve_neg().contiguous()
+        return x if self.is_contiguous(x) else x.resolve_neg().contiguous()
 
     def byte_strides(self, x: Array) -> Sequence[int]:
         return [stride * x.itemsize for stride in x.stride()]
 
     def prepare_write(self, out: Array, what: str) -> None:
+        super().prepare_write(out, what)
         self.torch.autograd.graph.increment_version(out)  # so that autograd sees the change
 
-    def threads(self) -> int:
+    def default_threads(self) -> int:
         return int(self.torch.get_num_threads())
 
 
@@ -165,17 +225,20 @@ NUMPY = _NumPy()
 torch_backend = functools.cache(_Torch)
 
 
-def backend_of(x: object, what: str = "x") -> Backend:
-    if isinstance(x, np.ndarray):
-        return NUMPY
+def adopt(x: object, what: str = "x") -> tuple[Backend, Array]:
+    """A plain array on x's memory. Only such a one's shape and address can be shown to C."""
+    if isinstance(x, np.ndarray | np.generic):
+        return NUMPY, np.asarray(x)
     torch = sys.modules.get("torch")
-    if torch is None or not isinstance(x, torch.Tensor):
-        raise TypeError(f"{what} must be a torch.Tensor or a numpy.ndarray, not {type(x).__name__}")
-    if not x.is_cpu:
-        raise TypeError(f"{what} must be on the CPU, not {x.device}; call .cpu() first")
-    if x.layout is not torch.strided or x.is_nested:
-        raise TypeError(f"{what} must be a dense tensor, not a sparse or nested one")
-    return torch_backend(torch)
+    if torch and issubclass(type(x), torch.Tensor):
+        backend = torch_backend(torch)
+        return backend, backend.plain(x, what)
+    if hasattr(x, "__dlpack__"):
+        return NUMPY, from_dlpack(x)
+    raise TypeError(
+        f"{what} must be a torch.Tensor or a numpy.ndarray, or have __dlpack__, "
+        f"not {type(x).__name__}"
+    )
 
 
 def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:

@@ -66,6 +66,7 @@ class Storage(NamedTuple):
     scales_shape: tuple[int, ...]
     scales_type: str
     scales_size: int
+    has_tensor_scale: bool
 
 
 def has_scales(format: lib.Format) -> bool:
@@ -104,4 +105,5 @@ def storage(text: str, shape: tuple[int, ...]) -> Storage:
         # Copying a float8_e8m0fnu tensor into a loader's uint8 one would change the bytes.
         "bytes" if scale in ("e8m0", "none") else scale,
         tensor.scales_size,
+        scale == "e4m3",
     )

@@ -16,7 +16,7 @@ def get_include() -> str:
 
 
 def get_library_dir() -> str:
-    """The folder of libmxcvt.so."""
+    """The folder of libmxcvt.so. Its `cmake` folder serves as a CMAKE_PREFIX_PATH."""
     return str(_PACKAGE / "lib")
 
 
@@ -53,6 +53,15 @@ class Tensor(ctypes.Structure):
     )
 
 
+class Rows(ctypes.Structure):
+    _fields_ = (
+        ("first", c_size_t),
+        ("count", c_size_t),
+        ("indices", c_void_p),
+        ("reserved", c_uint64 * 3),
+    )
+
+
 class Options(ctypes.Structure):
     _fields_ = (
         ("rounding", c_int),
@@ -78,10 +87,11 @@ def _declare(name: str, result: type | None, *arguments: type) -> Callable[..., 
     return function  # type: ignore[no-any-return]
 
 
-_OPTIONS = POINTER(Options)
+_OPTIONS, _TENSOR, _ROWS = POINTER(Options), POINTER(Tensor), POINTER(Rows)
+_ENDS = c_void_p, c_int, c_void_p, c_int, c_size_t  # dst and src with their types, and a count
 format_from_name = _declare("format_from_name", c_int, POINTER(Format), c_char_p)
-tensor_init = _declare("tensor_init", c_int, POINTER(Tensor), POINTER(Format), c_size_t, c_size_t)
-quantize = _declare("quantize", c_int, POINTER(Tensor), c_void_p, c_int, _OPTIONS)
+tensor_init = _declare("tensor_init", c_int, _TENSOR, POINTER(Format), c_size_t, c_size_t)
+quantize = _declare("quantize", c_int, _TENSOR, c_void_p, c_int, _OPTIONS)
 calibration_create = _declare(
     "calibration_create",
     c_int,
@@ -94,10 +104,15 @@ calibration_create = _declare(
 )
 calibration_free = _declare("calibration_free", None, c_void_p)
 quantize_calibrated = _declare(
-    "quantize_calibrated", c_int, POINTER(Tensor), c_void_p, c_int, c_void_p, _OPTIONS
+    "quantize_calibrated", c_int, _TENSOR, c_void_p, c_int, c_void_p, _OPTIONS
 )
-dequantize = _declare("dequantize", c_int, c_void_p, c_int, POINTER(Tensor), _OPTIONS)
-convert = _declare("convert", c_int, c_void_p, c_int, c_void_p, c_int, c_size_t, _OPTIONS)
+dequantize = _declare("dequantize", c_int, c_void_p, c_int, _TENSOR, _OPTIONS)
+quantize_rows = _declare("quantize_rows", c_int, _TENSOR, _ROWS, c_void_p, c_int, _OPTIONS)
+dequantize_rows = _declare("dequantize_rows", c_int, c_void_p, c_int, _TENSOR, _ROWS, _OPTIONS)
+repack_rows = _declare("repack_rows", c_int, _TENSOR, _ROWS, _TENSOR, _ROWS, _OPTIONS)
+convert = _declare("convert", c_int, *_ENDS, _OPTIONS)
+pk8_encode = _declare("pk8_encode", c_int, *_ENDS, c_void_p, c_void_p, _OPTIONS)
+pk8_decode = _declare("pk8_decode", c_int, *_ENDS, c_void_p, ctypes.c_uint, _OPTIONS)
 amax = _declare("amax", c_int, POINTER(c_float), c_void_p, c_int, c_size_t, _OPTIONS)
 _status_text = _declare("status_text", c_char_p, c_int)
 _isa_supported = _declare("isa_supported", c_int, c_int)
@@ -148,6 +163,8 @@ SCALE_RULES = Choices(
 MAX_RANK = 128
 WHOLE_AXIS = 2**32 - 1
 WIDE_TYPES = ("f32", "f16", "bf16")
+SOURCE_TYPES = (*WIDE_TYPES, "f64")
+FP8_TYPES = ("e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz")
 SUB_BYTE_TYPES = ("e2m3", "e3m2", "e2m1")
 
 

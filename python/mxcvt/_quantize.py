@@ -1,76 +1,27 @@
 """Quantizing with scales, and back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
-
 from . import _format
 from . import _library as lib
-from ._arrays import Array, Backend, DType, backend_of
+from ._arrays import Array, DType, adopt
+from ._rows import Key, select
 from ._statistics import Statistics, tables
-
-Block = str | int | tuple[int | str, int | str]
-_HELD_AS_BYTES = ("e8m0", "torch.float4_e2m1fn_x2")
-
-
-@dataclass(eq=False, slots=True)
-class Quantized:
-    """A quantized tensor. Blocks run along its last axis, with the others folded into rows."""
-
-    data: Array = field(repr=False)
-    scales: Array = field(repr=False)
-    tensor_scale: float  # NVFP4's second level, a multiplier; otherwise 1
-    shape: tuple[int, ...]
-    format: str  # its name, then whatever differs from that: "nvfp4,scale_layout=cublas"
-    dtype: DType  # what it dequantizes to by default
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.data.nbytes + self.scales.nbytes)
+from ._tensor import Block, Bound, Quantized, allocate, checked, reshaped
+from ._torch_hooks import untraced
 
 
-def _stored(backend: Backend, array: Array, type_name: str, size: int, what: str) -> Array:
-    """The array, or a contiguous copy, if it has the type or bytes, and the size."""
-    if backend_of(array, what) is not backend:
-        raise TypeError(f"{what} must be from the same library as the other arrays")
-    found = backend.types.get(array.dtype) or str(array.dtype)
-    if found not in (type_name, "bytes") and not (type_name == "bytes" and found in _HELD_AS_BYTES):
-        raise TypeError(f"{what} must be {backend.dtypes[type_name]}, not {array.dtype}")
-    if array.nbytes != size:
-        raise lib.Error(
-            f"{what} must hold {size} bytes for this format and shape, not {array.nbytes}"
-        )
-    return backend.contiguous(array)
+def _set_scale_options(
+    options: lib.Options, scale_rule: str, amax: float | None, tensor_scale: float | None
+) -> None:
+    options.scale_rule = lib.SCALE_RULES[scale_rule]
+    if amax is not None:
+        options.amax = amax
+    if tensor_scale is not None:
+        options.tensor_scale = tensor_scale
+        if options.tensor_scale == 0:  # which the library would take as unset
+            raise lib.Error("tensor_scale must be positive and finite")
 
 
-def _reshaped(backend: Backend, array: Array, type_name: str, shape: Sequence[int]) -> Array:
-    if array.nbytes == 0:
-        return backend.empty(shape, type_name)
-    return array.reshape(-1).view(backend.dtypes[type_name]).reshape(shape)
-
-
-def _tensor(backend: Backend, storage: _format.Storage, data: Array, scales: Array) -> lib.Tensor:
-    tensor = lib.Tensor.from_buffer_copy(storage.tensor)
-    tensor.data, tensor.scales = backend.address(data), backend.address(scales)
-    return tensor
-
-
-def _check_reusable(backend: Backend, out: Quantized, format: str, shape: tuple[int, ...]) -> None:
-    if not isinstance(out, Quantized) or (out.format, tuple(out.shape)) != (format, shape):
-        raise lib.Error(
-            f"out must be a Quantized of format {format} and shape {shape}, not {out!r}"
-        )
-    storage = _format.storage(format, shape)
-    for what, array, array_shape, type_name in (
-        ("out.data", out.data, storage.data_shape, storage.data_type),
-        ("out.scales", out.scales, storage.scales_shape, storage.scales_type),
-    ):
-        backend.check_output(array, array_shape, backend.dtypes[type_name], what)
-        if not backend.is_contiguous(array):
-            raise lib.Error(f"{what} must be contiguous")
-
-
+@untraced
 def quantize(
     x: Array,
     format: str,
@@ -92,8 +43,9 @@ def quantize(
     isa: str = "auto",
     threads: int | None = None,
     out: Quantized | None = None,
+    rows: Key = None,
 ) -> Quantized:
-    """Quantizes an f32, f16 or bf16 array to one of `FORMATS`, in blocks along its last axis.
+    """Quantizes an f64, f32, f16 or bf16 array to one of `FORMATS`, in blocks along its last axis.
 
     element, scale_type, block, packing, scale_layout: change that part of the format.
     scale_rule: floor (the default), ceil, rceil or even for MX formats; amax for the others;
@@ -103,52 +55,72 @@ def quantize(
     calibration: for FP4 and FP6 weights, rounds for the least error in the layer's outputs.
     rounding: nearest, zero, or stochastic, which depends on `seed` and `first_index`.
     overflow: saturate, or nonfinite with given scales.
+    rows: writes just `out[rows]`, under the scale that `out` has for the whole tensor, if any.
     """
-    backend = backend_of(x)
-    wide = backend.type_named(x.dtype, lib.WIDE_TYPES, "x.dtype")
+    backend, x = adopt(x)
+    wide = backend.type_named(x.dtype, lib.SOURCE_TYPES, "x.dtype")
     format = _format.parse(format, element, scale_type, block, packing, scale_layout)[0]
     shape = tuple(x.shape)
-    storage = _format.storage(format, shape)
-    threads = backend.threads() if threads is None else threads
-    options = lib.make_options(threads, isa, overflow, rounding, seed, first_index)
-    options.scale_rule = lib.SCALE_RULES[scale_rule]
-    if amax is not None:
-        options.amax = amax
-    if tensor_scale is not None:
-        options.tensor_scale = tensor_scale
-        if options.tensor_scale == 0:  # which the library would take as unset
-            raise lib.Error("tensor_scale must be positive and finite")
+    options = lib.make_options(backend.threads(threads), isa, overflow, rounding, seed, first_index)
+    _set_scale_options(options, scale_rule, amax, tensor_scale)
+    if rows is not None and (out is None or scales is not None or calibration is not None):
+        raise lib.Error("rows needs an out, and takes neither scales nor calibration")
 
     if scales is not None:
+        storage = _format.storage(format, shape)
         if scale_rule not in ("default", "given"):
             raise lib.Error(f"scales are given, so scale_rule cannot be {scale_rule}")
+        if storage.has_tensor_scale and amax is not None and tensor_scale is None:
+            raise lib.Error("with given scales, pass the tensor_scale that they go with, not amax")
         options.scale_rule = lib.SCALE_RULES["given"]
-        scales = _stored(backend, scales, storage.scales_type, storage.scales_size, "scales")
-        scales = _reshaped(backend, scales, storage.scales_type, storage.scales_shape)
+        scales = checked(backend, scales, storage.scales_type, storage.scales_size, "scales")
+        scales = backend.contiguous(scales)
     elif scale_rule == "given" and out is None:
         raise lib.Error('scale_rule="given" needs scales, or an out that holds them')
 
+    target = None
     if out is None:
-        data = backend.empty(storage.data_shape, storage.data_type)
-        own_scales = backend.empty(storage.scales_shape, storage.scales_type)
-        out = Quantized(data, own_scales, 1.0, shape, format, x.dtype)
+        out, tensor = allocate(backend, format, shape, x.dtype)
     else:
-        _check_reusable(backend, out, format, shape)
-    tensor = _tensor(backend, storage, out.data, out.scales if scales is None else scales)
-    tensor.tensor_scale = out.tensor_scale
+        whole = rows is None
+        if (
+            not isinstance(out, Quantized)
+            or out.format != format
+            or (whole and tuple(out.shape) != shape)
+        ):
+            raise lib.Error(
+                f"out must be a Quantized of format {format} and shape {shape}, not {out!r}"
+            )
+        target = Bound.to_write(out, whole=whole)
+        if target.backend is not backend:
+            raise lib.Error("out must be from the same library as x")
+        tensor = target.tensor()
+    if scales is not None:
+        tensor.scales = backend.address(scales)
+
     x, options.row_stride = backend.as_matrix(x)
     source = backend.address(x), lib.TYPES[wide]
-    if calibration is None:
+    if target and rows is not None:
+        picked = select(backend, target.shape, rows)
+        picked.require(shape)
+        lib.check(lib.quantize_rows(tensor, picked.rows, *source, options))
+    elif calibration is None:
         lib.check(lib.quantize(tensor, *source, options))
     else:
         with tables(calibration, tensor) as handle:
             lib.check(lib.quantize_calibrated(tensor, *source, handle, options))
+
+    if target:
+        target.write_back()
     if scales is not None:
-        out.scales[...] = scales
-    out.tensor_scale, out.dtype = tensor.tensor_scale, x.dtype
+        own = target.arrays[1] if target else out.scales
+        own[...] = reshaped(backend, scales, backend.types[own.dtype], own.shape)
+    if rows is None:
+        out.tensor_scale, out.dtype = tensor.tensor_scale, x.dtype
     return out
 
 
+@untraced
 def dequantize(
     q: Quantized,
     dtype: DType | None = None,
@@ -157,66 +129,32 @@ def dequantize(
     isa: str = "auto",
     threads: int | None = None,
     out: Array | None = None,
+    rows: Key = None,
 ) -> Array:
     """The values of `q` in its shape, and in `dtype`, or else `out`'s, or else the original.
 
     overflow: nonfinite (the default) or saturate, for what passes the dtype's largest value.
+    rows: decodes just `q[rows]`, without making it.
     """
-    if not isinstance(q, Quantized):
-        raise TypeError(f"q must be a Quantized, from quantize() or wrap(), not {type(q).__name__}")
-    backend, shape = backend_of(q.data, "q.data"), tuple(q.shape)
-    storage = _format.storage(q.format, shape)
-    data = _stored(backend, q.data, storage.data_type, storage.data_size, "q.data")
-    scales = _stored(backend, q.scales, storage.scales_type, storage.scales_size, "q.scales")
-    tensor = _tensor(backend, storage, data, scales)
-    tensor.tensor_scale = q.tensor_scale
-
+    source = Bound(q)
+    backend = source.backend
+    picked = None if rows is None else select(backend, source.shape, rows)
+    shape = picked.shape if picked else source.shape
     if dtype is None:
-        dtype = getattr(out, "dtype", q.dtype)
-    wide = backend.type_named(dtype, lib.WIDE_TYPES, "dtype")
-    options = lib.make_options(backend.threads() if threads is None else threads, isa, overflow)
+        dtype = q.dtype if out is None else adopt(out, "out")[1].dtype
+    wide = backend.type_named(dtype, lib.SOURCE_TYPES, "dtype")
     if out is None:
-        out = backend.empty(shape, wide)
+        out = target = backend.empty(shape, wide)
     else:
-        backend.check_output(out, shape, backend.dtypes[wide], "out")
-        matrix, options.row_stride = backend.as_matrix(out)
-        if matrix is not out:
-            raise lib.Error("out must be contiguous, or have evenly spaced contiguous rows")
-    lib.check(lib.dequantize(backend.address(out), lib.TYPES[wide], tensor, options))
+        target = backend.adopt_output(out, shape, backend.dtypes[wide])
+    if wide == "f64":  # which the library does not write
+        target[...] = dequantize(q, "f32", overflow=overflow, isa=isa, threads=threads, rows=rows)
+        return out
+
+    options = lib.make_options(backend.threads(threads), isa, overflow)
+    matrix, options.row_stride = backend.as_matrix(target)
+    if matrix is not target:
+        raise lib.Error("out must be contiguous, or have evenly spaced contiguous rows")
+    output = backend.address(target), lib.TYPES[wide]
+    lib.check(lib.dequantize_rows(*output, source.tensor(), picked and picked.rows, options))
     return out
-
-
-def wrap(
-    data: Array | bytes,
-    scales: Array | bytes | None,
-    format: str,
-    shape: Sequence[int],
-    *,
-    tensor_scale: float = 1.0,
-    dtype: DType = "f32",
-    element: str | None = None,
-    scale_type: str | None = None,
-    block: Block | None = None,
-    packing: str | None = None,
-    scale_layout: str | None = None,
-) -> Quantized:
-    """Takes existing bytes as a quantized tensor of that shape, without a copy if contiguous."""
-    data, scales = (
-        np.frombuffer(part, np.uint8) if isinstance(part, bytes | bytearray | memoryview) else part
-        for part in (data, scales)
-    )
-    backend, shape = backend_of(data, "data"), tuple(map(int, shape))
-    format = _format.parse(format, element, scale_type, block, packing, scale_layout)[0]
-    storage = _format.storage(format, shape)
-    if scales is None:
-        scales = backend.empty((0,), "bytes")
-    data = _stored(backend, data, storage.data_type, storage.data_size, "data")
-    scales = _stored(backend, scales, storage.scales_type, storage.scales_size, "scales")
-    return Quantized(
-        _reshaped(backend, data, storage.data_type, storage.data_shape),
-        _reshaped(backend, scales, storage.scales_type, storage.scales_shape),
-        float(tensor_scale),
-        shape,
-        format,
-        backend.dtypes[backend.type_named(dtype, lib.WIDE_TYPES, "dtype")],
-    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from . import _library as lib
-from ._arrays import NUMPY, Array, backend_of
+from ._arrays import NUMPY, Array, adopt
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -22,8 +22,10 @@ class Statistics:
 
 
 def _as_f32(array: Array, what: str) -> Array:
-    on_numpy = backend_of(array, what) is NUMPY
-    return np.ascontiguousarray(array if on_numpy else array.detach().float().numpy(), np.float32)
+    backend, array = adopt(array, what)
+    return np.ascontiguousarray(
+        array if backend is NUMPY else array.float().numpy(force=True), np.float32
+    )
 
 
 @contextlib.contextmanager

@@ -5,11 +5,12 @@ returns codes and one-byte scales as uint8, because torch's checks cannot compar
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _cast, _format, _quantize
+from . import _cast, _format, _quantize, _tensor
 from ._arrays import torch_backend
 
 __all__ = ["fake_quantize"]
@@ -57,7 +58,7 @@ def _dequantize_op(
     shape: Sequence[int],
     dtype: torch.dtype,
 ) -> Tensor:
-    q = _quantize.wrap(data, scales, format, shape, tensor_scale=float(tensor_scale))
+    q = _tensor.wrap(data, scales, format, shape, tensor_scale=float(tensor_scale))
     return _quantize.dequantize(q, dtype)  # type: ignore[no-any-return]
 
 
@@ -95,26 +96,76 @@ def _(
     return x.new_empty(x.shape, dtype=dtype)
 
 
-@torch.library.custom_op("mxcvt::fake_quantize", mutates_args=())
-def _fake_quantize_op(
-    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+@torch.library.custom_op("mxcvt::round_trip", mutates_args=())
+def _round_trip_op(
+    x: Tensor, format: str, scale_rule: str, rounding: str, seed: int, drawn_seed: Tensor | None
 ) -> Tensor:
+    seed = seed if drawn_seed is None else int(drawn_seed)
     q = _quantize.quantize(x, format, scale_rule=scale_rule, rounding=rounding, seed=seed)
     return _quantize.dequantize(q, overflow="saturate")  # type: ignore[no-any-return]
 
 
-@_fake_quantize_op.register_fake
-def _(
+_round_trip_op.register_fake(lambda x, *_: x.new_empty(x.shape))
+_round_trip_op.register_autograd(lambda _, gradient: (gradient, *[None] * 5))
+
+
+class _StraightThrough(torch.autograd.Function):
+    """A custom op can have no forward derivative, and torch.func cannot take its backward one."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        return _round_trip_op(*arguments)
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(_: Any, *gradients: Tensor) -> Any:
+        return gradients[0], *[None] * 5
+
+    @staticmethod
+    def jvp(_: Any, *tangents: Tensor) -> Tensor:
+        return tangents[0].clone()  # or writing to the result would change x's
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _straight_through(*arguments: Any) -> Any:
+    """Hidden from Dynamo, which does not trace a Function that has a jvp."""
+    return _StraightThrough.apply(*arguments)  # type: ignore[no-untyped-call]
+
+
+def _fake_quantize_op(
     x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
 ) -> Tensor:
-    return x.new_empty(x.shape)
+    # An op cannot apply a Function under torch.func. A clone has the same derivatives.
+    y = x.clone(memory_format=torch.contiguous_format)
+    y.detach().copy_(_round_trip_op(x.detach(), format, scale_rule, rounding, seed, None))
+    return y
 
 
-_fake_quantize_op.register_autograd(lambda _, gradient: (gradient, None, None, None, None))
+torch.library.define(
+    "mxcvt::fake_quantize", torch.library.infer_schema(_fake_quantize_op, mutates_args=())
+)
+torch.library.impl("mxcvt::fake_quantize", "CompositeImplicitAutograd", _fake_quantize_op)
 
 
 def fake_quantize(
-    x: Tensor, format: str, *, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+    x: Tensor,
+    format: str,
+    *,
+    scale_rule: str = "default",
+    rounding: str = "nearest",
+    seed: int | None = None,
 ) -> Tensor:
-    """`x` after a round trip through the format. Its gradient passes straight through."""
-    return _fake_quantize_op(x, format, scale_rule, rounding, seed)  # type: ignore[no-any-return]
+    """`x` after a round trip through the format. Its derivatives pass straight through.
+
+    seed: of stochastic rounding. Without it, each call draws one from torch's generator.
+    """
+    drawn = None
+    if seed is None and rounding == "stochastic":
+        # Unlike randint, this op keeps eager's sequence when it is compiled.
+        drawn = torch.ops.aten.random.default(x.new_empty((), dtype=torch.int64))
+    return _straight_through(x, format, scale_rule, rounding, seed or 0, drawn)  # type: ignore[no-any-return]

@@ -3,24 +3,14 @@ import pickle
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from samples import assert_same_bits, bits, weights
+from samples import as_numpy, assert_same_bits, assert_same_tensor, bits, weights
 
 import mxcvt
-
-
-def as_numpy(x):
-    return x.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-
-
-def assert_same_tensor(a, b):
-    assert_same_bits(a.data, b.data)
-    assert_same_bits(a.scales, b.scales)
-    assert (a.tensor_scale, a.shape, a.format) == (b.tensor_scale, b.shape, b.format)
 
 
 def test_importing_leaves_torch_alone():
@@ -162,6 +152,87 @@ def test_wrap_shares_memory_and_takes_bytes():
     assert_same_tensor(pickle.loads(pickle.dumps(q)), q)
 
 
+@pytest.mark.parametrize("format", ["mxfp8", "mxfp4", "fp8_channel"])
+@pytest.mark.parametrize("convert", [torch.clone, as_numpy])
+def test_a_write_through_a_wrapped_view_arrives(format, convert):
+    cache = mxcvt.quantize(convert(weights(2, 4, 9, 64)), format)
+    key = convert(weights(2, 4, 1, 64, seed=1))
+    expected = mxcvt.dequantize(cache)
+    expected[:, :, 7:8] = mxcvt.dequantize(mxcvt.quantize(key, format))
+    view = mxcvt.wrap(cache.data[:, :, 7:8], cache.scales[:, :, 7:8], format, key.shape)
+    mxcvt.quantize(key, format, out=view)
+    assert_same_bits(mxcvt.dequantize(cache), expected)
+
+    folded = mxcvt.wrap(cache.data[:, :, 6:8], cache.scales[:, :, 6:8], format, (16, 64))
+    assert_same_bits(mxcvt.dequantize(folded, "bf16"), expected[:, :, 6:8])
+    with pytest.raises(mxcvt.Error, match="write would be lost"):
+        mxcvt.quantize(convert(weights(16, 64)), format, out=folded)
+
+
+def test_an_out_that_overlaps_later_rows_is_refused_first():
+    memory = weights(2, 8192, dtype=torch.float32)
+    before = memory.clone()
+    with pytest.raises(mxcvt.Error, match="overlaps"):
+        mxcvt.convert(memory[:, :4096], "f32", out=memory[1].view(2, 4096))
+    assert torch.equal(memory, before)
+
+
+@pytest.mark.parametrize("array", [np.array, lambda x: torch.tensor(x, dtype=torch.float64)])
+def test_f64_is_rounded_once(array):
+    x = array([-431.99999999999994, 0.25000000000000006])
+    assert bits(mxcvt.convert(x, "e4m3")).hex() == "fd28"
+    assert bits(mxcvt.convert(x, "e2m1")).hex() == "0f01"
+    q = mxcvt.quantize(x, "mxfp8")
+    y = mxcvt.dequantize(q)
+    assert (y.dtype, y.tolist()) == (x.dtype, [-416, 0.25])
+    assert mxcvt.amax(x) == 432 - 2**-15
+
+
+def test_repack():
+    x = weights(130, 128)
+    q = mxcvt.quantize(x, "nvfp4")
+    for order in ({"packing": "gguf"}, {"packing": "high_first", "scale_layout": "cublas"}):
+        moved = mxcvt.repack(q, **order)
+        assert_same_tensor(moved, mxcvt.quantize(x, "nvfp4", **order))
+        assert_same_tensor(mxcvt.repack(moved, packing="low_first", scale_layout="row_major"), q)
+        assert moved.dtype == x.dtype
+
+    square = mxcvt.quantize(x, "nvfp4", block="16x16")
+    for_a_gpu = mxcvt.repack(square, block=16, scale_layout="cublas")
+    assert for_a_gpu.format == "nvfp4,scale_layout=cublas"
+    assert_same_bits(mxcvt.dequantize(for_a_gpu), mxcvt.dequantize(square))
+
+
+@pytest.mark.parametrize(
+    ("format", "block", "transposed"),
+    [("nvfp4", "16x16", "16x16"), ("fp8_block", "128x1", "1x128"), ("mxfp8", "256x1", "1x256")],
+)
+def test_the_blocks_of_training_recipes_commute_with_transposing(format, block, transposed):
+    x = weights(300, 272)
+    y = mxcvt.dequantize(mxcvt.quantize(x, format, block=block))
+    assert torch.equal(y.T, mxcvt.dequantize(mxcvt.quantize(x.T, format, block=transposed)))
+    assert (y - x).norm() < 0.15 * x.norm()
+
+
+@pytest.mark.parametrize("format", ["mxfp8", "mxfp6", "mxfp4", "mxint8"])
+@pytest.mark.parametrize("shape", [(3, 40), (21,)])
+def test_packed_8(format, shape):
+    element = {"mxfp8": "e4m3", "mxfp6": "e2m3", "mxfp4": "e2m1", "mxint8": "int8"}[format]
+    x = weights(*shape)
+    q = mxcvt.quantize(x, format, block=8)
+    codes = q.scales.int()
+    data = mxcvt.pk8_encode(x, element, (codes << 23 | 12345).view(torch.float32))
+    assert (data.dtype, data.shape, bits(data)) == (q.data.dtype, q.data.shape, bits(q.data))
+    ragged = {"shape": shape} if shape[-1] % 8 else {}
+    y = mxcvt.pk8_decode(data, element, codes << 16 | 77, "bf16", scale_byte=2, **ragged)
+    assert torch.equal(y, mxcvt.dequantize(q))
+
+
+def test_packed_8_with_random_words():
+    x, words = np.full(16, 1.0625, np.float32), np.uint32([2**19 - 1, 2**19])
+    assert mxcvt.pk8_encode(x, "e4m3", np.ones(2, "f4"), random=words)[::8].tolist() == [1, 1.125]
+
+
 def test_options_reach_the_library():
     x = np.full((2, 32), 7, np.float32)
     assert [
@@ -201,7 +272,7 @@ READ_ONLY = np.frombuffer(bytes(256), np.float32).reshape(2, 32)
     ("call", "kind", "message"),
     [
         (lambda: mxcvt.quantize(X, "mxfp5"), ValueError, "one of mxfp8, .*nvfp4.*not 'mxfp5'"),
-        (lambda: mxcvt.quantize(X.double(), "mxfp4"), TypeError, "float32.*bfloat16.*float64"),
+        (lambda: mxcvt.quantize(X.long(), "mxfp4"), TypeError, "float32.*bfloat16.*int64"),
         (lambda: mxcvt.quantize(X.numpy().astype(">f4"), "mxfp4"), TypeError, ">f4"),
         (lambda: mxcvt.quantize(X.to("meta"), "mxfp4"), TypeError, "on the CPU"),
         (lambda: mxcvt.quantize(X.to_sparse(), "mxfp4"), TypeError, "dense"),
@@ -223,6 +294,29 @@ READ_ONLY = np.frombuffer(bytes(256), np.float32).reshape(2, 32)
         (lambda: mxcvt.wrap(Q.data, Q.scales, "mxfp4", (2, 64)), ValueError, "64 bytes"),
         (lambda: mxcvt.wrap(Q.data, Q.scales.numpy(), "mxfp4", (2, 32)), TypeError, "same library"),
         (lambda: mxcvt.wrap(Q.data, Q.scales, "mxfp4", (-2, -32)), ValueError, "impossible"),
+        (
+            lambda: mxcvt.wrap(Q.data, Q.scales, "mxfp4", (2, 32), tensor_scale=2),
+            ValueError,
+            "only nvfp4",
+        ),
+        (lambda: mxcvt.dequantize(replace(Q, tensor_scale=2)), ValueError, "only nvfp4"),
+        (lambda: mxcvt.quantize(X, "nvfp4", scales=Q.data[0, :4], amax=1), ValueError, "not amax"),
+        (
+            lambda: mxcvt.quantize(X, "mxfp4", out=replace(Q, scales=Q.scales[0].expand(2, 1))),
+            ValueError,
+            "repeats",
+        ),
+        (lambda: mxcvt.repack(X), TypeError, "Quantized"),
+        (lambda: mxcvt.repack(Q, block=16), ValueError, "single rows"),
+        (lambda: mxcvt.pk8_encode(X, "e4m3", torch.ones(7)), ValueError, "32 bytes"),
+        (lambda: mxcvt.pk8_encode(X[:, :20], "e4m3", torch.ones(6)), ValueError, "groups of 8"),
+        (lambda: mxcvt.pk8_decode(Q.data, "e2m1", torch.ones(8)), TypeError, "uint32"),
+        (
+            lambda: mxcvt.pk8_decode(Q.data, "e2m1", torch.ones(8).int(), scale_byte=2**32),
+            ValueError,
+            "0, 1, 2",
+        ),
+        (lambda: mxcvt.convert(X, "f64"), ValueError, "f32"),
         (lambda: mxcvt.convert(X, "fp8"), ValueError, "e4m3"),
         (lambda: mxcvt.convert(Q.data, "f32"), TypeError, "source"),
         (lambda: mxcvt.convert(X.numpy(), "f32", out=READ_ONLY), ValueError, "read-only"),

@@ -1,6 +1,7 @@
 """The package as users get it, and the code that the docs show them."""
 
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -69,6 +70,14 @@ def test_the_torch_extension(tmp_path):
     assert output.endswith("same bytes as mxcvt.quantize: True\n")
 
 
+def test_a_cmake_project_against_the_package():
+    prefix = f"-DCMAKE_PREFIX_PATH={mxcvt.get_library_dir()}/cmake"
+    output_of("cmake", "-G", "Ninja", "-S", ROOT / "examples/embedding_table", "-B", ".", prefix)
+    output_of("ninja")
+    assert output_of("./embedding_table") == "tokens 907 3 907: 3 4 3\n"
+    assert mxcvt.get_library_dir() in output_of("ldd", "embedding_table")
+
+
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="an sdist is made from a git checkout")
 def test_a_wheel_from_the_sdist_in_a_new_environment():
     """It holds what is committed."""
@@ -81,8 +90,10 @@ def test_a_wheel_from_the_sdist_in_a_new_environment():
         "dist",
         ROOT,
     )
+    (wheel,) = Path("dist").glob("*.whl")
+    assert wheel.name.endswith(f"-py3-none-linux_{platform.machine()}.whl")
     output_of(sys.executable, "-m", "venv", "venv")
-    output_of("venv/bin/pip", "install", *Path("dist").glob("*.whl"))
+    output_of("venv/bin/pip", "install", wheel)
     check = """
 import os, numpy, mxcvt
 assert os.path.exists(mxcvt.get_include() + "/mxcvt.h") and "venv" in mxcvt.get_library_dir()

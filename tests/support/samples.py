@@ -1,5 +1,6 @@
 """Seeded inputs, and comparing by bits."""
 
+import ml_dtypes
 import numpy as np
 import torch
 
@@ -25,6 +26,16 @@ def assert_same_bits(actual, expected):
     a, b = (np.frombuffer(bits(array), np.uint8) for array in (actual, expected))
     assert a.size == b.size
     assert np.flatnonzero(a != b)[:5].tolist() == []
+
+
+def assert_same_tensor(a, b):
+    assert_same_bits(a.data, b.data)
+    assert_same_bits(a.scales, b.scales)
+    assert (a.tensor_scale, a.shape, a.format) == (b.tensor_scale, b.shape, b.format)
+
+
+def as_numpy(bf16):
+    return bf16.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
 
 
 def correlated(tokens, cols, seed=0):
