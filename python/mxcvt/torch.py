@@ -5,10 +5,10 @@ returns codes and one-byte scales as uint8, because torch's checks cannot compar
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _cast, _format, _quantize, _tensor
 from ._arrays import torch_backend
@@ -96,7 +96,7 @@ def _(
     return x.new_empty(x.shape, dtype=dtype)
 
 
-@torch.library.custom_op("mxcvt::round_trip", mutates_args=())
+@torch.library.custom_op("mxcvt::_round_trip", mutates_args=())
 def _round_trip_op(
     x: Tensor, format: str, scale_rule: str, rounding: str, seed: int, drawn_seed: Tensor | None
 ) -> Tensor:
@@ -109,40 +109,20 @@ _round_trip_op.register_fake(lambda x, *_: x.new_empty(x.shape))
 _round_trip_op.register_autograd(lambda _, gradient: (gradient, *[None] * 5))
 
 
-class _StraightThrough(torch.autograd.Function):
-    """A custom op can have no forward derivative, and torch.func cannot take its backward one."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        return _round_trip_op(*arguments)
-
-    @staticmethod
-    def setup_context(*_: Any) -> None:
-        pass
-
-    @staticmethod
-    def backward(_: Any, *gradients: Tensor) -> Any:
-        return gradients[0], *[None] * 5
-
-    @staticmethod
-    def jvp(_: Any, *tangents: Tensor) -> Tensor:
-        return tangents[0].clone()  # or writing to the result would change x's
-
-
-@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _straight_through(*arguments: Any) -> Any:
-    """Hidden from Dynamo, which does not trace a Function that has a jvp."""
-    return _StraightThrough.apply(*arguments)  # type: ignore[no-untyped-call]
-
-
 def _fake_quantize_op(
-    x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
+    x: Tensor,
+    format: str,
+    scale_rule: str = "default",
+    rounding: str = "nearest",
+    seed: int = 0,
+    drawn_seed: Tensor | None = None,
 ) -> Tensor:
-    # An op cannot apply a Function under torch.func. A clone has the same derivatives.
+    settings = format, scale_rule, rounding, seed, drawn_seed
+    if not torch._C._are_functorch_transforms_active() and forward_ad.unpack_dual(x).primal is x:
+        return _round_trip_op(x, *settings)  # type: ignore[no-any-return]
+    # A custom op has no derivative in forward mode or under torch.func. A clone has the right ones.
     y = x.clone(memory_format=torch.contiguous_format)
-    y.detach().copy_(_round_trip_op(x.detach(), format, scale_rule, rounding, seed, None))
+    y.detach().copy_(_round_trip_op(x.detach(), *settings))
     return y
 
 
@@ -168,4 +148,4 @@ def fake_quantize(
     if seed is None and rounding == "stochastic":
         # Unlike randint, this op keeps eager's sequence when it is compiled.
         drawn = torch.ops.aten.random.default(x.new_empty((), dtype=torch.int64))
-    return _straight_through(x, format, scale_rule, rounding, seed or 0, drawn)  # type: ignore[no-any-return]
+    return torch.ops.mxcvt.fake_quantize(x, format, scale_rule, rounding, seed or 0, drawn)  # type: ignore[no-any-return]
