@@ -25,8 +25,7 @@ public_include = include_directories('include')
 for_python = get_option('python')
 if for_python
   python = import('python').find_installation()
-  # The package uses no ABI of Python's, and from here one wheel serves every version.
-  package_dir = python.get_install_dir(pure: true) / 'mxcvt'
+  package_dir = python.get_install_dir(pure: false) / 'mxcvt'
 endif
 
 subdir('src')

@@ -16,7 +16,7 @@ import torch
 from mxcvt import _format, _library
 
 Run = Callable[[], object]
-DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32, "f64": torch.float64}
 KI, MI, COLS = 1 << 10, 1 << 20, 4096
 PLAIN = "e4m3"
 WORK = Path(os.environ["BENCH_WORK"])
@@ -121,6 +121,21 @@ class Conversion:
             ctypes.c_void_p(self.source.data_ptr()),
             self.wide,
             ctypes.byref(make_options(**settings)),
+        )
+        _library.check(run())
+        return run
+
+    def rows(self, direction: str, indices: torch.Tensor, batch: int) -> Run:
+        """From C, a call for each `batch` of these rows."""
+        encoding, library = direction == "encode", ctypes.CDLL(str(THIS_RELEASE))
+        run = functools.partial(
+            _helpers().repeat_rows,
+            library.mxcvt_quantize_rows if encoding else None,
+            library.mxcvt_dequantize_rows,
+            ctypes.byref(self.tensor),
+            ctypes.byref(_library.Rows(0, len(indices), indices.data_ptr())),
+            ctypes.c_size_t(batch),
+            ctypes.c_void_p((self.source if encoding else self.output).data_ptr()),
         )
         _library.check(run())
         return run

@@ -268,6 +268,45 @@ def packed_8() -> str:
     return report.table(["From bf16 to", *columns], rows)
 
 
+def rarer_inputs() -> str:
+    rows = []
+    for format, setting, wide in (
+        ("nvfp4", ",block=16x16", "bf16"),
+        ("fp8_block", ",block=128x1", "bf16"),
+        ("mxfp8", ",block=1x256", "bf16"),
+        ("mxfp4", "", "f64"),
+        ("nvfp4", "", "f64"),
+        (PLAIN, "", "f64"),
+    ):
+        usual = Conversion(sample(64 * MI, "bf16"), format)
+        c = Conversion(sample(64 * MI, wide), format + setting)
+        rows.append([format + setting, wide])
+        for direction in DIRECTIONS:
+            if (direction, wide) == ("decode", "f64"):
+                rows[-1] += ["", ""]
+                continue
+            base, ours = timings([usual.run(direction), c.run(direction)], ROUNDS)
+            rows[-1] += [f"{rate(c.count, ours):.1f}", f"{speedup(base, ours):.1f}"]
+    return report.table(["Format", "Wide", "Encode, G/s", "Cost", "Decode, G/s", "Cost"], rows)
+
+
+def one_row() -> str:
+    def nanoseconds(c: Conversion, batch: int) -> str:
+        count = min(512 * KI, 256 * MI // c.cols)
+        indices = torch.randint(c.tensor.rows, (count,), generator=torch.Generator().manual_seed(0))
+        runs = [c.rows(direction, indices, batch) for direction in DIRECTIONS]
+        return " / ".join(f"{statistics.median(s) / count * 1e9:.0f}" for s in timings(runs, 7))
+
+    rows, values = [], sample(256 * MI, "bf16")
+    for format in ("mxfp4", "nvfp4", "nvfp4,scale_layout=cublas", "fp8_channel"):
+        for cols in (128, 4096):
+            small, large = (Conversion(x, format, cols) for x in (values[: 64 * cols], values))
+            cases = (small, 1), (large, 1), (large, 64)
+            rows.append([format, str(cols), *(nanoseconds(*case) for case in cases)])
+    header = ["Format", "Row", "Of 64 rows", "Of 256 Mi elements", "Of those, 64 in a call"]
+    return report.table(header, rows)
+
+
 def threads() -> str:
     sizes = (1, 2, 4, 8, 16, 64)
     rows = []
@@ -302,22 +341,27 @@ def small_calls() -> str:
         return f"{statistics.median(timeit.repeat(call, number=1000, repeat=15)) * 1000:.1f} µs"
 
     rows = [
-        ["C", *map(in_c, ["quantize/bf16/mxfp4", "dequantize/mxfp4/bf16", "convert/bf16/e4m3"])]
+        ["C", *map(in_c, ["quantize/bf16/mxfp4", "dequantize/mxfp4/bf16", "convert/bf16/e4m3"]), ""]
     ]
     for name, x in (("Python, torch", torch.ones(32)), ("Python, NumPy", torch.ones(32).numpy())):
         calls = [
             partial(mxcvt.quantize, x, "mxfp4"),
             partial(mxcvt.dequantize, mxcvt.quantize(x, "mxfp4")),
             partial(mxcvt.convert, x, PLAIN),
+            partial(mxcvt.dequantize, mxcvt.quantize(x[None], "mxfp4"), rows=0),
         ]
         rows.append([name, *map(in_python, calls)])
-    return report.table(["From", "Quantize to mxfp4", "Dequantize", "Cast to E4M3"], rows)
+    return report.table(
+        ["From", "Quantize to mxfp4", "Dequantize", "Cast to E4M3", "Dequantize with `rows=`"], rows
+    )
 
 
 SECTIONS = {
     "machine": against_the_machine,
     "peers": against_peers,
     "cliffs": cliffs,
+    "rarer": rarer_inputs,
+    "rows": one_row,
     "packed-8": packed_8,
     "threads": threads,
     "calls": small_calls,
@@ -326,8 +370,10 @@ SECTIONS = {
 if __name__ == "__main__":
     torch.set_num_threads(1)
     keep_freed_memory()
-    report.publish(
-        "performance.md", "hardware", f"{report.machine()}; the {mxcvt.default_isa()} tier."
-    )
+    hardware = f"{report.machine()}; the {mxcvt.default_isa()} tier."
+    if len(sys.argv) == 1:
+        report.publish("performance.md", "hardware", hardware)
+    is_the_pages = f"\n{hardware}\n" in (report.ROOT / "docs/performance.md").read_text()
     for section in sys.argv[1:] or SECTIONS:
-        report.publish("performance.md", section, SECTIONS[section]())
+        where = "" if is_the_pages else f"\n\nThis table is from {hardware}"
+        report.publish("performance.md", section, SECTIONS[section]() + where)

@@ -4,9 +4,11 @@ python.install_sources(
   'mxcvt/_statistics.py', 'mxcvt/_tensor.py', 'mxcvt/_torch_hooks.py', 'mxcvt/_torchao.py',
   'mxcvt/py.typed', 'mxcvt/torch.py',
   subdir: 'mxcvt',
+  pure: false,
 )
 python.install_sources(
   'mxcvt/calibrate/__init__.py', 'mxcvt/calibrate/__main__.py', 'mxcvt/calibrate/_collect.py',
   'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_language.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
+  pure: false,
 )

@@ -188,7 +188,7 @@ static void convert_tiles(void *argument, size_t first, size_t end) {
 
 static Plane flat_plane(const void *array, mxcvt_type type, size_t count) {
     const unsigned bits = mxcvt_types[type].bits;
-    return (Plane){(uint8_t *)array, packed_size(count, bits), .bits = bits};
+    return (Plane){(uint8_t *)array, packed_size(count, bits), bits, {0, NULL}, NULL};
 }
 
 static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_type source,

@@ -38,7 +38,6 @@ static inline void plan_walk(MatrixWalk *walk, mxcvt_type written, bool small_sp
     mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, tensor->cols, m->stride, m->type,
                      small_spans);
     walk->wide = wide_plane(walk->call.kernels, m->wide_buffer.start, m->type, m->stride);
-    /* Field by field: a wider load would wait for the stores that have just made them. */
     walk->data = (Plane){tensor->data,
                          tensor->row_bytes,
                          m->geometry.stored_bits,

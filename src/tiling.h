@@ -41,7 +41,8 @@ typedef struct Span {
     bool staged;
 } Span;
 
-/* One of the arrays that a tiling walks. */
+/* One of the arrays that a tiling walks. Name every field of a new one: GCC clears and copies a
+ * partial literal in ways that cost a small call a third of its time. */
 typedef struct Plane {
     uint8_t *base;
     size_t row_bytes;

@@ -118,9 +118,10 @@ def _fake_quantize_op(
     drawn_seed: Tensor | None = None,
 ) -> Tensor:
     settings = format, scale_rule, rounding, seed, drawn_seed
-    if not torch._C._are_functorch_transforms_active() and forward_ad.unpack_dual(x).primal is x:
+    in_forward_mode = forward_ad.unpack_dual(x).primal is not x  # type: ignore[no-untyped-call]
+    if not in_forward_mode and not torch._C._are_functorch_transforms_active():
         return _round_trip_op(x, *settings)  # type: ignore[no-any-return]
-    # A custom op has no derivative in forward mode or under torch.func. A clone has the right ones.
+    # There a custom op can have no derivative. A clone has the right ones.
     y = x.clone(memory_format=torch.contiguous_format)
     y.detach().copy_(_round_trip_op(x.detach(), *settings))
     return y
