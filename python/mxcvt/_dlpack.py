@@ -93,7 +93,7 @@ def to_dlpack(x: Any) -> Any:
 
     FP6 and FP4 go as uint8, as torch holds them.
     """
-    if isinstance(x, np.ndarray) and x.dtype.name.startswith(("float6", "float4")):
+    if isinstance(x, np.ndarray) and x.dtype.name.startswith(("float6_", "float4_")):
         return x.view(np.uint8)
     if not isinstance(x, np.ndarray) or x.dtype not in _CODES:
         return x

@@ -33,11 +33,14 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
     def __init__(self, action: Callable[[ModuleType], None]) -> None:
         self.action = action
 
-    def find_spec(self, name: str, *where: Any) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Any, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name != "torch":
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, *where) for finder in later)), None)
+        specs = (f.find_spec(name, path, target) for f in later if hasattr(f, "find_spec"))
+        spec = next(filter(None, specs), None)
         if spec and spec.loader:
             loader, execute = spec.loader, spec.loader.exec_module
 
