@@ -105,7 +105,7 @@ typedef enum mxcvt_type {
     MXCVT_INT8,     /* MXINT8's element, a signed byte over 64: 127/64 */
     /* The MX scale: code c is 2^(c - 127), and 255 is NaN. */
     MXCVT_E8M0,
-    /* Only read, wherever a wide type is but in packed-8. No cast from it rounds twice. */
+    /* It can be read as the wide types are, except by packed-8, and is rounded once. */
     MXCVT_F64
 } mxcvt_type;
 
@@ -268,8 +268,8 @@ MXCVT_API mxcvt_status mxcvt_pk8_decode(void *dst, mxcvt_type dst_type, const vo
 /* For embedding tables, KV caches and streaming. These calls take any format, and cost in
  * proportion to the rows. The wide matrix holds just those, in their order. */
 
-/* `count` rows from `first` on; or, with indices, the rows first + indices[i]. Those may repeat and
- * not be negative. A NULL in place of this struct means all rows. */
+/* `count` rows from `first` on; or, with indices, the rows first + indices[i]. Those may repeat,
+ * but not be negative. A NULL in place of this struct means all rows. */
 typedef struct mxcvt_rows {
     size_t first, count;
     const int64_t *indices;

@@ -38,8 +38,7 @@ typedef struct Encoded {
     size_t matrix_rows;  /* a stack's matrices are folded into the rows */
 } Encoded;
 
-/* FP8 in tiles that the library or the windows cannot take: `whole` then describes the bare codes.
- */
+/* FP8 in tiles that the library or the windows cannot take. `whole` then has the bare codes. */
 static inline bool has_odd_tiles(const Encoded *encoded) {
     return encoded->scheme && encoded->whole.format.scale == MXCVT_NONE;
 }

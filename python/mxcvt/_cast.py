@@ -100,16 +100,8 @@ def convert(
         raise lib.Error("out overlaps x")
     for index, address, count in runs:
         options.first_index = first_index + index
-        lib.check(
-            lib.convert(
-                start + index * target.itemsize,
-                lib.TYPES[to],
-                address,
-                lib.TYPES[source],
-                count,
-                options,
-            )
-        )
+        output = start + index * target.itemsize, lib.TYPES[to]
+        lib.check(lib.convert(*output, address, lib.TYPES[source], count, options))
     return out
 
 

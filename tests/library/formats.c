@@ -7,6 +7,18 @@
 mxcvt_format formats[ACCEPTED_FORMATS];
 size_t format_count, formats_accepted;
 
+static bool suits_a_quick_run(mxcvt_format f) {
+    if (f.packing == MXCVT_PACK_BYTES && oracle_bits(f.element) == 8) /* the same as low first */
+        return false;
+    const uint32_t rows = f.block_rows, cols = f.block_cols;
+    const bool is_usual =
+        f.scale == MXCVT_E8M0
+            ? (rows == 1 && cols >= 8 && cols <= 128) || rows == 32 || (rows == 128 && cols == 128)
+            : f.scale == MXCVT_E4M3 || f.scale == MXCVT_NONE || rows == 128 || cols == 128 ||
+                  cols == MXCVT_WHOLE_AXIS;
+    return is_usual || formats_accepted % 7 == 0;
+}
+
 static void add_variants(mxcvt_format f) {
     for (f.packing = 0; f.packing <= MXCVT_PACK_GGUF + 1; f.packing++) {
         for (f.scale_layout = 0; f.scale_layout <= MXCVT_SCALES_CDNA4 + 1; f.scale_layout++) {
@@ -14,8 +26,7 @@ static void add_variants(mxcvt_format f) {
             if (mxcvt_tensor_init(&tensor, &f, 1, 64) != MXCVT_OK ||
                 formats_accepted++ >= ACCEPTED_FORMATS)
                 continue;
-            const bool repeats = f.packing == MXCVT_PACK_BYTES && oracle_bits(f.element) == 8;
-            if (!repeats || !getenv("MXCVT_TEST_QUICK"))
+            if (!getenv("MXCVT_TEST_QUICK") || suits_a_quick_run(f))
                 formats[format_count++] = f;
         }
     }

@@ -7,7 +7,7 @@
 
 enum { ACCEPTED_FORMATS = 1060, RULES = MXCVT_SCALE_SEARCH_SUBNORMAL + 1 };
 
-/* A quick run leaves out those that differ from another only in name: FP8 in bytes. */
+/* A quick run has the blocks that models use, and a sample of the others. */
 extern mxcvt_format formats[ACCEPTED_FORMATS];
 extern size_t format_count, formats_accepted;
 
