@@ -8,6 +8,7 @@ enum {
     BYTE_ALIGNED = 8, /* so many codes fill whole bytes */
 };
 
+_Static_assert((int)MAX_BLOCK_SIDE <= MAX_STAGED, "a staged row is padded to whole blocks");
 _Static_assert(TILE_BYTES / sizeof(double) <= MAX_STAGED, "every span of f64 is staged");
 
 static unsigned log2_up(size_t n) { return 64 - (unsigned)__builtin_clzll(n - 1); }

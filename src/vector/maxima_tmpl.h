@@ -102,8 +102,9 @@ ALWAYS_INLINE void maxima(uint32_t *out, const uint8_t *src, size_t count, unsig
     case 5: block_maxima(out, src, count, 32, wide); break;
     case 6: block_maxima(out, src, count, 64, wide); break;
     case 7: block_maxima(out, src, count, 128, wide); break;
-    case 8: block_maxima(out, src, count, MAX_BLOCK_SIDE, wide); break;
-    default: run_maximum(out, src, count, wide); break;
+    default:
+        for (size_t i = 0, block = MIN(count, (size_t)1 << block_shift); i < count; i += block)
+            run_maximum(out++, src + i * wide_size(wide), block, wide);
     }
 }
 
