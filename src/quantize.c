@@ -39,7 +39,7 @@ typedef struct Scratch {
 /* A tile is read twice, but its last span need not be staged twice. */
 static const uint8_t *read_wide_span(const QuantizeJob *job, Scratch *s, const Span *span) {
     const uint8_t *address = span_address(&job->walk.wide, span);
-    if (!span->staged && !job->walk.wide.narrow)
+    if (is_read_in_place(&job->walk.wide, span))
         return address;
     if (s->staged_from != address)
         mxcvt_stage_in(s->wide, &job->walk.wide, span);

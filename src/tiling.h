@@ -142,9 +142,13 @@ static inline void prefetch_down_columns(const Tiling *t, const Plane *plane, co
 void mxcvt_stage_in(uint8_t *buffer, const Plane *plane, const Span *span);
 void mxcvt_stage_out(const uint8_t *buffer, const Plane *plane, const Span *span);
 
+static inline bool is_read_in_place(const Plane *plane, const Span *span) {
+    return !span->staged && !plane->narrow;
+}
+
 /* Where a kernel should read the span. */
 static inline const uint8_t *read_span(uint8_t *buffer, const Plane *plane, const Span *span) {
-    if (!span->staged && !plane->narrow)
+    if (is_read_in_place(plane, span))
         return span_address(plane, span);
     mxcvt_stage_in(buffer, plane, span);
     return buffer;
