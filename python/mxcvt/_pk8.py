@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from . import _format
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt
-from ._tensor import checked
+from ._tensor import check_contents
 from ._torch_hooks import untraced
 
 _ELEMENTS = (*lib.FP8_TYPES, *lib.SUB_BYTE_TYPES, "int8")
@@ -22,8 +22,10 @@ def _storage(element: str, shape: tuple[int, ...]) -> _format.Storage:
 def _for_each_group(
     backend: Backend, array: Array, types: Sequence[str], storage: _format.Storage, what: str
 ) -> Array:
-    type_name = backend.type_named(adopt(array, what)[1].dtype, types, f"{what}.dtype")
-    return backend.contiguous(checked(backend, array, type_name, 4 * storage.scales_size, what))
+    array = backend.adopt(array, what)
+    type_name = backend.type_named(array.dtype, types, f"{what}.dtype")
+    check_contents(backend, array, type_name, 4 * storage.scales_size, what)
+    return backend.contiguous(array)
 
 
 @untraced
@@ -86,7 +88,8 @@ def pk8_decode(
         shape = (*leading, row_bytes * 8 // _storage(element, (8,)).data_size)
     shape = tuple(map(int, shape))
     storage = _storage(element, shape)
-    data = backend.contiguous(checked(backend, data, storage.data_type, storage.data_size, "data"))
+    check_contents(backend, data, storage.data_type, storage.data_size, "data")
+    data = backend.contiguous(data)
     words = _for_each_group(backend, scale_words, ["u32", "i32"], storage, "scale_words")
     if scale_byte not in range(4):
         raise lib.Error(f"scale_byte must be 0, 1, 2 or 3, not {scale_byte}")

@@ -68,7 +68,7 @@ class Quantized(_Part):
 Quantized.__module__ = "mxcvt"  # as pickles name it
 
 
-def _check_contents(backend: Backend, array: Array, type_name: str, size: int, what: str) -> None:
+def check_contents(backend: Backend, array: Array, type_name: str, size: int, what: str) -> None:
     found = backend.types.get(array.dtype) or str(array.dtype)
     if found not in (type_name, "bytes") and not (type_name == "bytes" and found in _HELD_AS_BYTES):
         raise TypeError(f"{what} must be {backend.dtypes[type_name]}, not {array.dtype}")
@@ -81,7 +81,7 @@ def _check_contents(backend: Backend, array: Array, type_name: str, size: int, w
 def checked(backend: Backend, array: Array, type_name: str, size: int, what: str) -> Array:
     """The array, if it has the type or bytes, and the size."""
     array = backend.adopt(array, what)
-    _check_contents(backend, array, type_name, size, what)
+    check_contents(backend, array, type_name, size, what)
     return array
 
 
@@ -118,17 +118,12 @@ class Bound:
         shape = tuple(map(operator.index, q.shape))
         storage = _format.storage(q.format, shape)
         _check_tensor_scale(q.tensor_scale, storage)
-        _check_contents(backend, data, storage.data_type, storage.data_size, f"{what}.data")
+        check_contents(backend, data, storage.data_type, storage.data_size, f"{what}.data")
         scales = checked(
             backend, q.scales, storage.scales_type, storage.scales_size, f"{what}.scales"
         )
-        self.backend, self.shape, self.storage, self.arrays = (
-            backend,
-            shape,
-            storage,
-            (data, scales),
-        )
-        self.q = q
+        self.q, self.backend, self.shape, self.storage = q, backend, shape, storage
+        self.arrays = data, scales
 
     def tensor(self) -> lib.Tensor:
         """Arrays that are not contiguous go through copies, until `write_back`."""
@@ -204,7 +199,7 @@ def wrap(
     _check_tensor_scale(float(tensor_scale), storage)
     if scales is None:
         scales = backend.empty((0,), "bytes")
-    data = checked(backend, data, storage.data_type, storage.data_size, "data")
+    check_contents(backend, data, storage.data_type, storage.data_size, "data")
     scales = checked(backend, scales, storage.scales_type, storage.scales_size, "scales")
     parts = (
         (data, storage.data_type, storage.data_shape),
