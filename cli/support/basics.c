@@ -69,9 +69,27 @@ void append(List *list, const void *item) {
     list->items[list->count++] = (void *)item;
 }
 
-void sort(List *list, int (*compare)(const void *, const void *)) {
-    if (list->count > 0)
-        qsort(list->items, list->count, sizeof *list->items, compare);
+typedef struct Placed {
+    void *item;
+    size_t place;
+    Order *order;
+} Placed;
+
+static int by_order_and_place(const void *a, const void *b) {
+    const Placed *x = a, *y = b;
+    const int sign = x->order(&x->item, &y->item);
+    return sign ? sign : (x->place > y->place) - (x->place < y->place);
+}
+
+/* What qsort() does with equal items differs between systems, and no output may. */
+void sort(List *list, Order *order) {
+    Placed *all = allocate(list->count * sizeof *all);
+    for (size_t i = 0; i < list->count; i++)
+        all[i] = (Placed){list->items[i], i, order};
+    qsort(all, list->count, sizeof *all, by_order_and_place);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i] = all[i].item;
+    release(all);
 }
 
 List split_text(const char *string, const char *separators) {

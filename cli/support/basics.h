@@ -42,8 +42,10 @@ typedef struct List {
 } List;
 
 void append(List *list, const void *item);
-/* `compare` gets pointers to two of the list's pointers, as from qsort. */
-void sort(List *list, int (*compare)(const void *, const void *));
+/* Gets pointers to two of a list's pointers, as from qsort. */
+typedef int Order(const void *a, const void *b);
+/* Equal items keep their order. */
+void sort(List *list, Order *order);
 
 /* New strings: the parts of the text between any of the separators. NULL has none. */
 List split_text(const char *string, const char *separators);
