@@ -5,7 +5,7 @@
 #include "report.h"
 #include "run/output.h"
 #include "support/message.h"
-#include "support/progress.h"
+#include "support/system.h"
 
 void run_convert(const Options *options) {
     const double started = seconds_now();

@@ -26,7 +26,8 @@ cli_sources = files(
   'run/staging.c', 'run/steps.c', 'run/tables.c',
   'statistics/collected.c', 'statistics/imatrix.c', 'statistics/open.c', 'statistics/statistics.c',
   'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/memory.c',
-  'support/message.c', 'support/progress.c', 'support/terminal.c',
+  'support/message.c', 'support/progress.c', 'support/terminal.c', 'support/system/posix.c',
+  'support/system/linux.c',
   'weights/codes.c', 'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c',
   'weights/weight.c',
 )

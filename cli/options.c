@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "layouts/layouts.h"
-#include "support/crew.h"
 #include "support/message.h"
+#include "support/system.h"
 
 static const struct {
     const char *name, *operands;

@@ -103,14 +103,8 @@ void check_loaders(const Plan *plan, const List *loaders) {
              plan->input->files.path, join_texts(&obstacles, "; "));
 }
 
-static const char *for_a_shell(const char *path) {
-    const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/";
-    if (*path == '-')
-        path = text("./%s", path);
-    if (!path[strspn(path, plain)])
-        return path;
-    const List pieces = split_text(path, "'");
-    return text("'%s'", join_texts(&pieces, "'\\''"));
+static const char *as_operand(const char *path) {
+    return for_a_shell(*path == '-' ? join_path(".", path) : path);
 }
 
 void describe_loaders(const Plan *plan, const List *loaders) {
@@ -122,7 +116,7 @@ void describe_loaders(const Plan *plan, const List *loaders) {
     FOR_EACH (const Loader, loader, *loaders) {
         if (!loader->obstacle)
             say("loads in %s: %s%s%s%s", loader->name, loader->before,
-                loader->is_python ? compact_json(new_string(path)) : for_a_shell(path),
+                loader->is_python ? compact_json(new_string(path)) : as_operand(path),
                 loader->after, loader->remark ? text("  # %s", loader->remark) : "");
     }
     FOR_EACH (const Loader, loader, *loaders) {

@@ -1,10 +1,10 @@
 #include "dispatch.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "cpu.h"
 #include "fp_mode.h"
+#include "system.h"
 #include "tier.h"
 
 enum { ISA_COUNT = MXCVT_ISA_AVX512ICL + 1 };
@@ -45,7 +45,7 @@ typedef struct Machine {
 
 static Machine detected;
 
-static void detect(void) {
+void mxcvt_detect(void) {
     const char *wanted = getenv("MXCVT_ISA");
     const bool want_best = !wanted || !*wanted || strcmp(wanted, names[MXCVT_ISA_AUTO]) == 0;
     mxcvt_detect_cpu(&detected.cpu);
@@ -65,8 +65,7 @@ static void detect(void) {
 }
 
 static const Machine *machine(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, detect);
+    mxcvt_detect_once();
     return &detected;
 }
 

@@ -49,7 +49,7 @@ library_sources = files(
   'amax.c', 'calibration.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
   'layout.c', 'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'quantize_calibrated.c', 'repack.c',
   'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
-  'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c',
+  'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system/posix.c',
 )
 objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)
 parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}

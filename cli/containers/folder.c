@@ -10,7 +10,7 @@ static Json *load_object(Files *files, const char *name) {
     const File file = open_file(join_path(files->path, name));
     append(&files->opened, COPY_OF(&file));
     char *json = read_whole(&file, MAX_JSON_BYTES);
-    Json *object = parse_edited_object(json, (size_t)file.status.st_size, file.path);
+    Json *object = parse_edited_object(json, (size_t)file.status.size, file.path);
     release(json);
     return object;
 }
@@ -45,7 +45,8 @@ static List shard_names(const char *path, Json *weight_map) {
     List names = {0};
     FOR_EACH_MEMBER (place, weight_map) {
         const char *name = string_of(place.value);
-        if (!name || strchr(name, '/') || !ends_with(name, ".safetensors"))
+        if (!name || strpbrk(name, path_separators) || drive_length(name) > 0 ||
+            !ends_with(name, ".safetensors"))
             fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
                  place.key, name ? name : "a non-string");
         if (!has_key(seen, name))
@@ -140,7 +141,7 @@ static void explain_hub_id(const char *path) {
     const char *id = path;
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         id += starts_with(path, prefixes[i]) ? strlen(prefixes[i]) : 0;
-    const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+    const char *allowed = LETTERS_AND_DIGITS "_-.";
     static const char *const files[] = {"*.safetensors", "*.gguf", "[-.]*", "*/[-.]*", NULL};
     const size_t owner = strspn(id, allowed);
     if (owner == 0 || id[owner] != '/' || exists(start_of(id, owner)) || matches_any(id, files))

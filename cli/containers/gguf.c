@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "support/message.h"
 
@@ -73,7 +72,7 @@ typedef struct Reader {
 static void need(const Reader *r, uint64_t count, size_t size) {
     if (count > (MAX_GGUF_HEADER - r->at) / size)
         fail("%s: its header is larger than the limit of %d bytes", r->file->path, MAX_GGUF_HEADER);
-    if (r->at + count * size > (uint64_t)r->file->status.st_size)
+    if (r->at + count * size > r->file->status.size)
         fail("%s: truncated within its header; download or copy it again", r->file->path);
 }
 
@@ -87,7 +86,7 @@ static const char *take(Reader *r, size_t size) {
     skip(r, size, 1);
     if (r->at > r->buffer_end) {
         r->buffer_start = start;
-        r->buffer_end = MIN(start + sizeof r->buffer, (uint64_t)r->file->status.st_size);
+        r->buffer_end = MIN(start + sizeof r->buffer, r->file->status.size);
         read_at(r->file, r->buffer, r->buffer_end - start, start);
     }
     return r->buffer + (start - r->buffer_start);
@@ -174,15 +173,15 @@ static void read_tensor(Reader *r, Shard *shard) {
     if (tensor->offset != round_up(shard->data_size, shard->gguf->alignment))
         fail("%s: %s overlaps another tensor or follows a hole; the file is damaged", path, name);
     shard->data_size = tensor->offset + tensor->size;
-    if (shard->data_size > (uint64_t)r->file->status.st_size)
+    if (shard->data_size > r->file->status.size)
         fail("%s: truncated within %s; download or copy it again", path, name);
 }
 
 bool is_gguf_file(const char *path) {
     const File file = open_file(path);
     char start[sizeof MAGIC] = "";
-    read_at(&file, start, MIN((size_t)file.status.st_size, strlen(MAGIC)), 0);
-    close(file.descriptor);
+    read_at(&file, start, MIN((size_t)file.status.size, strlen(MAGIC)), 0);
+    close_handle(file.handle);
     return equal(start, MAGIC);
 }
 
@@ -206,7 +205,7 @@ Shard *read_gguf(const char *path) {
     for (uint64_t i = 0; i < tensors; i++)
         read_tensor(r, shard);
     shard->data_start = tensors > 0 ? round_up(r->at, shard->gguf->alignment) : r->at;
-    if (shard_size(shard) > (uint64_t)shard->file.status.st_size)
+    if (shard_size(shard) > shard->file.status.size)
         fail("%s: truncated within its last tensors; download or copy it again", path);
     return shard;
 }

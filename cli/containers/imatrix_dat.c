@@ -2,8 +2,6 @@
  * and the values. All numbers have 32 bits. What follows the entries names the text. */
 #include "imatrix_dat.h"
 
-#include <unistd.h>
-
 #include "support/message.h"
 
 enum { MAX_NAME = 1024 };
@@ -12,15 +10,15 @@ enum { MAX_NAME = 1024 };
 bool is_imatrix_dat(const char *path) {
     const File file = open_file(path);
     uint32_t start[2] = {0};
-    read_at(&file, start, MIN((size_t)file.status.st_size, sizeof start), 0);
-    close(file.descriptor);
+    read_at(&file, start, MIN((size_t)file.status.size, sizeof start), 0);
+    close_handle(file.handle);
     return start[0] - 1 < MAX_TENSORS && start[1] - 1 < MAX_NAME;
 }
 
 /* Returns where they start. */
 static uint64_t pass_bytes(Shard *shard, uint64_t size) {
     shard->data_size += size;
-    if (shard->data_size > (uint64_t)shard->file.status.st_size)
+    if (shard->data_size > shard->file.status.size)
         fail("%s: truncated; download or copy it again", shard->file.path);
     return shard->data_size - size;
 }

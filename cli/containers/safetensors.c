@@ -1,7 +1,6 @@
 #include "safetensors.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "support/message.h"
 
@@ -23,7 +22,7 @@ static const struct {
 };
 
 static uint64_t read_header_size(const File *file) {
-    const uint64_t file_size = (uint64_t)file->status.st_size;
+    const uint64_t file_size = file->status.size;
     char start[32] = {0};
     uint64_t size;
     read_at(file, start, MIN(file_size, sizeof start - 1), 0);
@@ -79,7 +78,7 @@ static void check_coverage(Shard *shard) {
                  tensor->name);
         shard->data_size += tensor->size;
     }
-    const uint64_t wanted = shard_size(shard), found = (uint64_t)shard->file.status.st_size;
+    const uint64_t wanted = shard_size(shard), found = shard->file.status.size;
     if (found != wanted)
         fail("%s: %s: %" PRIu64 " bytes where its header says %" PRIu64
              "; download or copy it again",
@@ -108,13 +107,13 @@ Shard *read_safetensors(const char *path) {
 
 bool names_a_tensor_of(const char *path, const List *tensors) {
     const File file = open_file(path);
-    const uint64_t file_size = (uint64_t)file.status.st_size;
+    const uint64_t file_size = file.status.size;
     uint64_t size = 0;
     read_at(&file, &size, MIN(file_size, LENGTH_BYTES), 0);
     size = size <= MAX_JSON_BYTES && LENGTH_BYTES + size <= file_size ? size : 0;
     char *json = allocate(size + 1);
     read_at(&file, json, size, LENGTH_BYTES);
-    close(file.descriptor);
+    close_handle(file.handle);
 
     bool found = false;
     for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && !found;
@@ -162,10 +161,12 @@ char *lay_out_safetensors(Shard *shard) {
     size = round_up(size, 8);
     shard->data_start = LENGTH_BYTES + size;
     char *header = memset(allocate(shard->data_start + 1), ' ', shard->data_start);
-    char *end = mempcpy(header, &size, LENGTH_BYTES);
+    memcpy(header, &size, LENGTH_BYTES);
+    char *end = header + LENGTH_BYTES;
     FOR_EACH (char, member, members) {
         *end++ = member_index == 0 ? '{' : ',';
-        end = mempcpy(end, member, strlen(member));
+        const size_t length = strlen(member);
+        end = (char *)memcpy(end, member, length) + length;
         release(member);
     }
     *end = '}';

@@ -1,7 +1,5 @@
 #include "globs.h"
 
-#include <fnmatch.h>
-
 #include "models/names.h"
 #include "sets.h"
 #include "support/message.h"
@@ -10,7 +8,7 @@ static bool names_weight(const char *glob, const Weight *weight) {
     char *names[] = {text("%s", weight->name), module_of(weight->name), experts_module(weight)};
     bool matches = false;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        matches = matches || (names[i] && fnmatch(glob, names[i], 0) == 0);
+        matches = matches || (names[i] && matches_glob(names[i], glob));
         release(names[i]);
     }
     return matches || (weight->view == SLICE && names_weight(glob, weight->base));

@@ -90,7 +90,7 @@ static void check_output_name(const Plan *plan) {
     if (files->is_gguf && has_fragment(".safetensors$", last_name_of(out)))
         fail_usage(
             "%s: GGUF has names and metadata of its own, so it stays GGUF; name a .gguf file", out);
-    if (!plan->to_folder && (is_folder(out) || ends_with(out, "/")))
+    if (!plan->to_folder && (is_folder(out) || ends_in_separator(out)))
         fail_usage("%s: OUT must name a file here, such as %s", out,
                    join_path(out, files->is_gguf ? "model.gguf" : DEFAULT_SHARD_NAME));
     if (named_splits(out) &&

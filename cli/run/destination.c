@@ -1,7 +1,5 @@
 #include "destination.h"
 
-#include <unistd.h>
-
 #include "support/message.h"
 
 Destination find_destination(const Plan *plan) {
@@ -19,8 +17,8 @@ Destination find_destination(const Plan *plan) {
     FOR_EACH (const char, name, d.side.files) {
         const File file = open_file(join_path(files->path, name));
         append(&d.inputs, COPY_OF(&file));
-        d.side_bytes += (uint64_t)file.status.st_size;
-        close(file.descriptor);
+        d.side_bytes += file.status.size;
+        close_handle(file.handle);
     }
     return d;
 }
@@ -33,40 +31,36 @@ void check_inputs(const Destination *destination) {
 }
 
 static bool is_within(const char *path, const char *folder) {
-    struct stat outer, status, previous = {0};
-    if (stat(folder, &outer) != 0)
-        return false;
-    for (; stat(path, &status) == 0 && !same_file(&status, &previous);
-         path = join_path(path, "..")) {
-        if (same_file(&status, &outer))
+    const Status outer = status_of(folder);
+    for (Status status, previous = {0};
+         (status = status_of(path)).kind != NO_FILE && !same_file(status, previous);
+         previous = status, path = folder_above(path)) {
+        if (same_file(status, outer))
             return true;
-        previous = status;
     }
     return false;
 }
 
 static void check_replaceable(const Destination *d, const char *path) {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return;
+    const Status status = status_of(path);
     FOR_EACH (const File, input, d->inputs) {
-        if (same_file(&status, &input->status))
+        if (same_file(status, input->status))
             fail("%s: is the input, or a link to it; choose another OUT", path);
     }
-    if (!S_ISREG(status.st_mode))
+    if (status.kind != NO_FILE && status.kind != REGULAR_FILE)
         fail("%s: exists and is not a regular file; choose another OUT", path);
 }
 
 static void check_writable(const Destination *d, const char *folder) {
-    if (!d->plan->options->dry_run && access(folder, W_OK | X_OK) != 0)
+    if (!d->plan->options->dry_run && !can_write_in(folder))
         fail_on(folder, "write");
 }
 
 /* Files will be renamed into it after the older checkpoint is gone, when it is too late to fail. */
 static void check_subfolder(const Destination *d, const char *path) {
-    struct stat status, top;
-    if (stat(path, &status) != 0 || stat(d->folder, &top) != 0 || !S_ISDIR(status.st_mode) ||
-        status.st_dev != top.st_dev || is_within(path, d->plan->input->files.path))
+    const Status status = status_of(path);
+    if (status.kind != FOLDER || status.volume != status_of(d->folder).volume ||
+        is_within(path, d->plan->input->files.path))
         fail("%s: is in the way of a folder of that name; choose another OUT", path);
     check_writable(d, path);
 }

@@ -12,9 +12,8 @@ static void mix_text(uint64_t *hash, const char *string) { mix(hash, string, str
 char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
     FOR_EACH (const File, input, plan->inputs) {
-        mix(&hash, &input->status.st_size, sizeof input->status.st_size);
-        mix(&hash, &input->status.st_mtim, sizeof input->status.st_mtim);
-        mix(&hash, &input->status.st_ctim, sizeof input->status.st_ctim);
+        const uint64_t facts[] = {input->status.size, input->status.written, input->status.changed};
+        mix(&hash, facts, sizeof facts);
     }
     FOR_EACH (const OutputShard, out, plan->shards) {
         mix(&hash, out->header, out->shard.data_start);

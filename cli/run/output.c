@@ -1,24 +1,17 @@
 #include "output.h"
 
-#include <sys/statvfs.h>
-#include <unistd.h>
-
 #include "rewrite.h"
 #include "staging.h"
 #include "steps.h"
 #include "support/message.h"
 #include "support/progress.h"
 
-/* Better to hear of it now than after an hour. Some file systems report no size. */
+/* Better to hear of it now than after an hour. */
 static void check_space(const char *folder, uint64_t needed) {
-    struct statvfs disk;
-    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
-        return;
-    const double available =
-        (double)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * (double)disk.f_frsize;
-    if (available < (double)needed)
+    const uint64_t available = free_space(folder);
+    if (available < needed)
         fail("%s: needs %s more, but the disk has %s free", folder, in_bytes((double)needed).text,
-             in_bytes(available).text);
+             in_bytes((double)available).text);
 }
 
 static void write_shard(const Destination *destination, OutputShard *out) {
@@ -35,13 +28,13 @@ static void write_shard(const Destination *destination, OutputShard *out) {
 static void copy_side_file(List *names, const char *folder, const char *name) {
     const File from = open_file(join_path(folder, name)), to = begin_staged(name);
     char buffer[1 << 16];
-    const size_t size = (size_t)from.status.st_size;
+    const size_t size = (size_t)from.status.size;
     for (size_t done = 0; done < size; done += sizeof buffer) {
         stop_if_interrupted();
         read_at(&from, buffer, MIN(size - done, sizeof buffer), done);
         write_at(&to, buffer, MIN(size - done, sizeof buffer), done);
     }
-    close(from.descriptor);
+    close_handle(from.handle);
     end_staged(&to, names->count);
     append(names, name);
 }

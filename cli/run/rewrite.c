@@ -1,7 +1,6 @@
 #include "rewrite.h"
 
 #include <strings.h>
-#include <unistd.h>
 
 #include "plan/summary.h"
 
@@ -14,12 +13,12 @@ enum { MAX_REWRITTEN = 1 << 24 };
 /* NULL if it is too large, or is no text of single bytes. */
 static char *read_text(const Plan *plan, const char *name) {
     const File file = open_file(join_path(plan->input->files.path, name));
-    if (file.status.st_size > MAX_REWRITTEN) {
-        close(file.descriptor);
+    if (file.status.size > MAX_REWRITTEN) {
+        close_handle(file.handle);
         return NULL;
     }
     char *content = read_whole(&file, MAX_REWRITTEN);
-    return strlen(content) == (size_t)file.status.st_size ? content : NULL;
+    return strlen(content) == (size_t)file.status.size ? content : NULL;
 }
 
 /* It holds nothing of the user's, such as a path. */

@@ -33,10 +33,7 @@ bool is_checkpoint_file(const char *name) {
     return matches_any(name, globs) || is_layout_file(name);
 }
 
-static bool is_real_folder(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
+static bool is_real_folder(const char *path) { return own_status_of(path).kind == FOLDER; }
 
 static bool holds_copy(const Files *files, const char *path) {
     if (matches_any(last_name_of(path), other_formats))

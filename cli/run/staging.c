@@ -1,10 +1,6 @@
 #include "staging.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/file.h>
-#include <unistd.h>
+#include <inttypes.h>
 
 #include "fingerprint.h"
 #include "support/message.h"
@@ -33,10 +29,8 @@ static void save_text(const char *path, const char *line) {
 
 /* Renaming the file leaves this alone, and any write changes it. */
 static char *stamp_of(const char *path) {
-    struct stat status = {0};
-    stat(path, &status);
-    return text("%lld bytes at %lld.%09ld\n", (long long)status.st_size,
-                (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    const Status status = status_of(path);
+    return text("%" PRIu64 " bytes at %" PRIu64 "\n", status.size, status.written);
 }
 
 bool is_staged(size_t number) {
@@ -44,29 +38,22 @@ bool is_staged(size_t number) {
 }
 
 static void remove_file(const char *path) {
-    if (unlink(path) != 0 && errno != ENOENT)
+    if (!delete_file(path))
         fail_on(path, "remove");
 }
 
 static bool make_folder(const char *path) {
-    const bool made = mkdir(path, 0777) == 0;
-    if (!made && (errno != EEXIST || !is_folder(path)))
-        fail_on(path, "create");
-    return made;
+    if (create_folder(path))
+        return true;
+    const char *reason = text("%s", system_error());
+    if (!is_folder(path))
+        fail("%s: cannot create: %s", path, reason);
+    return false;
 }
 
 static void move_file(const char *from, const char *to) {
-    if (rename(from, to) != 0)
+    if (!rename_file(from, to))
         fail_on(to, "create");
-}
-
-/* Orders renames across a loss of power, where the file system can. */
-static void sync_folder(const char *path) {
-    const int descriptor = open(path, O_RDONLY | O_DIRECTORY);
-    if (descriptor >= 0) {
-        fsync(descriptor);
-        close(descriptor);
-    }
 }
 
 /* The fingerprint goes first, so that a kill leaves no file that seems to match one. */
@@ -80,29 +67,26 @@ static void empty_staging(void) {
 }
 
 static void clean_up(void) {
-    unlink(staged_path(WRITING_NAME));
+    delete_file(staged_path(WRITING_NAME));
     if (holds_files() || exists(staged_path(PUBLISHING_NAME))) {
         note("the finished files are in %s; to go on, run the command again with --resume",
              destination.staging);
         return;
     }
-    unlink(stamp_path(0));
-    unlink(staged_path(FINGERPRINT_NAME));
-    rmdir(destination.staging);
+    delete_file(stamp_path(0));
+    delete_file(staged_path(FINGERPRINT_NAME));
+    delete_folder(destination.staging);
     if (made_folder)
-        rmdir(destination.folder);
+        delete_folder(destination.folder);
 }
 
-/* The lock lasts until the process ends, however it does. */
 static void lock_staging(void) {
-    const int descriptor = open(destination.staging, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    if (descriptor < 0)
+    Status locked;
+    const Lock lock = lock_folder(destination.staging, &locked);
+    if (lock == CANNOT_OPEN)
         fail_on(destination.staging, "open");
-    const bool held = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     /* The run that held it may have removed the folder since it was opened. */
-    struct stat locked, named;
-    if (held || fstat(descriptor, &locked) != 0 || stat(destination.staging, &named) != 0 ||
-        !same_file(&locked, &named))
+    if (lock == LOCKED_BY_ANOTHER || !same_file(locked, status_of(destination.staging)))
         fail("%s: another mxcvt is writing here", destination.staging);
 }
 
@@ -151,11 +135,11 @@ void publish(const List *names) {
         remove_file(path);
     FOR_EACH (const char, name, *names) {
         if (name_index + 1 == names->count)
-            sync_folder(destination.folder);
+            flush_folder(destination.folder);
         move_file(numbered_path(name_index), join_path(destination.folder, name));
     }
     remove_file(staged_path(PUBLISHING_NAME));
     empty_staging();
-    rmdir(destination.staging);
-    sync_folder(destination.folder);
+    delete_folder(destination.staging);
+    flush_folder(destination.folder);
 }

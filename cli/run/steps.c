@@ -1,6 +1,5 @@
 #include "steps.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <stdatomic.h>
 
@@ -225,10 +224,7 @@ static void run_batch(Batch *batch) {
     make_tables(&batch->shelf, batch->threads);
     run_jobs(&batch->writing, batch->threads);
     clear_shelf(&batch->shelf);
-#ifdef SYNC_FILE_RANGE_WRITE
-    /* Sets the disk to work now, instead of at the end. */
-    sync_file_range(batch->shard->shard.file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
+    start_flushing(batch->shard->shard.file.handle);
     batch->bytes = 0;
 }
 

@@ -1,9 +1,10 @@
 #include "basics.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "system.h"
 
 char *text_from(const char *format, va_list arguments) {
     va_list again;
@@ -43,7 +44,7 @@ char *without_suffix(const char *string, const char *suffix) {
 }
 
 bool matches_any(const char *string, const char *const *globs) {
-    while (globs && *globs && fnmatch(*globs, string, 0) != 0)
+    while (globs && *globs && !matches_glob(string, *globs))
         globs++;
     return globs && *globs;
 }

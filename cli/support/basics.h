@@ -12,6 +12,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
 static inline size_t divide_up(size_t n, size_t unit) { return n / unit + (n % unit != 0); }

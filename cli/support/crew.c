@@ -1,38 +1,21 @@
 #include "crew.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "message.h"
 #include "progress.h"
+#include "system.h"
 
 static atomic_int interruption;
 
 static void remember(int number) { interruption = number; }
 
-void catch_interrupts(void) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        if (signal(signals[i], remember) == SIG_IGN) /* as under nohup */
-            signal(signals[i], SIG_IGN);
-    }
-    /* So that the write fails instead. */
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-}
+void catch_interrupts(void) { catch_signals(remember); }
 
 void stop_if_interrupted(void) {
     if (interruption)
         stop(-interruption, "interrupted");
-}
-
-size_t usable_cores(void) {
-    cpu_set_t set;
-    const bool known = sched_getaffinity(0, sizeof set, &set) == 0;
-    return (size_t)(known ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 typedef struct Queue {

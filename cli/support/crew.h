@@ -33,6 +33,4 @@ void run_tasks(const List *tasks, size_t threads);
 void catch_interrupts(void);
 void stop_if_interrupted(void);
 
-size_t usable_cores(void);
-
 #endif

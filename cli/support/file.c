@@ -1,44 +1,36 @@
 #include "file.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "message.h"
 
 void fail_on(const char *path, const char *action) {
-    fail("%s: cannot %s: %s", path, action, strerror(errno));
+    fail("%s: cannot %s: %s", path, action, system_error());
 }
 
 File open_file(const char *path) {
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    File file = {.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
-    if (file.descriptor < 0 || fstat(file.descriptor, &file.status) != 0)
+    File file = {.path = path, .handle = open_to_read(path)};
+    if (file.handle == NO_HANDLE || (file.status = status_of_open(file.handle)).kind == NO_FILE)
         fail_on(path, "open");
-    if (!S_ISREG(file.status.st_mode))
+    if (file.status.kind != REGULAR_FILE)
         fail("%s: not a regular file", path);
     return file;
 }
 
 File create_file(const char *path, const char *shown_as) {
-    const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666);
-    if (descriptor < 0)
+    const File file = {.path = shown_as, .handle = open_to_write(path)};
+    if (file.handle == NO_HANDLE)
         fail_on(shown_as, "create");
-    return (File){.path = shown_as, .descriptor = descriptor};
+    return file;
 }
 
 void finish_file(const File *file) {
-    if (fsync(file->descriptor) != 0 || close(file->descriptor) != 0)
+    if (!flush_handle(file->handle) || !close_handle(file->handle))
         fail_on(file->path, "write");
 }
 
 void read_at(const File *file, void *buffer, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
-        const ssize_t count =
-            pread(file->descriptor, (char *)buffer + done, size - done, (off_t)(offset + done));
+        const int64_t count =
+            read_some(file->handle, (char *)buffer + done, size - done, offset + done);
         if (count < 0)
             fail_on(file->path, "read");
         if (count == 0)
@@ -49,8 +41,8 @@ void read_at(const File *file, void *buffer, size_t size, uint64_t offset) {
 
 void write_at(const File *file, const void *buffer, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
-        const ssize_t count = pwrite(file->descriptor, (const char *)buffer + done, size - done,
-                                     (off_t)(offset + done));
+        const int64_t count =
+            write_some(file->handle, (const char *)buffer + done, size - done, offset + done);
         if (count <= 0)
             fail_on(file->path, "write");
         done += (size_t)count;
@@ -58,59 +50,70 @@ void write_at(const File *file, const void *buffer, size_t size, uint64_t offset
 }
 
 char *read_whole(const File *file, size_t limit) {
-    const size_t size = (size_t)file->status.st_size;
+    const size_t size = (size_t)file->status.size;
     if (size > limit)
         fail("%s: larger than the limit of %zu bytes", file->path, limit);
     char *content = allocate(size + 1);
     read_at(file, content, size, 0);
-    close(file->descriptor);
+    close_handle(file->handle);
     return content;
 }
 
-static bool same_time(struct timespec a, struct timespec b) {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+bool has_changed(const File *file) {
+    const Status then = file->status, now = status_of(file->path);
+    return !same_file(now, then) || now.size != then.size || now.written != then.written ||
+           now.changed != then.changed;
 }
 
-bool has_changed(const File *file) {
-    const struct stat *then = &file->status;
-    struct stat now;
-    return stat(file->path, &now) != 0 || !same_file(&now, then) || now.st_size != then->st_size ||
-           !same_time(now.st_mtim, then->st_mtim) || !same_time(now.st_ctim, then->st_ctim);
-}
+static bool is_separator(char c) { return c && strchr(path_separators, c); }
+
+bool ends_in_separator(const char *path) { return *path && is_separator(path[strlen(path) - 1]); }
 
 char *join_path(const char *folder, const char *name) {
-    return text("%s%s%s", folder, !*folder || ends_with(folder, "/") ? "" : "/", name);
+    const bool is_joined = !folder[drive_length(folder)] || ends_in_separator(folder);
+    return text("%s%.*s%s", folder, !is_joined, path_separators, name);
 }
 
-char *parent_of(const char *path) { return dirname(text("%s", path)); }
-
-char *last_name_of(const char *path) { return basename(text("%s", path)); }
-
-bool exists(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0;
+/* Moves `end` back over separators, or over anything else, as far as the root. */
+static size_t step_back(const char *path, size_t end, bool over_separators) {
+    const size_t drive = drive_length(path), root = drive + strspn(path + drive, path_separators);
+    while (end > root && is_separator(path[end - 1]) == over_separators)
+        end--;
+    return end;
 }
 
-bool is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+char *parent_of(const char *path) {
+    const size_t name = step_back(path, step_back(path, strlen(path), true), false);
+    return name ? start_of(path, step_back(path, name, true)) : text(".");
 }
 
-bool same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+char *last_name_of(const char *path) {
+    const size_t end = step_back(path, strlen(path), true), name = step_back(path, end, false);
+    return start_of(path + name, end - name);
+}
+
+bool exists(const char *path) { return own_status_of(path).kind != NO_FILE; }
+
+bool is_folder(const char *path) { return status_of(path).kind == FOLDER; }
+
+bool same_file(Status a, Status b) {
+    return a.kind != NO_FILE && a.kind == b.kind && a.volume == b.volume &&
+           memcmp(a.number, b.number, sizeof a.number) == 0;
+}
+
+static void add_name(void *names, const char *name) {
+    if (name[0] != '.')
+        append(names, text("%s", name));
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(void *const *)a, *(void *const *)b);
 }
 
 List list_folder(const char *path) {
-    struct dirent **entries;
-    const int count = scandir(path, &entries, NULL, alphasort);
-    if (count < 0)
-        fail_on(path, "list");
     List names = {0};
-    for (int i = 0; i < count; i++) {
-        if (entries[i]->d_name[0] != '.')
-            append(&names, text("%s", entries[i]->d_name));
-        free(entries[i]);
-    }
-    free(entries);
+    if (!read_folder(path, add_name, &names))
+        fail_on(path, "list");
+    sort(&names, by_text);
     return names;
 }

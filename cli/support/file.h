@@ -2,14 +2,13 @@
 #ifndef CLI_FILE_H
 #define CLI_FILE_H
 
-#include <sys/stat.h>
-
 #include "basics.h"
+#include "system.h"
 
 typedef struct File {
     const char *path; /* as messages name it */
-    int descriptor;
-    struct stat status;
+    Handle handle;
+    Status status;
 } File;
 
 /* With the system's reason. */
@@ -30,6 +29,7 @@ char *read_whole(const File *file, size_t limit);
 /* Whether its path no longer leads to what was opened. */
 bool has_changed(const File *file);
 
+bool ends_in_separator(const char *path);
 char *join_path(const char *folder, const char *name);
 char *parent_of(const char *path);
 char *last_name_of(const char *path);
@@ -37,7 +37,7 @@ char *last_name_of(const char *path);
 /* A dangling link exists. */
 bool exists(const char *path);
 bool is_folder(const char *path);
-bool same_file(const struct stat *a, const struct stat *b);
+bool same_file(Status a, Status b);
 /* Sorted names, without the hidden ones. */
 List list_folder(const char *path);
 

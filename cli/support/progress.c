@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "basics.h"
+#include "system.h"
 #include "terminal.h"
 
 enum { BAR_WIDTH = 30, DRAWS_PER_SECOND = 10 };
@@ -13,12 +13,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     double total, done, started, drawn;
 } bar;
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 void begin_progress(double total_bytes) {
     begin_status();

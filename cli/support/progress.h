@@ -6,7 +6,4 @@ void begin_progress(double total_bytes);
 void advance_progress(double bytes);
 void end_progress(void);
 
-/* On a monotonic clock. */
-double seconds_now(void);
-
 #endif

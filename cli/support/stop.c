@@ -1,10 +1,9 @@
 #include "stop.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
-#include <unistd.h>
 
+#include "system.h"
 #include "terminal.h"
 
 static void (*cleaner)(void);
@@ -22,9 +21,5 @@ void stop(int status, const char *message) {
         if (cleaner)
             cleaner();
     }
-    if (status < 0) {
-        signal(-status, SIG_DFL);
-        raise(-status);
-    }
-    _exit(status < 0 ? 128 - status : status);
+    end_process(status);
 }

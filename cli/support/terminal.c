@@ -2,7 +2,8 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <unistd.h>
+
+#include "system.h"
 
 static pthread_mutex_t status_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool has_status;
@@ -36,6 +37,7 @@ void print_note(const char *line) {
     fflush(stdout);
     fputs("mxcvt: ", stderr);
     print_escaped(stderr, line);
+    fflush(stderr); /* not every C library buffers by lines */
 }
 
 static void replace_status(const char *line, bool stays) {
@@ -48,7 +50,7 @@ static void replace_status(const char *line, bool stays) {
     pthread_mutex_unlock(&status_lock);
 }
 
-void begin_status(void) { has_status = isatty(STDERR_FILENO); }
+void begin_status(void) { has_status = has_terminal(); }
 void draw_status(const char *line) { replace_status(line, true); }
 void end_status(void) { replace_status("", false); }
 

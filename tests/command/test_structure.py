@@ -5,6 +5,7 @@ from pathlib import Path
 CLI = Path(__file__).resolve().parents[2] / "cli"
 FOLDERS = [
     "support",
+    "system",
     "containers",
     "weights",
     "models",

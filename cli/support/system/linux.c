@@ -1,0 +1,27 @@
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "posix.h"
+
+Times times_of(const struct stat *status) { return (Times){status->st_mtim, status->st_ctim}; }
+
+rlim_t most_open_files(rlim_t hard_limit) { return hard_limit; }
+
+size_t usable_cores(void) {
+    cpu_set_t set;
+    const bool known = sched_getaffinity(0, sizeof set, &set) == 0;
+    return (size_t)(known ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+uint64_t free_space(const char *folder) {
+    struct statvfs disk;
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
+        return UINT64_MAX;
+    return (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
+}
+
+void start_flushing(Handle file) { sync_file_range((int)file, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+bool flush_handle(Handle file) { return fsync((int)file) == 0; }

@@ -1,0 +1,18 @@
+/* Beside the rest of system.h, what posix.c leaves to each system's own file. */
+#ifndef CLI_POSIX_H
+#define CLI_POSIX_H
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "support/system.h"
+
+typedef struct Times {
+    struct timespec written, changed;
+} Times;
+
+Times times_of(const struct stat *status);
+/* The highest limit on open files that can be set. */
+rlim_t most_open_files(rlim_t hard_limit);
+
+#endif
