@@ -19,6 +19,10 @@ add_project_arguments(
 # that the environment or a parent project gives.
 exact_math = ['-fno-fast-math', '-ffp-contract=off']
 exact_math += cc.get_supported_arguments('-Wno-overriding-option', '-Wno-overriding-t-option')
+# The names of the files that this system takes from each system/ folder.
+system = {'windows': 'windows', 'darwin': 'macos'}.get(host_machine.system(), 'linux')
+on_windows = system == 'windows'
+system_family = on_windows ? 'windows' : 'posix'
 libm = cc.find_library('m', required: false)
 public_include = include_directories('include')
 

@@ -16,7 +16,7 @@ enum {
     ERROR_COUNT = 1 << 20,
     PAIRS = 7
 };
-static void *weights, *restored;
+static void *weights, *restored, *codes, *scales;
 
 static double now(void) {
     struct timespec time;
@@ -65,15 +65,13 @@ static void show_format(const char *name) {
     mxcvt_tensor q;
     require(mxcvt_format_from_name(&format, name));
     require(mxcvt_tensor_init(&q, &format, ROWS, COLS));
-    q.data = new_buffer(q.data_size);
-    q.scales = new_buffer(q.scales_size);
+    q.data = codes;
+    q.scales = scales;
     printf("%-12s", name);
     show_speed(&q, 0);
     show_speed(&q, 1);
     printf("  %6.2f  %7.2f\n", 8.0 * (double)(q.data_size + q.scales_size) / COUNT,
            signal_to_noise());
-    free(q.data);
-    free(q.scales);
 }
 
 static int save(const char *path) {
@@ -98,6 +96,8 @@ static int save(const char *path) {
 int main(int argc, char **argv) {
     weights = new_buffer(COUNT * sizeof(uint16_t));
     restored = new_buffer(COUNT * sizeof(uint16_t));
+    codes = new_buffer(COUNT);
+    scales = new_buffer(COUNT / 16);
     fill_sample(weights, MXCVT_BF16, COUNT);
     printf("64 Mi bf16 elements on one thread of %s, in G elements/s and against memcpy\n",
            mxcvt_isa_name(mxcvt_default_isa()));

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PERIOD = 1 << 18 };
+enum { PERIOD = 1 << 18, PAGE = 4096 };
 
 void require(mxcvt_status status) {
     if (status != MXCVT_OK) {
@@ -15,12 +15,12 @@ void require(mxcvt_status status) {
 }
 
 void *new_buffer(size_t size) {
-    void *buffer;
-    if (posix_memalign(&buffer, 4096, size) != 0) {
+    uint8_t *buffer = malloc(size + PAGE);
+    if (!buffer) {
         fputs("out of memory\n", stderr);
         exit(EXIT_FAILURE);
     }
-    return memset(buffer, 1, size);
+    return memset(buffer + -(uintptr_t)buffer % PAGE, 1, size);
 }
 
 unsigned type_bits(mxcvt_type type) {

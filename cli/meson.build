@@ -1,5 +1,5 @@
-# A wheel carries its own copy, so that the command runs where json-c is not installed.
-json = dependency('json-c', version: '>=0.15', static: for_python, required: false)
+# In a wheel or on Windows, the command must run where nothing else is installed.
+json = dependency('json-c', version: '>=0.15', static: for_python or on_windows, required: false)
 get_option('cli').require(json.found(), error_message: 'install libjson-c-dev and pkg-config')
 if get_option('cli').disabled() or not json.found()
   subdir_done()
@@ -26,16 +26,18 @@ cli_sources = files(
   'run/staging.c', 'run/steps.c', 'run/tables.c',
   'statistics/collected.c', 'statistics/imatrix.c', 'statistics/open.c', 'statistics/statistics.c',
   'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/memory.c',
-  'support/message.c', 'support/progress.c', 'support/terminal.c', 'support/system/posix.c',
-  'support/system/linux.c',
+  'support/message.c', 'support/progress.c', 'support/terminal.c', 'support/system' / system + '.c',
   'weights/codes.c', 'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c',
   'weights/weight.c',
 )
+if not on_windows
+  cli_sources += files('support/system/posix.c')
+endif
 cli_parts = static_library('cli_parts', cli_sources, c_args: exact_math, dependencies: cli_deps)
 command = executable(
   'mxcvt',
   'main.c', 'support/stop.c',
-  link_args: exact_math,
+  link_args: exact_math + (on_windows ? ['-static'] : []),
   link_with: cli_parts,
   dependencies: cli_deps,
   install: true,

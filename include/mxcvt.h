@@ -35,7 +35,7 @@
 #define MXCVT_VERSION_MINOR 0
 #define MXCVT_VERSION_PATCH 0
 
-#ifdef __GNUC__
+#if defined __GNUC__ && !defined _WIN32
 #define MXCVT_API __attribute__((visibility("default")))
 #else
 #define MXCVT_API

@@ -14,6 +14,13 @@ else
   places = [get_option('prefix') / libdir, get_option('prefix') / get_option('includedir')]
 endif
 
+names = {
+  'linux': ['libmxcvt.so.1', 'libmxcvt.so'],
+  'macos': ['libmxcvt.1.dylib', 'libmxcvt.dylib'],
+  'windows': ['libmxcvt-1.dll', 'libmxcvt.dll'],
+}
+# A DLL lies among the programs, and is linked through a stub.
+shared_dir = on_windows and not for_python ? get_option('prefix') / get_option('bindir') : places[0]
 foreach name : ['mxcvt-config.cmake', 'mxcvt-config-version.cmake']
   configure_file(
     input: name + '.in',
@@ -22,7 +29,7 @@ foreach name : ['mxcvt-config.cmake', 'mxcvt-config-version.cmake']
       'version': meson.project_version(),
       'libdir': places[0],
       'includedir': places[1],
-      'shared_name': for_python ? 'libmxcvt.so' : 'libmxcvt.so.1',
+      'shared_path': shared_dir / names[system][for_python ? 1 : 0],
       'private_libraries': ';'.join(private_libraries),
     },
     install_dir: libdir / 'cmake' / 'mxcvt',

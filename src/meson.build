@@ -2,8 +2,8 @@
 level = get_option('optimization') in ['1', '2', '3', 's'] ? get_option('optimization') : '3'
 kernel_args = ['-O' + level] + exact_math
 library_args = kernel_args
-library_deps = [dependency('threads')]
-private_libraries = ['-pthread'] # the same, for CMake
+library_deps = on_windows ? [] : [dependency('threads')]
+private_libraries = on_windows ? [] : ['-pthread'] # the same, for CMake
 library_includes = [public_include, include_directories('.')]
 as_a_part = {
   'include_directories': library_includes,
@@ -22,6 +22,10 @@ elif get_option('portable').require(cc.has_header('simde/arm/neon.h'), error_mes
 endif
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']
+  if on_windows and cc.get_id() == 'gcc'
+    # There GCC spills wide vectors with aligned moves, to a stack that it aligns to only 16 bytes.
+    avx2_flags += '-Wa,-muse-unaligned-vector-move'
+  endif
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   tiers += {
     'avx2': ['avx2', avx2_flags],
@@ -49,7 +53,7 @@ library_sources = files(
   'amax.c', 'calibration.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
   'layout.c', 'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'quantize_calibrated.c', 'repack.c',
   'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
-  'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system/posix.c',
+  'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system' / system_family + '.c',
 )
 objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)
 parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}
@@ -63,7 +67,8 @@ else
   # A wheel cannot hold symbolic links, so there the library has just the one name.
   naming = for_python ? {'install_dir': package_dir / 'lib'} : {'version': meson.project_version(), 'soversion': 1}
   # Linking with -ffast-math would make every program that loads it flush subnormals.
-  shared_mxcvt = shared_library('mxcvt', install: true, link_args: exact_math, kwargs: parts + naming)
+  shared_mxcvt = shared_library('mxcvt', install: true, link_args: exact_math, vs_module_defs: 'system/windows.def',
+                                kwargs: parts + naming)
   mxcvt_dep = declare_dependency(link_with: shared_mxcvt, include_directories: public_include)
 endif
 

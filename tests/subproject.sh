@@ -26,14 +26,15 @@ library=$source/tests/library
 [ -z "${MXCVT_TEST_TIERS-}" ] || MXCVT_TEST_TIERS=$(echo "$MXCVT_TEST_TIERS" | sed 's/ portable//')
 check() {
     $CC -std=c11 -D_GNU_SOURCE -DUSUAL_FRAMES=1 -ffp-contract=off -I"$source/include" -I"$library" "$@" \
-        "$library/support.c" "$library/hostile.c" "$library/oracle_number.c" build/subprojects/mxcvt/src/libmxcvt.a \
+        "$library/support.c" "$library/hostile.c" "$library/oracle_number.c" "$library/system/posix.c" \
+        build/subprojects/mxcvt/src/libmxcvt.a \
         $(pkg-config --cflags --libs cmocka) -lm -pthread
     quietly ./a.out
 }
 check "$source/tests/frozen/test_digests.c"
 check "$library/test_known_values.c" "$library/oracle_tensor.c"
 ok "the same bytes under the parent's -ffast-math"
-check "$library/test_threads.c" -Wl,--wrap=pthread_create
+check "$library/test_threads.c" -I"$source/src" -DSYSTEM_SOURCE='"../../src/system/posix.c"'
 ok "as little stack under its debug build"
 
 if $CC -ffast-math -fsyntax-only -I"$source/include" "$source/src/check.c" 2>log; then exit 1; fi

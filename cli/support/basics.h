@@ -13,7 +13,11 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#ifdef __clang__
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+#else /* for which "printf" may mean a system's own dialect */
+#define PRINTF_LIKE(index) __attribute__((format(gnu_printf, index, (index) + 1)))
+#endif
 
 static inline size_t divide_up(size_t n, size_t unit) { return n / unit + (n % unit != 0); }
 static inline size_t round_up(size_t n, size_t unit) { return divide_up(n, unit) * unit; }

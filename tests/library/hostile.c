@@ -1,8 +1,8 @@
 #include "hostile.h"
 
 #include <math.h>
-#include <sys/mman.h>
 
+#include "machine.h"
 #include "oracle.h"
 
 enum { GUARD = 64 << 10, ARENA = 4 << 20, CANARY = 128, CANARY_BYTE = 0xa5 };
@@ -21,12 +21,8 @@ static size_t canary_after(const struct Arena *a) {
 
 void *guarded_copy(int arena, const void *bytes, size_t size) {
     struct Arena *a = &arenas[arena];
-    if (!a->start) {
-        uint8_t *pages =
-            mmap(NULL, ARENA + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        a->start = pages + GUARD;
-        assert_int_equal(mprotect(a->start, ARENA, PROT_READ | PROT_WRITE), 0);
-    }
+    if (!a->start)
+        a->start = mostly_forbidden(ARENA + 2 * GUARD, GUARD, GUARD + ARENA) + GUARD;
     assert_in_range(size, 0, ARENA - 2 * CANARY);
     const size_t offsets[] = {0, ARENA - size, ARENA - size, 1 + random_below(63)};
     a->offset = offsets[random_below(COUNT_OF(offsets))];

@@ -1,7 +1,10 @@
-test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep, declare_dependency(compile_args: exact_math)]
+# On Windows, GCC holds cmocka's messages to a printf that lacks %zu.
+test_args = exact_math + (on_windows ? ['-Wno-format'] : [])
+test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep, declare_dependency(compile_args: test_args)]
 support = static_library(
   'support',
   'compare.c', 'formats.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'spy.c', 'support.c',
+  'system' / system_family + '.c',
   include_directories: library_includes,
   dependencies: test_deps,
 )
@@ -15,9 +18,9 @@ foreach name : ['formats', 'rows', 'f64', 'exhaustive', 'known_values', 'gpu_vec
     'test_' + name + '.c',
     c_args: [
       '-DVECTORS_DIR="@0@"'.format(meson.current_source_dir() / '..' / 'vectors'),
+      '-DSYSTEM_SOURCE="../../src/system/@0@.c"'.format(system_family),
       '-DUSUAL_FRAMES=@0@'.format(usual_frames.to_int()),
     ],
-    link_args: name == 'threads' ? '-Wl,--wrap=pthread_create' : [],
     include_directories: library_includes,
     link_with: support,
     dependencies: test_deps,

@@ -1,9 +1,8 @@
 /* Inputs that have broken other converters, with the right results written out. */
 #include <math.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "hostile.h"
+#include "machine.h"
 #include "oracle.h"
 
 #define FLOATS(...) (const float[]){__VA_ARGS__}, COUNT_OF(((const float[]){__VA_ARGS__}))
@@ -155,22 +154,6 @@ TEST(amax_sees_every_element) {
             assert_int_equal(bits_of(amax), 0);
         }
     }
-}
-
-/* `size` bytes that share a few megabytes of memory, but for the last page or so. */
-static uint8_t *map_cheaply(size_t size) {
-    const size_t piece = 16 << 20;
-    const int file = memfd_create("piece", 0);
-    assert_int_equal(ftruncate(file, (off_t)piece), 0);
-    uint8_t *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    assert_ptr_not_equal(start, MAP_FAILED);
-    for (size_t at = 0; at + piece <= size; at += piece)
-        assert_ptr_equal(mmap(start + at, piece, PROT_READ | PROT_WRITE,
-                              MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0),
-                         start + at);
-    close(file);
-    return start;
 }
 
 TEST(lengths_past_32_bits) {

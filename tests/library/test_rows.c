@@ -1,10 +1,10 @@
 /* Bands of rows and rows by index, in every format. */
 #include <math.h>
-#include <sys/mman.h>
 
 #include "compare.h"
 #include "formats.h"
 #include "hostile.h"
+#include "machine.h"
 #include "oracle.h"
 
 enum { MAX_INDICES = 40 };
@@ -171,10 +171,8 @@ TEST(rows_written_one_at_a_time_make_the_whole_with_its_padding) {
 }
 
 /* Memory of which only the third of its 64 equal parts can be touched. */
-static uint8_t *mostly_forbidden(size_t size) {
-    uint8_t *pages = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_int_equal(mprotect(pages + size / 64 * 2, size / 64, PROT_READ | PROT_WRITE), 0);
-    return pages;
+static uint8_t *one_part_allowed(size_t size) {
+    return mostly_forbidden(size, size / 64 * 2, size / 64 * 3);
 }
 
 TEST(other_rows_are_not_touched) {
@@ -188,15 +186,15 @@ TEST(other_rows_are_not_touched) {
         format.scale_layout = i / 2 % 3;
         mxcvt_tensor t, two = new_tensor(format, 2, COLS);
         assert_ok(mxcvt_tensor_init(&t, &format, 64 * (size_t)PART, COLS));
-        t.data = mostly_forbidden(t.data_size);
-        t.scales = mostly_forbidden(t.scales_size);
+        t.data = one_part_allowed(t.data_size);
+        t.scales = one_part_allowed(t.scales_size);
         assert_ok(mxcvt_quantize_rows(&t, &picks[i / 6], values, MXCVT_F32, NULL));
         assert_ok(mxcvt_repack_rows(&two, NULL, &t, &picks[i / 6], NULL));
         assert_ok(mxcvt_repack_rows(&t, &picks[i / 6], &two, NULL, NULL));
         assert_ok(mxcvt_dequantize_rows(restored, MXCVT_F32, &t, &picks[i / 6], NULL));
         assert_memory_equal(restored, values, sizeof values);
-        munmap(t.data, t.data_size);
-        munmap(t.scales, t.scales_size);
+        free_pages(t.data, t.data_size);
+        free_pages(t.scales, t.scales_size);
         free_tensor(&two);
     }
 }

@@ -1,30 +1,30 @@
-/* Threads, inside the library and around it. Linked with --wrap=pthread_create. */
-#include <errno.h>
+/* Threads, inside the library and around it. */
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "hostile.h"
+#include "machine.h"
+
+/* The library's own file takes the place of its copy in the archive, with one name changed. */
+#define mxcvt_start_thread really_start_thread
+#include SYSTEM_SOURCE // NOLINT(bugprone-suspicious-include)
+#undef mxcvt_start_thread
 
 enum { ROWS = 1559, COLS = 4128, COUNT = ROWS * COLS };
 
 static uint16_t weights[COUNT], decoded[2][COUNT];
 static atomic_int threads_started, threads_allowed = INT_MAX;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-int __wrap_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+bool mxcvt_start_thread(Thread *thread);
 
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*start)(void *), void *argument) {
+bool mxcvt_start_thread(Thread *thread) {
     if (threads_started >= threads_allowed)
-        return EAGAIN;
+        return false;
     threads_started++;
-    return __real_pthread_create(thread, attributes, start, argument);
+    return really_start_thread(thread);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 enum { CALIBRATED_COLS = 1000, RANK = 4 };
 static mxcvt_calibration *calibration; /* for nvfp4 */
@@ -50,21 +50,21 @@ static int make_weights(void **state) {
     return 0;
 }
 
-static void *first_call(void *barrier) {
+static void *first_call(void *absent) {
     uint8_t code = 0;
-    pthread_barrier_wait(barrier);
+    for (--*(atomic_int *)absent; *(atomic_int *)absent > 0;)
+        sched_yield();
     const bool right = !mxcvt_convert(&code, MXCVT_E4M3, &(float){1}, MXCVT_F32, 1, NULL) &&
                        code == 0x38 && *mxcvt_cpu_name();
-    return right ? barrier : NULL;
+    return right ? absent : NULL;
 }
 
 /* Must run before anything else calls the library. */
 TEST(many_first_calls_at_once) {
     pthread_t threads[16];
-    pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, NULL, COUNT_OF(threads));
+    atomic_int absent = COUNT_OF(threads);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, first_call, &barrier), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, first_call, &absent), 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
         void *result;
         pthread_join(threads[i], &result);
@@ -165,18 +165,16 @@ TEST(work_is_done_when_threads_cannot_start) {
     threads_allowed = INT_MAX;
 }
 
+static void *convert_again(void *options) {
+    const bool same = !mxcvt_convert(decoded[1], MXCVT_E4M3, weights, MXCVT_BF16, COUNT, options) &&
+                      memcmp(decoded[0], decoded[1], COUNT) == 0;
+    return same ? options : NULL;
+}
+
 TEST(a_forked_child_can_use_threads) {
-    const mxcvt_options options = {.threads = 2};
+    mxcvt_options options = {.threads = 2};
     assert_ok(mxcvt_convert(decoded[0], MXCVT_E4M3, weights, MXCVT_BF16, COUNT, &options));
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(120);
-        _exit(mxcvt_convert(decoded[1], MXCVT_E4M3, weights, MXCVT_BF16, COUNT, &options) ||
-              memcmp(decoded[0], decoded[1], COUNT) != 0);
-    }
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    call_in_a_forked_child(convert_again, &options);
 }
 
 static void *use_the_deepest_paths(void *tensor) {
@@ -202,28 +200,13 @@ static void *round_with_feedback(void *tensor) {
     return failed ? NULL : tensor;
 }
 
-/* The stack is painted, to see how far down the calls reach. */
-static void assert_stack_within(size_t limit, void *(*calls)(void *)) {
+static void assert_stack_within(size_t limit, Calls *calls) {
 #if !USUAL_FRAMES
     print_message("skipped: only an optimised build without sanitizers has the usual frames\n");
     skip();
 #endif
-    static _Alignas(4096) uint8_t stack[1 << 20];
-    memset(stack, 0xa5, sizeof stack);
     mxcvt_tensor t = new_tensor(named_format("nvfp4"), 20, CALIBRATED_COLS);
-    pthread_attr_t attributes;
-    pthread_t thread;
-    void *result;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, stack, sizeof stack);
-    assert_int_equal(pthread_create(&thread, &attributes, calls, &t), 0);
-    pthread_join(thread, &result);
-    assert_non_null(result);
-
-    size_t unused = 0;
-    while (stack[unused] == 0xa5)
-        unused++;
-    assert_in_range(sizeof stack - unused, 1, limit);
+    assert_in_range(stack_used_by(calls, &t), 1, limit);
     free_tensor(&t);
 }
 

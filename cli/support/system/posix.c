@@ -82,7 +82,7 @@ static uint64_t in_nanoseconds(struct timespec time) {
 
 static Status status_from(int result, const struct stat *found) {
     if (result != 0)
-        return (Status){NO_FILE};
+        return (Status){0};
     const FileKind kind = S_ISREG(found->st_mode)   ? REGULAR_FILE
                           : S_ISDIR(found->st_mode) ? FOLDER
                                                     : OTHER_FILE;
