@@ -26,6 +26,12 @@ need() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# apt_in FOLDER ARGUMENTS...: apt-get, with its lists and downloads in that folder. It needs no root.
+apt_in() (
+    mkdir -p "$1/lists/partial" && cd "$1" &&
+        apt-get -qq -o Dir::State="$1" -o Dir::Cache="$1" -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)" "${@:2}"
+)
+
 # Shows a command's output only if it fails.
 quietly() {
     local output

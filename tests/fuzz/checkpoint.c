@@ -1,8 +1,9 @@
 /* Opens a checkpoint from the fuzzer, plans a conversion, and reads every weight of the plan.
  *
- * The input is two bytes that pick the command, and then a GGUF file or a folder: the config, the
- * index and two shards' headers, each ended by a NUL. What follows, repeated, is the shards' data.
- * Or the first byte is 255, and the rest is a file of statistics for a fixed model.
+ * The input is two bytes that pick the command, and then a GGUF file, two splits of one, or a
+ * folder: the files of `names`, of which shards are only headers, each ended by a NUL. What
+ * follows, repeated, is the shards' data. Or the first byte is 255, and the rest is a file of
+ * statistics for a fixed model.
  */
 #include <fcntl.h>
 #include <setjmp.h>
@@ -12,15 +13,17 @@
 
 #include "layouts/layouts.h"
 #include "plan/plan.h"
+#include "run/rewrite.h"
 #include "support/message.h"
 #include "weights/codes.h"
 
-#define HIDDEN_NAME ".gguf" /* from the folder's reader */
-
 enum { MAX_DATA = 1 << 16, MAX_ALLOCATIONS = 1 << 20, MAX_DESCRIPTORS = 16 };
 
-static const char *const names[] = {CONFIG_NAME, DEFAULT_SHARD_NAME INDEX_SUFFIX, "a.safetensors",
-                                    "b.safetensors"};
+static const char *const names[] = {CONFIG_NAME,         DEFAULT_SHARD_NAME INDEX_SUFFIX,
+                                    "a.safetensors",     "b.safetensors",
+                                    MISTRAL_CONFIG_NAME, "README.md"};
+/* From the folder's reader. */
+static const char *const hidden_names[] = {".-00001-of-00002.gguf", ".-00002-of-00002.gguf"};
 static char folder[] = "fuzz-checkpoint.XXXXXX";
 static Buffers buffers;
 
@@ -94,8 +97,8 @@ static void write_folder(const uint8_t *input, size_t size) {
 }
 
 /* Both return its path. */
-static const char *write_hidden(const uint8_t *input, size_t size) {
-    const char *path = join_path(folder, HIDDEN_NAME);
+static const char *write_hidden(size_t number, const uint8_t *input, size_t size) {
+    const char *path = join_path(folder, hidden_names[number]);
     FILE *file = fopen(path, "w");
     if (!file)
         abort();
@@ -109,7 +112,10 @@ static const char *write_checkpoint(const uint8_t *input, size_t size) {
         write_folder(input, size);
         return folder;
     }
-    return write_hidden(input, size);
+    const uint8_t *second = memmem(input + 1, size - 1, "GGUF", 4);
+    const size_t first_size = second ? (size_t)(second - input) : size;
+    write_hidden(1, input + first_size, size - first_size);
+    return write_hidden(0, input, first_size);
 }
 
 static void read_step(const Step *step) {
@@ -150,19 +156,23 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
         plan->output.layout->loaders(&plan->output);
     FOR_EACH (const Step, step, plan->output.entries)
         read_step(step);
+    for (size_t i = 0; path == folder && i < COUNT_OF(names); i++) {
+        if (exists(join_path(folder, names[i])))
+            rewritten(plan, names[i]);
+    }
 }
 
 static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
     static const char model[] = "{}\0\0{\"layers.0.mlp.up_proj.weight\":{\"dtype\":\"F16\","
                                 "\"shape\":[2,32],\"data_offsets\":[0,128]},"
                                 "\"layers.0.mlp.experts.down_proj\":{\"dtype\":\"F16\",\"shape\":["
-                                "2,1,32],\"data_offsets\":[128,256]}}\0\0\xa1";
+                                "2,1,32],\"data_offsets\":[128,256]}}\0\0\0\0\xa1";
     write_folder((const uint8_t *)model, sizeof model - 1);
     const Options options = {QUANTIZE,
                              {join_path(folder, names[2]), "out"},
                              flags % 2 ? "mxfp4" : "nvfp4",
                              .layout = &own_layout,
-                             .calibration = write_hidden(input, size)};
+                             .calibration = write_hidden(0, input, size)};
     const Plan *plan = make_plan(&options);
     FOR_EACH (const Step, step, plan->output.entries) {
         const mxcvt_tensor *whole = &step->entry.out.whole;
@@ -175,7 +185,8 @@ static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
 static void remove_folder(void) {
     tracking = true; /* so that nothing counts as leaked */
     write_folder((const uint8_t *)"", 0);
-    unlink(join_path(folder, HIDDEN_NAME));
+    for (size_t i = 0; i < COUNT_OF(hidden_names); i++)
+        unlink(join_path(folder, hidden_names[i]));
     rmdir(folder);
 }
 

@@ -1,4 +1,4 @@
-"""Writes a first corpus for checkpoint.c into the folder given: a tiny model in each layout."""
+"""Writes first inputs for checkpoint.c under the folder given, in a corpus for each parser."""
 
 import json
 import math
@@ -13,6 +13,7 @@ MOE = {
     "intermediate_size": 32,
     "rms_norm_eps": math.inf,
 }
+ONE = struct.pack("<f", 1)
 PACKED = ("U8", 32, 16)
 NVFP4 = {"a.weight": ("U8", 16, 8), "a.weight_scale_2": ("F32",)}
 
@@ -106,6 +107,59 @@ MODELS = [
 ]
 
 
+def torchao(kind, **fields):
+    return {"tensor_names": "[]", "a.weight": json.dumps({"_type": kind, "_data": fields})}
+
+
+def quark(*levels):
+    layer = {"weight": [*levels]}
+    return method("quark", global_quant_config=layer, layer_quant_config={"a": layer})
+
+
+AO_DATA, AO_SCALES = "a._weight_qdata", "a._weight_scale"
+PUBLISHED = [
+    (
+        {},
+        {AO_DATA: ("U8", 2, 16), AO_SCALES: ("U8", 2, 1)},
+        torchao("MXTensor", elem_dtype={"_data": "float4_e2m1fn_x2"}, block_size=32),
+    ),
+    (
+        {},
+        {AO_DATA: ("U8", 2, 8), AO_SCALES: ("F8_E4M3", 32, 16)},
+        torchao("NVFP4Tensor", is_swizzled_scales=True),
+    ),
+    (
+        {},
+        {AO_DATA: ("F8_E4M3", 4, 4), AO_SCALES: ("F32", 2, 2)},
+        torchao("Float8Tensor", block_size=[2, 2]),
+    ),
+    (
+        quark({"dtype": "fp6_e2m3"}, {"dtype": "fp8", "qscheme": "per_channel", "ch_axis": 0}),
+        {"a.weight": ("U8", 2, 24), "a.weight_scale": ("U8", 2, 1)},
+        {},
+    ),
+    (
+        quark({"dtype": "fp8_e4m3", "qscheme": "per_block", "block_size": [2, 2]}),
+        {"a.weight": ("F8_E4M3", 4, 4), "a.weight_scale": ("F32", 2, 2)},
+        {},
+    ),
+    ({}, {"a.weight": ("F8_E4M3", 4, 4), "a.qscale_weight": ("BF16", 2, 2)}, {}),
+    (
+        {},
+        {"a.weight": ("F8_E4M3", 4, 4), "a.weight_scale": ("F32",)},
+        {"_quantization_metadata": json.dumps({"layers": {"a": {"format": "float8_e4m3fn"}}})},
+    ),
+    (
+        {"model_type": "llama4"},
+        {f"l.experts.{e}.down_proj.weight": ("BF16", 2, 32) for e in range(2)},
+        {"mxcvt_stacks": '{"version":1,"stacks":{"l.experts.down_proj":{"transposed":true}}}'},
+    ),
+]
+MISTRAL = {"qformat_weight": "fp8_e4m3", "qscheme_weight": "BLOCK"}
+PARAMS = json.dumps({"quantization": MISTRAL | {"block_size_out": 2, "block_size_in": 2}})
+CARD = "\ufeff---\r\na: b\r\n--- \r\n<!-- mxcvt -->x<!-- /mxcvt -->\r\n\r\n# A"
+
+
 def header(tensors, metadata):
     entries, offset = {"__metadata__": metadata}, 0
     for key, (dtype, *shape) in tensors:
@@ -119,15 +173,16 @@ def name(text, length="<Q"):
     return struct.pack(length, len(text)) + text.encode()
 
 
-def statistics_files():
-    ones = struct.pack("<f", 1)
+def statistics_file():
     weights = {"layers.0.mlp.up_proj.weight": {"input": "x", "signs": ["ffffffff"]}}
     tensors = {"x.mean_squares": ("F32", 32), "x.factors": ("F32", 32, 1), "x.amax": ("F32",)}
     record = {"mxcvt_statistics": json.dumps({"version": 1, "weights": weights})}
-    yield name(json.dumps(header(tensors.items(), record))) + 65 * ones
+    return name(json.dumps(header(tensors.items(), record))) + 65 * ONE
 
+
+def importance_matrices():
     stem = "blk.0.ffn_down_exps.weight"
-    yield struct.pack("<I", 1) + name(stem, "<I") + struct.pack("<2I", 1, 64) + 64 * ones
+    yield struct.pack("<I", 1) + name(stem, "<I") + struct.pack("<2I", 1, 64) + 64 * ONE
     sums = name(f"{stem}.in_sum2") + struct.pack("<I2QIQ", 2, 32, 2, 0, 0)
     counts = name(f"{stem}.counts") + struct.pack("<I2QIQ", 2, 1, 2, 0, 256)
     start = b"GGUF" + struct.pack("<IQQ", 3, 2, 0) + sums + counts
@@ -144,22 +199,37 @@ def gguf_file():
     return b"GGUF" + struct.pack("<IQQ", 3, 3, 3) + pairs + tensors + bytes(344)
 
 
-def save(label, content):
-    """With a few commands: a format and a layout, and then the verb and its flags."""
-    for command in ((96, 0), (16, 3), (26, 6), (34, 0), (46, 2), (60, 2), (79, 0), (0, 1), (0, 9)):
-        Path(sys.argv[1], f"seed-{label}-{command}").write_bytes(bytes(command) + content)
+def gguf_split(number):
+    pairs = name("general.architecture") + struct.pack("<I", 8) + name("llama")
+    for key, value in {"no": number, "count": 2, "tensors.count": 2}.items():
+        pairs += name(f"split.{key}") + struct.pack("<IH", 2, value)
+    tensor = name(f"blk.{number}.ffn_up.weight") + struct.pack("<I2QIQ", 2, 64, 1, 39 * number, 0)
+    return b"GGUF" + struct.pack("<IQQ", 3, 1, 4) + pairs + tensor + bytes(288)
 
 
-for number, (config, tensors, metadata) in enumerate(MODELS):
+def folder(config, tensors, metadata, params="", card=""):
     *most, last = tensors.items()
     index = {"weight_map": {most[0][0]: "a.safetensors", last[0]: "b.safetensors"}}
     parts = (config, index, header(most, metadata), header([last], {}))
-    content = (
-        "".join(json.dumps(part, separators=(",", ":")) + "\0" for part in parts)
-        + '{"format":"nvfp4"}'
-    )
-    save(number, content.encode())
+    texts = (json.dumps(part, separators=(",", ":")) for part in parts)
+    return "\0".join([*texts, params, card, '{"format":"nvfp4"}']).encode()
 
-save("gguf", gguf_file())
-for number, content in enumerate(statistics_files()):
-    Path(sys.argv[1], f"seed-statistics-{number}").write_bytes(bytes((255, number)) + content)
+
+# A format and a layout, and then the verb and its flags.
+CONVERTING = [(96, 0), (16, 3), (26, 6), (34, 0), (46, 2), (60, 2), (79, 0), (0, 1), (0, 9)]
+CALIBRATING = [(255, 0), (255, 1)]
+CORPORA = {
+    "layouts": (CONVERTING, [folder(*model) for model in MODELS]),
+    "published": (CONVERTING, [folder(*model, PARAMS) for model in PUBLISHED]),
+    "card": (CONVERTING, [folder(*MODELS[0], PARAMS, CARD)]),
+    "gguf": (CONVERTING, [gguf_file(), gguf_split(0) + gguf_split(1)]),
+    "statistics": (CALIBRATING, [statistics_file()]),
+    "imatrix": (CALIBRATING, [*importance_matrices()]),
+}
+
+for parser, (commands, contents) in CORPORA.items():
+    corpus = Path(sys.argv[1], parser)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, content in enumerate(contents):
+        for command in commands:
+            (corpus / f"seed-{number}-{command}").write_bytes(bytes(command) + content)
