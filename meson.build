@@ -44,6 +44,7 @@ subdir('packaging')
 subdir('cli')
 if for_python
   subdir('python')
+  subdir_done()
 endif
 subdir('tests')
 subdir('bench')

@@ -31,12 +31,18 @@ unsigned type_bits(mxcvt_type type) {
     return mxcvt_tensor_init(&eight, &format, 1, 8) == MXCVT_OK ? (unsigned)eight.row_bytes : 8;
 }
 
+/* erand48(), which is not everywhere. */
+static double next_uniform(uint64_t *state) {
+    *state = (*state * 0x5deece66d + 11) % (1ULL << 48);
+    return (double)*state * 0x1p-48;
+}
+
 void fill_sample(void *array, mxcvt_type type, size_t count) {
     static float values[PERIOD];
-    unsigned short state[3] = {1, 2, 3};
+    uint64_t state = 0x300020001;
     for (size_t i = 0; i < PERIOD && i < count; i++) {
-        const double radius = sqrt(-2 * log(1 - erand48(state)));
-        values[i] = (float)(0.02 * radius * cos(2 * M_PI * erand48(state)));
+        const double radius = sqrt(-2 * log(1 - next_uniform(&state)));
+        values[i] = (float)(0.02 * radius * cos(2 * M_PI * next_uniform(&state)));
     }
     for (size_t i = 0; type == MXCVT_F64 && i < count; i++)
         ((double *)array)[i] = values[i % PERIOD] * 1.1;

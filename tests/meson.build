@@ -5,7 +5,7 @@ if cmocka.found()
   if is_variable('command') and not meson.is_cross_build()
     test('command', find_program('command.sh'), args: [command, meson.current_source_dir() / 'frozen'], suite: 'product', timeout: 300)
   endif
-  if system == 'linux' and get_option('b_sanitize') == 'none' and not meson.is_cross_build() and not for_python
+  if system == 'linux' and get_option('b_sanitize') == 'none' and not meson.is_cross_build()
     test('install', find_program('install.sh'), args: [meson.project_source_root(), meson.project_build_root()],
          depends: [shared_mxcvt, static_mxcvt, get_variable('command', [])],
          env: {'CC': ' '.join(cc.cmd_array())}, suite: 'product', timeout: 300)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 
 from ._dlpack import from_dlpack
 from ._library import Error
+from ._system import usable_cores
 
 Array = Any  # a torch.Tensor or a numpy.ndarray, without importing torch
 DType = Any  # either's dtype, or a name such as "bf16"
@@ -148,7 +148,7 @@ class _NumPy(Backend):
         super().prepare_write(out, what)
 
     def default_threads(self) -> int:
-        return len(os.sched_getaffinity(0))
+        return usable_cores()
 
 
 _NOT_IN_MEMORY = (

@@ -7,6 +7,8 @@ from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint32, c_uint
 from pathlib import Path
 from typing import Any
 
+from ._system import LIBRARY_NAME
+
 _PACKAGE = Path(__file__).parent
 
 
@@ -16,7 +18,7 @@ def get_include() -> str:
 
 
 def get_library_dir() -> str:
-    """The folder of libmxcvt.so. Its `cmake` folder serves as a CMAKE_PREFIX_PATH."""
+    """The folder of the shared library. Its `cmake` folder serves as a CMAKE_PREFIX_PATH."""
     return str(_PACKAGE / "lib")
 
 
@@ -78,7 +80,7 @@ class Options(ctypes.Structure):
     )
 
 
-_library = ctypes.CDLL(str(Path(get_library_dir(), "libmxcvt.so")))
+_library = ctypes.CDLL(str(Path(get_library_dir(), LIBRARY_NAME)))
 
 
 def _declare(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
