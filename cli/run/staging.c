@@ -7,6 +7,7 @@
 
 static Destination destination;
 static bool made_folder;
+static Handle unfinished = NO_HANDLE; /* on some systems, it would keep its folder there */
 
 static char *staged_path(const char *name) { return join_path(destination.staging, name); }
 static char *numbered_path(size_t number) { return staged_path(text("%zu", number)); }
@@ -21,10 +22,21 @@ static bool holds_text(const char *path, const char *line) {
     return equal(read_whole(&file, 1000), line);
 }
 
+static File begin_file(const char *path, const char *shown_as) {
+    const File file = create_file(path, shown_as);
+    unfinished = file.handle;
+    return file;
+}
+
+static void end_file(const File *file) {
+    finish_file(file);
+    unfinished = NO_HANDLE;
+}
+
 static void save_text(const char *path, const char *line) {
-    const File file = create_file(path, path);
+    const File file = begin_file(path, path);
     write_at(&file, line, strlen(line), 0);
-    finish_file(&file);
+    end_file(&file);
 }
 
 /* Renaming the file leaves this alone, and any write changes it. */
@@ -67,6 +79,8 @@ static void empty_staging(void) {
 }
 
 static void clean_up(void) {
+    if (unfinished != NO_HANDLE)
+        close_handle(unfinished);
     delete_file(staged_path(WRITING_NAME));
     if (holds_files() || exists(staged_path(PUBLISHING_NAME))) {
         note("the finished files are in %s; to go on, run the command again with --resume",
@@ -114,11 +128,11 @@ void open_staging(const Destination *where) {
 }
 
 File begin_staged(const char *name) {
-    return create_file(staged_path(WRITING_NAME), join_path(destination.folder, name));
+    return begin_file(staged_path(WRITING_NAME), join_path(destination.folder, name));
 }
 
 void end_staged(const File *file, size_t number) {
-    finish_file(file);
+    end_file(file);
     save_text(stamp_path(number), stamp_of(staged_path(WRITING_NAME)));
     move_file(staged_path(WRITING_NAME), numbered_path(number));
 }
