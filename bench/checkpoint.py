@@ -35,14 +35,13 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def generate(shards: int, layers: int, shapes: dict[str, tuple[int, int]]) -> int:
-    shutil.rmtree("in", ignore_errors=True)
+def generate() -> int:
     Path("in").mkdir()
-    layer = {name: (torch.randn(shape) * 0.02).bfloat16() for name, shape in shapes.items()}
+    layer = {name: (torch.randn(shape) * 0.02).bfloat16() for name, shape in SHAPES.items()}
     weight_map: dict[str, str] = {}
-    for shard in range(shards):
-        file = f"model-{shard + 1:05}-of-{shards:05}.safetensors"
-        numbers = range(shard * layers, (shard + 1) * layers)
+    for shard in range(SHARDS):
+        file = f"model-{shard + 1:05}-of-{SHARDS:05}.safetensors"
+        numbers = range(shard * LAYERS_PER_SHARD, (shard + 1) * LAYERS_PER_SHARD)
         tensors = {
             f"model.layers.{i}.{name}.weight": x.roll(i, 0)
             for i in numbers
@@ -81,7 +80,7 @@ def quantize(*flags: str) -> list[str]:
 
 
 def large_model() -> str:
-    size = generate(SHARDS, LAYERS_PER_SHARD, SHAPES)
+    size = generate()
     commands = {
         "`cp -r`": ["cp", "-r", "--reflink=never", "in", "out"],
         "mxcvt, nvfp4 with search": quantize("nvfp4"),
@@ -118,17 +117,7 @@ def large_model() -> str:
     return f"{size / 1e9:.1f} GB of bf16 in {SHARDS} shards; llm-compressor {version}.\n\n{table}"
 
 
-def many_tensors() -> str:
-    rows = []
-    for count in (1000, 10_000, 100_000):
-        generate(1, count // 2, {"mlp.gate_proj": (16, 32), "mlp.up_proj": (16, 32)})
-        cost = sorted(measure(quantize("nvfp4"), True) for _ in range(ROUNDS))[ROUNDS // 2]
-        rows.append([f"{count:,}", f"{cost.seconds:.2f}", f"{cost.megabytes:.0f}"])
-    return report.table(["Tensors", "Seconds", "Peak memory, MiB"], rows)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=os.environ["BENCH_BUILD"]) as scratch:
         os.chdir(scratch)
-        report.publish("performance.md", "tensors", many_tensors())
         report.publish("performance.md", "checkpoint", large_model())

@@ -14,12 +14,22 @@ static void check_space(const char *folder, uint64_t needed) {
              in_bytes((double)available).text);
 }
 
+/* So that a run that is bound to fail ends early. After every shard, it would take time in the
+ * square of their number. */
+static void check_inputs_now_and_then(const Destination *destination) {
+    static double last;
+    if (seconds_now() - last < 1)
+        return;
+    check_inputs(destination);
+    last = seconds_now();
+}
+
 static void write_shard(const Destination *destination, OutputShard *out) {
     out->shard.file = begin_staged(out->shard.name);
     if (out->shard.gguf) /* which ends in padding */
         write_at(&out->shard.file, "", 1, shard_size(&out->shard) - 1);
     run_steps(out, destination->plan->options->threads);
-    check_inputs(destination);
+    check_inputs_now_and_then(destination);
     /* Last, so that no loader can open what a kill leaves. */
     write_at(&out->shard.file, out->header, out->shard.data_start, 0);
     end_staged(&out->shard.file, out->shard.number);

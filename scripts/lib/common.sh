@@ -53,3 +53,17 @@ enter_venv() {
     quietly pip install -r "$1"
     quietly pip install --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$work/wheel" "$root"
 }
+
+first_release=b416fdf
+only_the_library=(-Dcli=disabled -Dtests=disabled -Dbench=disabled)
+
+has_first_release() {
+    git -C "$root" cat-file -e "$first_release" 2>/dev/null || { echo "skipped: release 1.0.0, since this copy lacks its history" && false; }
+}
+
+# build_first_release NAME [MESON OPTIONS...]: its source is left in $work/first-source.
+build_first_release() {
+    mkdir -p "$work/first-source"
+    git -C "$root" archive "$first_release" | tar -x -C "$work/first-source"
+    root=$work/first-source build "$1" "${only_the_library[@]}" "${@:2}"
+}
