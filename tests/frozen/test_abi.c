@@ -33,6 +33,8 @@ TEST(enum_values) {
              MXCVT_ISA_AVX512);
     assert_int_equal(MXCVT_ERROR_TENSOR_MISMATCH, 25);
     assert_int_equal(MXCVT_ERROR_CALIBRATION, 26);
+    assert_int_equal(MXCVT_ERROR_STATISTICS, 27);
+    assert_int_equal(MXCVT_ERROR_VALUE_RANGE, 28);
     assert_int_equal(MXCVT_ERROR_OUT_OF_MEMORY, 29);
     assert_int_equal(MXCVT_ERROR_ROW_RANGE, 30);
     assert_int_equal(MXCVT_ERROR_SHARED_SCALE, 31);
@@ -40,6 +42,7 @@ TEST(enum_values) {
     assert_int_equal(MXCVT_ISA_AVX512ICL, 6);
     assert_int_equal(MXCVT_SCALE_SEARCH_SUBNORMAL, 8);
     assert_int_equal(MXCVT_WHOLE_AXIS, 0xffffffff);
+    assert_true(MXCVT_MAX_RANK >= 128);
 }
 
 TEST(struct_layouts) {
@@ -86,8 +89,44 @@ TEST(struct_layouts) {
     FIELD(mxcvt_rows, indices, 16, 8);
 }
 
+#define SIGNATURE(name, result, ...)                                                               \
+    assert_true(_Generic(&mxcvt_##name, result(*)(__VA_ARGS__): true, default: false))
+/* It takes options last, and returns a status. */
+#define CONVERSION(name, ...) SIGNATURE(name, mxcvt_status, __VA_ARGS__, const mxcvt_options *)
+#define IN const void *, mxcvt_type
+#define OUT void *, mxcvt_type
+
+TEST(signatures) {
+    CONVERSION(amax, float *, IN, size_t);
+    CONVERSION(convert, OUT, IN, size_t);
+    CONVERSION(dequantize, OUT, const mxcvt_tensor *);
+    CONVERSION(dequantize_rows, OUT, const mxcvt_tensor *, const mxcvt_rows *);
+    CONVERSION(pk8_decode, OUT, IN, size_t, const uint32_t *, unsigned);
+    CONVERSION(pk8_encode, OUT, IN, size_t, const float *, const uint32_t *);
+    CONVERSION(quantize, mxcvt_tensor *, IN);
+    CONVERSION(quantize_calibrated, mxcvt_tensor *, IN, const mxcvt_calibration *);
+    CONVERSION(quantize_rows, const mxcvt_tensor *, const mxcvt_rows *, IN);
+    CONVERSION(repack, mxcvt_tensor *, const mxcvt_tensor *);
+    CONVERSION(repack_rows, mxcvt_tensor *, const mxcvt_rows *, const mxcvt_tensor *,
+               const mxcvt_rows *);
+    SIGNATURE(calibration_create, mxcvt_status, mxcvt_calibration **, const mxcvt_format *, size_t,
+              const float *, const float *, size_t);
+    SIGNATURE(calibration_free, void, mxcvt_calibration *);
+    SIGNATURE(cpu_name, const char *, void);
+    SIGNATURE(default_isa, mxcvt_isa, void);
+    SIGNATURE(format_from_name, mxcvt_status, mxcvt_format *, const char *);
+    SIGNATURE(format_name, const char *, size_t);
+    SIGNATURE(isa_name, const char *, mxcvt_isa);
+    SIGNATURE(isa_supported, int, mxcvt_isa);
+    SIGNATURE(status_text, const char *, mxcvt_status);
+    SIGNATURE(tensor_init, mxcvt_status, mxcvt_tensor *, const mxcvt_format *, size_t, size_t);
+    SIGNATURE(type_name, const char *, mxcvt_type);
+    SIGNATURE(version, const char *, void);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(enum_values),
-                                       cmocka_unit_test(struct_layouts)};
+                                       cmocka_unit_test(struct_layouts),
+                                       cmocka_unit_test(signatures)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
