@@ -1,5 +1,6 @@
 /* Preloaded into the command. FAULT_AT=n makes its nth change to the disk go wrong, in the way that
  * FAULT names: "full", or a signal's number. FAULT=threads lets no thread start. */
+#undef _FILE_OFFSET_BITS /* which would make pwrite() and pwrite64() one */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -30,6 +31,9 @@ static bool fails(void) {
     return fault_is("full") || raise((int)strtol(setting("FAULT"), NULL, 10)) != 0;
 }
 
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset) {
+    return fails() ? -1 : REAL(pwrite)(fd, buf, n, offset);
+}
 ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset) {
     return fails() ? -1 : REAL(pwrite64)(fd, buf, n, offset);
 }

@@ -1,6 +1,7 @@
 import contextlib
 import fcntl
 import itertools
+import json
 import os
 import resource
 import shutil
@@ -11,31 +12,13 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-from command import COMMAND, refusal, run, small_model, snapshot
+import torch
+from command import COMMAND, refusal, run, save_folder, small_model, snapshot
+from safetensors.torch import save_file
+from samples import weights
 
 QUANTIZE = ["quantize", "in", "out", "--format", "nvfp4"]
 IN, OUT, STAGING = Path("in"), Path("out"), Path("out/mxcvt-partial")
-
-
-@pytest.fixture(scope="module")
-def injector(tmp_path_factory):
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
-    subprocess.run(
-        [
-            "cc",
-            "-D_GNU_SOURCE",
-            "-shared",
-            "-fPIC",
-            Path(__file__).with_name("faults.c"),
-            "-o",
-            library,
-            "-ldl",
-        ],
-        check=True,
-    )
-    return lambda fault, step: (
-        os.environ | {"LD_PRELOAD": str(library), "FAULT": str(fault), "FAULT_AT": str(step)}
-    )
 
 
 @pytest.fixture
@@ -64,15 +47,13 @@ def visible(folder):
     return {name: content for name, content in snapshot(folder).items() if "partial" not in name}
 
 
-@pytest.mark.parametrize("fault", [int(signal.SIGKILL), int(signal.SIGINT), "full"])
-@pytest.mark.parametrize("replacing", [False, True])
-def test_a_fault_at_every_step(with_fault, finished, fault, replacing):
+def survive_a_fault_at_every_step(with_fault, fault, arguments, finished, replacing):
     source, flags = snapshot(IN), ["--force"] if replacing else []
     for step in itertools.count(1):
         shutil.rmtree(OUT, ignore_errors=True)
         if replacing:
             shutil.copytree(IN, OUT)
-        result = with_fault(fault, step, *QUANTIZE, *flags)
+        result = with_fault(fault, step, *arguments, *flags)
         if result is None:
             break
         assert snapshot(IN) == source
@@ -80,10 +61,45 @@ def test_a_fault_at_every_step(with_fault, finished, fault, replacing):
             assert visible(OUT) in (finished, source), step
         if visible(OUT) != finished or (STAGING / "publishing").exists():
             assert result.returncode == (1 if fault == "full" else -fault), result.stderr
-            run(*QUANTIZE, "--resume", *flags)
+            run(*arguments, "--resume", *flags)
             assert snapshot(OUT) == finished, step
         run("info", OUT)
     assert step > 25
+
+
+@pytest.mark.parametrize("fault", [int(signal.SIGKILL), int(signal.SIGINT), "full"])
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_fault_at_every_step(with_fault, finished, fault, replacing):
+    survive_a_fault_at_every_step(with_fault, fault, QUANTIZE, finished, replacing)
+
+
+@pytest.mark.parametrize("fault", [int(signal.SIGKILL), "full"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "quantize in out --format nvfp4 --layout modelopt",
+        "quantize in out --format fp8_block --layout fp8",
+        "quantize in out --format mxfp4 --layout mlx",
+        "quantize in out --format mxfp4 --layout gpt-oss",
+        "quantize in out --format nvfp4 --set *.0.*=mxfp8",
+        "quantize in out --format nvfp4 --calibration stats --activations static",
+        "quantize in out --like small",
+        "repack small out --layout modelopt",
+    ],
+)
+def test_a_fault_under_each_kind_of_output(with_fault, fault, line):
+    if "gpt-oss" in line:
+        stacks = [{f"model.layers.{i}.mlp.experts.down_proj": weights(2, 64, 64)} for i in range(2)]
+        save_folder(IN, *stacks, config={"model_type": "gpt_oss"})
+    else:
+        small_model(IN, shards=2, rows=128)
+        (IN / "README.md").write_text("A card")
+        run("quantize", IN, "small", "--format", "nvfp4")
+    named = {f"model.layers.{i}.mlp.down_proj.weight": {"input": "x"} for i in range(2)}
+    inputs = {"x.mean_squares": torch.linspace(1, 2, 256), "x.amax": torch.tensor(3.0)}
+    save_file(inputs, "stats", {"mxcvt_statistics": json.dumps({"version": 1, "weights": named})})
+    run(*line.split())
+    survive_a_fault_at_every_step(with_fault, fault, line.split(), snapshot(OUT), replacing=True)
 
 
 @pytest.mark.parametrize("fault", [int(signal.SIGKILL), "full"])
@@ -103,7 +119,8 @@ def test_one_file_is_replaced_in_one_step(with_fault, fault):
 
 
 @pytest.mark.parametrize("fault", [int(signal.SIGKILL), "full"])
-def test_old_splits_never_mix_with_new_ones(with_fault, fault):
+@pytest.mark.parametrize("names", [["00001-of-00002", "00002-of-00002"], ["joined"]])
+def test_old_gguf_files_never_mix_with_new_ones(with_fault, fault, names):
     writer = gguf.GGUFWriter(Path("in.gguf"), "llama", split_max_tensors=1)
     for i in range(2):
         writer.add_tensor(f"blk.{i}.ffn_up.weight", np.ones((2, 64), "f"))
@@ -111,7 +128,7 @@ def test_old_splits_never_mix_with_new_ones(with_fault, fault):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    outs = [Path(f"out-0000{i}-of-00002.gguf") for i in (1, 2)]
+    outs = [Path(f"out-{name}.gguf") for name in names]
     arguments = ["quantize", "in-00001-of-00002.gguf", str(outs[0]), "--format=nvfp4", "--force"]
     run(*arguments)
     new = [path.read_bytes() for path in outs]
@@ -121,10 +138,11 @@ def test_old_splits_never_mix_with_new_ones(with_fault, fault):
         if not with_fault(fault, step, *arguments):
             break
         left = {path.read_bytes() for path in outs if path.exists()}
+        assert left or len(outs) > 1
         assert left <= {b"old"} or left <= {*new}
         run(*arguments, "--resume")
         assert [path.read_bytes() for path in outs] == new
-    assert step > 15
+    assert step > (15 if len(outs) > 1 else 10)
 
 
 def interrupt_after_one_shard(with_fault):

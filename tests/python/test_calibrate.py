@@ -1,5 +1,8 @@
 """Calibrated rounding from Python, and the collector."""
 
+import multiprocessing
+import resource
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -139,6 +142,28 @@ def test_siblings_share_while_they_read_the_same():
     assert found["q.weight"].tokens == 1800
     assert found["v.weight"].amax == pytest.approx(3 * found["q.weight"].amax)
     assert found.starved == {"unused.weight": 0}
+
+
+@pytest.mark.parametrize(
+    ("handler", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)]
+)
+def test_a_full_disk_or_a_kill_leaves_the_older_statistics(handler, status):
+    model = Siblings()
+    with calibrate.collect(model) as found:
+        model(correlated(600, 32))
+    Path("stats").write_bytes(b"old")
+
+    def save():
+        signal.signal(signal.SIGXFSZ, handler)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        found.save("stats")
+
+    child = multiprocessing.get_context("fork").Process(target=save)
+    child.start()
+    child.join()
+    assert (child.exitcode, Path("stats").read_bytes()) == (status, b"old")
+    assert len([*Path().glob("*.partial")]) == (status < 0)
 
 
 @pytest.mark.parametrize(
