@@ -32,7 +32,7 @@
 
 /* Of this header. mxcvt_version() gives the library's. */
 #define MXCVT_VERSION_MAJOR 1
-#define MXCVT_VERSION_MINOR 0
+#define MXCVT_VERSION_MINOR 1
 #define MXCVT_VERSION_PATCH 0
 
 #if defined __GNUC__ && !defined _WIN32
