@@ -1,5 +1,6 @@
 # In a wheel or on Windows, the command must run where nothing else is installed.
-json = dependency('json-c', version: '>=0.15', static: for_python or on_windows, required: false)
+json = dependency('json-c', version: '>=0.15', include_type: 'system', static: for_python or on_windows,
+                  required: false)
 get_option('cli').require(json.found(), error_message: 'install libjson-c-dev and pkg-config')
 if get_option('cli').disabled() or not json.found()
   subdir_done()

@@ -1,4 +1,4 @@
-cmocka = dependency('cmocka', required: get_option('tests'))
+cmocka = dependency('cmocka', include_type: 'system', required: get_option('tests'))
 if cmocka.found()
   subdir('library')
   subdir('frozen')

@@ -17,15 +17,19 @@ SANITIZED = "MXCVT_COMMAND" in os.environ
 INDEX = "model.safetensors.index.json"
 
 
-def run(*arguments, status=0, **options):
-    result = subprocess.run(
-        [COMMAND, *map(str, arguments)],
+def launch(arguments, program=(COMMAND,), **options):
+    return subprocess.run(
+        [*program, *map(str, arguments)],
         capture_output=True,
         text=True,
         errors="replace",
         timeout=300,
         **options,
     )
+
+
+def run(*arguments, status=0, **options):
+    result = launch(arguments, **options)
     assert result.returncode == status, result.stderr
     return result
 
