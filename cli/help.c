@@ -30,7 +30,7 @@ const char help_text[] =
     "\n"
     "Examples:\n"
     "  mxcvt quantize Llama/ Llama-nvfp4/ --format nvfp4\n"
-    "  mxcvt quantize Llama/ out/ --format nvfp4 --set '*.self_attn.*=fp8_channel'\n"
+    "  mxcvt quantize Llama/ out/ --format nvfp4 --set \"*.self_attn.*=fp8_channel\"\n"
     "  mxcvt quantize llama-bf16.gguf llama-nvfp4.gguf --format nvfp4\n"
     "\n"
     "--help shows this, and --version the version. man mxcvt has more.\n"

@@ -9,7 +9,7 @@ export ASAN_OPTIONS=detect_leaks=0
 
 opens() { # NAME
     "$mxcvt" dequantize "$frozen/stored/$1" "$scratch/$1.wide.safetensors" --threads 3
-    (cd "$scratch" && grep " $1.wide.safetensors\$" "$frozen/stored/decoded.sha256" | sha256sum --check --strict)
+    grep -x "$(sha256sum <"$scratch/$1.wide.safetensors" | cut -c1-64)  $1.wide.safetensors" "$frozen/stored/decoded.sha256"
 }
 
 check() { # NAME, then the flags that made it

@@ -58,7 +58,8 @@ typedef struct Loader {
     bool needs_activations;     /* if that is why */
 } Loader;
 
-/* Any function but probe may be NULL. A layout that is only read has no schemes. */
+/* One that is only read needs just probe. One that is written needs schemes, keeps_wide and loaders
+ * too. Any other function may be NULL. */
 typedef struct Layout {
     const char *name;
     List (*schemes)(void); /* that it is written in */
