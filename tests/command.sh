@@ -1,6 +1,6 @@
 #!/bin/sh
-# command.sh MXCVT FROZEN_FOLDER: the files that version 1.0 stored still open, whole, and the
-# command still writes them. tests/command has the rest of its tests, which need Python.
+# command.sh MXCVT FROZEN_FOLDER: the files that releases stored still open, whole, and the
+# command still writes 1.0's. tests/command has the rest of its tests, which need Python.
 set -eu
 mxcvt=$1 frozen=$2
 scratch=$(mktemp -d)
@@ -8,8 +8,9 @@ trap 'rm -rf "$scratch"' EXIT
 export ASAN_OPTIONS=detect_leaks=0
 
 opens() { # NAME
-    "$mxcvt" dequantize "$frozen/stored/$1" "$scratch/$1.wide.safetensors" --threads 3
-    grep -x "$(sha256sum <"$scratch/$1.wide.safetensors" | cut -c1-64)  $1.wide.safetensors" "$frozen/stored/decoded.sha256"
+    case $1 in *.gguf) wide=$1.wide.gguf ;; *) wide=$1.wide.safetensors ;; esac
+    "$mxcvt" dequantize "$frozen/stored/$1" "$scratch/$wide" --threads 3
+    grep -Fx "$(sha256sum <"$scratch/$wide" | cut -c1-64)  $wide" "$frozen/stored/decoded.sha256"
 }
 
 check() { # NAME, then the flags that made it
@@ -28,8 +29,8 @@ check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil --layout mxcvt
 check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
 check mxcvt-fp8_block.safetensors --format fp8_block --layout mxcvt
 
-# Stacks of experts that were split without a record.
-for name in split-gpt-oss split-llama4; do
+# Stacks of experts that were split without a record, and the layouts of 1.1.
+for name in split-gpt-oss split-llama4 fp8 gpt-oss llama.gguf mlx modelopt; do
     opens $name
     echo "[       OK ] $name"
 done
