@@ -16,7 +16,8 @@ void free_pages(void *pages, size_t size) { munmap(pages, size); }
 
 uint8_t *map_cheaply(size_t size) {
     const size_t piece = 16 << 20;
-    const int file = fileno(tmpfile());
+    FILE *backing = tmpfile();
+    const int file = backing ? fileno(backing) : -1;
     assert_int_equal(ftruncate(file, (off_t)piece), 0);
     uint8_t *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
