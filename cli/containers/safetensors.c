@@ -166,7 +166,7 @@ char *lay_out_safetensors(Shard *shard) {
     FOR_EACH (char, member, members) {
         *end++ = member_index == 0 ? '{' : ',';
         const size_t length = strlen(member);
-        end = (char *)memcpy(end, member, length) + length;
+        end = (char *)memcpy(end, member, length + 1) + length;
         release(member);
     }
     *end = '}';

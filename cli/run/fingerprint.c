@@ -12,8 +12,9 @@ static void mix_text(uint64_t *hash, const char *string) { mix(hash, string, str
 char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
     FOR_EACH (const File, input, plan->inputs) {
-        const uint64_t facts[] = {input->status.size, input->status.written, input->status.changed};
-        mix(&hash, facts, sizeof facts);
+        mix(&hash, &input->status.size, sizeof input->status.size);
+        mix(&hash, &input->status.written, sizeof input->status.written);
+        mix(&hash, &input->status.changed, sizeof input->status.changed);
     }
     FOR_EACH (const OutputShard, out, plan->shards) {
         mix(&hash, out->header, out->shard.data_start);

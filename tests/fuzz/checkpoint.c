@@ -19,7 +19,7 @@
 
 enum { MAX_DATA = 1 << 16, MAX_ALLOCATIONS = 1 << 20, MAX_DESCRIPTORS = 16 };
 
-static const char *const names[] = {CONFIG_NAME,         DEFAULT_SHARD_NAME INDEX_SUFFIX,
+static const char *const names[] = {CONFIG_NAME,         (DEFAULT_SHARD_NAME INDEX_SUFFIX),
                                     "a.safetensors",     "b.safetensors",
                                     MISTRAL_CONFIG_NAME, "README.md"};
 /* From the folder's reader. */

@@ -301,23 +301,23 @@ Handle open_to_write(const char *path) {
 }
 
 /* OneDrive's files are reparse points too, but stand for no other name. */
-static bool is_link(HANDLE file) {
+static bool is_link(HANDLE handle) {
     FILE_ATTRIBUTE_TAG_INFO tag;
-    return GetFileInformationByHandleEx(file, FileAttributeTagInfo, &tag, sizeof tag) &&
+    return GetFileInformationByHandleEx(handle, FileAttributeTagInfo, &tag, sizeof tag) &&
            tag.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT &&
            IsReparseTagNameSurrogate(tag.ReparseTag);
 }
 
-Status status_of_open(Handle handle) {
-    HANDLE file = (HANDLE)handle;
-    if (GetFileType(file) != FILE_TYPE_DISK)
+Status status_of_open(Handle file) {
+    HANDLE handle = (HANDLE)file;
+    if (GetFileType(handle) != FILE_TYPE_DISK)
         return (Status){.kind = OTHER_FILE};
     BY_HANDLE_FILE_INFORMATION found;
     FILE_BASIC_INFO times;
-    if (!GetFileInformationByHandle(file, &found) ||
-        !GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times))
+    if (!GetFileInformationByHandle(handle, &found) ||
+        !GetFileInformationByHandleEx(handle, FileBasicInfo, &times, sizeof times))
         return (Status){0};
-    Status status = {is_link(file)                                       ? OTHER_FILE
+    Status status = {is_link(handle)                                     ? OTHER_FILE
                      : found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? FOLDER
                                                                          : REGULAR_FILE,
                      found.dwVolumeSerialNumber,
@@ -326,23 +326,23 @@ Status status_of_open(Handle handle) {
                      (uint64_t)times.LastWriteTime.QuadPart,
                      (uint64_t)times.ChangeTime.QuadPart};
     FILE_ID_INFO longer; /* ReFS needs it, and FAT lacks it */
-    if (GetFileInformationByHandleEx(file, FileIdInfo, &longer, sizeof longer))
+    if (GetFileInformationByHandleEx(handle, FileIdInfo, &longer, sizeof longer))
         memcpy(status.number, &longer.FileId, sizeof status.number);
     return status;
 }
 
-static int64_t transfer(Handle handle, void *buffer, size_t size, uint64_t offset, bool writes) {
-    HANDLE file = (HANDLE)handle;
+static int64_t transfer(Handle file, void *buffer, size_t size, uint64_t offset, bool writes) {
+    HANDLE handle = (HANDLE)file;
     OVERLAPPED at = {.hEvent = CreateEventW(NULL, TRUE, FALSE, NULL)};
     if (!at.hEvent)
         return -1;
     at.Offset = (DWORD)offset;
     at.OffsetHigh = (DWORD)(offset >> 32);
     DWORD count = (DWORD)MIN(size, 1 << 30);
-    const bool begun = writes ? WriteFile(file, buffer, count, NULL, &at)
-                              : ReadFile(file, buffer, count, NULL, &at);
+    const bool begun = writes ? WriteFile(handle, buffer, count, NULL, &at)
+                              : ReadFile(handle, buffer, count, NULL, &at);
     const bool done = (begun || GetLastError() == ERROR_IO_PENDING) &&
-                      GetOverlappedResult(file, &at, &count, TRUE);
+                      GetOverlappedResult(handle, &at, &count, TRUE);
     const DWORD error = GetLastError();
     CloseHandle(at.hEvent);
     SetLastError(error);
