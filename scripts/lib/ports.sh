@@ -37,8 +37,8 @@ cross_wheel() {
         -Cbuild-dir="$work/$1-wheel" -Csetup-args=--cross-file="$root/scripts/lib/$1.ini" "$root"
 }
 
-# The package's tests, in conda-forge's Python for Windows. Those left out need fork, transformers,
-# Microsoft's compiler, or an error from torch that wine 8 dies of.
+# The package's tests, in conda-forge's Python for Windows. Those left out need fork, transformers or
+# Microsoft's compiler, or make torch throw a C++ exception, which corrupts wine 8's heap.
 test_windows_wheel() {
     local python=$work/windows-python
     local install=(pip install --upgrade --target "$python/Lib/site-packages" --platform win_amd64 --python-version 3.11 --only-binary :all:)
@@ -51,9 +51,9 @@ test_windows_wheel() {
     fi
     quietly "${install[@]}" --no-deps "$work"/windows-wheel/dist/*.whl
     # Wine lacks calls that NumPy makes of the C library, and that OpenMP makes to place its threads.
-    WINEDLLOVERRIDES=ucrtbase=n,b KMP_AFFINITY=disabled wine "$python/python.exe" -m pytest -q -p no:cacheprovider \
-        --disable-warnings tests/python/test_{api,foreign,rows,torch_ops}.py \
-        -k 'not (dataloader or transformers or inductor or one_graph or torchs_generator or no_object_crashes)' </dev/null 2>&1 | cat
+    WINEDLLOVERRIDES=ucrtbase=n,b KMP_AFFINITY=disabled timeout 600 wine "$python/python.exe" -m pytest -q \
+        -p no:cacheprovider --disable-warnings tests/python/test_{api,foreign,rows,torch_ops}.py \
+        -k 'not (dataloader or transformers or when_compiled or one_graph or torchs_generator or no_object_crashes)' </dev/null 2>&1 | cat
 }
 
 stage_windows() (
