@@ -58,7 +58,8 @@ test_windows_wheel() {
 
 stage_windows() (
     [[ $(uname -m) == x86_64 ]] || { echo "skipped: wine runs x86-64 programs only on x86-64"; return; }
-    need "${basic_packages[@]}" gcc-mingw-w64-x86-64-posix wine wine64 time
+    # Without its preloader, wine exits silently whenever its heap lands on an address that Windows fixes.
+    need "${basic_packages[@]}" gcc-mingw-w64-x86-64-posix wine wine64 wine64-preloader time
     enter_venv tests/requirements.txt
     # The tests' messages need a printf that has %zu.
     build_dependencies windows -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc-posix \
@@ -85,10 +86,11 @@ stage_windows() (
 stage_macos() (
     need "${basic_packages[@]}" llvm
     enter_venv tests/requirements.txt # for its zig, and a Meson that knows it
+    cd "$work"                        # asked for its version, zig leaves an a.o behind
     local llvm=$(llvm-config --bindir)/llvm
     build_dependencies macos -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_C_COMPILER='python-zig;cc;-target;aarch64-macos.11.0' \
         -DCMAKE_AR="$llvm-ar" -DCMAKE_RANLIB="$llvm-ranlib" -DCMAKE_INSTALL_NAME_TOOL="$llvm-install-name-tool"
-    build macos --cross-file scripts/lib/macos.ini "${strict[@]}" -Dbench=disabled
+    build macos --cross-file "$root/scripts/lib/macos.ini" "${strict[@]}" -Dbench=disabled
     cross_wheel macos macosx-11.0-arm64
 
     local library=$work/macos/src/libmxcvt.1.dylib binary
@@ -96,7 +98,7 @@ stage_macos() (
         [[ $(llvm-objdump --macho --private-header "$binary") == *ARM64* ]]
         llvm-objdump --macho --dylibs-used "$binary" | { ! grep -vE ':$|libSystem|libmxcvt'; }
     done
-    llvm-nm -g --defined-only --format=just-symbols "$library" | sed -n 's/^_\([^_]\)/\1/p' | LC_ALL=C sort | diff tests/frozen/symbols.txt -
+    llvm-nm -g --defined-only --format=just-symbols "$library" | sed -n 's/^_\([^_]\)/\1/p' | LC_ALL=C sort | diff "$root/tests/frozen/symbols.txt" -
     python -m zipfile -l "$work"/macos-wheel/dist/*-macosx_11_0_arm64.whl | grep -c mxcvt/lib/libmxcvt.dylib >/dev/null
     echo "The library, the command, the tests and the wheel were compiled and linked for arm64. Nothing was run."
 )
