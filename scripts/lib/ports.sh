@@ -17,7 +17,7 @@ fetch_source() {
 # has pkg-config look nowhere else.
 build_dependencies() {
     local prefix=$work/$1-root package
-    need "${basic_packages[@]}" cmake
+    need cmake
     for package in json-c:OFF cmocka:ON; do
         local name=${package%:*} shared=${package#*:}
         [[ ! -f $prefix/lib/pkgconfig/$name.pc ]] || continue
