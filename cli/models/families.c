@@ -37,6 +37,7 @@ static const StackForm
     just_experts[] = FORMS("experts", "gate_proj", "up_proj", "down_proj"),
     switch_fc[] = {FORM("switch_mlp.fc1", "up_proj"), FORM("switch_mlp.fc2", "down_proj"), {0}};
 
+const char replicated_projections[] = "q_a_proj kv_a_proj_with_mqa wq_a wkv_a_with_mqa wkv";
 const char down_projections[] = "down_proj w2 fc2 dense_4h_to_h";
 
 const Family every_family = {
@@ -59,6 +60,7 @@ const Family every_family = {
     /* Attention's indexers, multi-token prediction, and weights that a kernel reads directly. */
     .wide = ".indexer.wk$ .weights_proj$ .eh_proj$ .shared_head. .wo_a$ .self_attn.linear_gate$",
     .unpacked = ".kv_b_proj$ .wkv_b$", /* SGLang folds it into the attention */
+    .small = ".in_proj_a$ .in_proj_b$ .in_proj_ba$ .altup.",
     .towers =
         ".speech_ .sound_ .image_ _vision_ _visual _audio_ .talker. .token2wav. .code2wav. "
         ".qformer. .resampler.",
@@ -122,6 +124,17 @@ const Family families[] = {
     {"ergo", .wide = ".feed_forward."}, /* transformers gives its wide shared experts those names */
     {"ergo", .traits = NO_FP8_CONVERSION},
     {"ctrl", .traits = DECODE_FIRST},
+    {"mimov2 mimov2flash mimov2omni", .chunked = ".self_attn.qkv_proj$"},
+    /* SGLang joins these in a class that is no Linear. */
+    {"bailingmoev3 glm5next kimik3 kimik31 kimilinear", .joined = "fused_fg_b_proj=f_b_proj+g_b_proj"},
+    /* As scripts/test sglang finds them: prefixes that differ from the modules' names, */
+    {"opt", .joined = "o_proj=out_proj"},
+    {"modernbert", .joined = "qkv_proj=Wqkv gate_up_proj=Wi out_proj=Wo down_proj=Wo"},
+    /* layers that it builds wide, */
+    {"qwen3next", .wide_in_modelopt = ".self_attn.q_proj$"},
+    /* and weights that a loader reshapes, which their scales do not survive. */
+    {"hyv4", .wide = ".indexer."},
+    {"minicpm3", .wide = ".kv_b_proj$"},
     /* As scripts/test vllm finds them. */
     {"bert camembert data2vectext ernie falconh1 gemma3n gemma3ntext minicpm3 modernbertdecoder "
      "paddleocrvl paligemma phimoe roberta robertaprelayernorm rocbert whisper xlmroberta "

@@ -22,7 +22,10 @@ enum Trait {
     RENAMED = 1 << 8,            /* an engine's names for its modules defeat a list of the file's */
     IN_MLX = 1 << 9,             /* mlx-lm is known to load it */
     MLX_ALIKE = 1 << 10, /* and saves its tensors as it found them, but for stacks of experts */
-    NO_FP8_CONVERSION = 1 << 11, /* transformers loses tensors of it in the fp8 layout */
+    NO_FP8_CONVERSION = 1 << 11,      /* transformers loses tensors of it in the fp8 layout */
+    FUSES_SHARED_EXPERTS = 1 << 12,   /* an engine may load them as further routed experts */
+    SGLANG_PACKED_EXPERTS = 1 << 13,  /* it finds mxfp4 experts under the name weight_packed */
+    SGLANG_DROPS_SCALE_INV = 1 << 14, /* it renames weight_scale_inv to a name that it lacks */
 };
 
 /* A stack of experts' matrices or biases. Its name ends in `suffix`; with `experts` there instead,
@@ -47,12 +50,15 @@ typedef struct Family {
     const char *containers;  /* parts above a leaf that loaders add, drop and rename */
 
     /* Fragments. */
-    const char *towers;   /* vision and audio models */
-    const char *wide;     /* an engine builds them without scales */
-    const char *unpacked; /* a loader needs their weight in its plain shape */
+    const char *towers;           /* vision and audio models */
+    const char *wide;             /* an engine builds them without scales */
+    const char *wide_in_modelopt; /* it does so in that layout's nvfp4 */
+    const char *unpacked;         /* a loader needs their weight in its plain shape */
     const char *by_rows;  /* a loader reorders their rows, so each row needs its own scales */
     const char *appended; /* a loader appends their tensors, so none may be a lone scale */
     const char *foreign;  /* the loader cannot take a model that has them quantized */
+    const char *small;    /* a row for each head or the like, which is too few for some kernels */
+    const char *chunked;  /* stored as a chunk of q, k and v for each KV head, each tiled apart */
     /* And what transformers does to them while it loads. */
     const char *cut;       /* cuts or joins them, and takes their scales for weights */
     const char *divided;   /* divides them among Linears, which fails in most formats or wide */
@@ -68,6 +74,8 @@ extern const Family in_comfyui;   /* every model there, since its files do not n
 extern const Family in_llama_cpp; /* every model there, under GGUF's names */
 extern const Family families[];   /* up to one without names */
 
+/* The leaves that every GPU holds whole under tensor parallelism. */
+extern const char replicated_projections[];
 /* The leaves that read an MLP's inner values, among which are a model's largest activations. */
 extern const char down_projections[];
 /* llama.cpp's architectures that apply a tensor scale, and the leaves that they apply it to. */

@@ -7,8 +7,18 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .engines import Alias, aliases_in, leaf_of, rearranged_in
-from .layers import BLOCK, Kind, Layer, Model, is_about_models, members, read_model
-from .source import Definition
+from .layers import (
+    BLOCK,
+    Kind,
+    Layer,
+    Model,
+    built_towers,
+    children,
+    is_about_models,
+    members,
+    read_model,
+)
+from .source import Definition, base_names
 from .table import COMMON
 
 # Linears that make a few gates or coefficients, and that no engine is known to quantize.
@@ -92,11 +102,12 @@ def fragment(path: tuple[str, ...], others: set[tuple[str, ...]]) -> str:
 
 def towers_of(model: Model) -> set[str]:
     text = {word for layer in model.layers if not layer.tower for word in layer.path}
+    towers = {layer.tower for layer in model.layers if layer.tower and BLOCK in layer.path} - text
+    towers |= {tower for cls in own_classes(model) for tower in built_towers(cls)}
     return {
-        f".{layer.tower}.".lower()
-        for layer in model.layers
-        if layer.tower and BLOCK in layer.path and not COMMON.has_role((layer.tower, ""))
-        if layer.tower not in text | COMMON.containers
+        f".{tower}.".lower()
+        for tower in towers - COMMON.containers
+        if not COMMON.has_role((tower, ""))
     }
 
 
@@ -116,14 +127,52 @@ def takes_split_experts(engine: str, model: Model) -> bool:
     return bool(re.search("ckpt_gate_proj_name ?= ?'gate_proj'", text))
 
 
+def loader_text(cls: Definition) -> str:
+    """Its load_weights(), with the methods and functions that it calls and its submodels' own."""
+    found = list(members(cls).get("load_weights", []))
+    for function in found:
+        for name in re.findall(r"([\w.]+)\(", function.text):
+            own = members(cls).get(name.removeprefix("self."), []) if "." in name else []
+            found += [
+                callee
+                for callee in own or function.module.find(name)
+                if isinstance(callee.node, ast.FunctionDef) and is_about_models(callee.module)
+                if callee not in found
+            ]
+    text = "\n".join(function.text for function in found)
+    parts = {
+        each.built
+        for each in children(cls)
+        if isinstance(each.built, Definition) and f".{each.path[0]}.load_weights(" in text
+    }
+    return "\n".join([text, *map(loader_text, parts - {cls})])
+
+
+def loader_traits(engine: str, top: Definition, model: Model) -> set[str]:
+    classes, loader = "\n".join(cls.text for cls in own_classes(model)), loader_text(top)
+    is_sglang = engine == "SGLANG"
+    traits = {
+        "FUSES_SHARED_EXPERTS": re.search("fused?_shared_expert|shared_experts?_fusion", classes),
+        "SGLANG_PACKED_EXPERTS": is_sglang
+        and (
+            re.search(r"weight_packed'|resolve_expert_param_name\(", loader)
+            or "serves_fused_mxfp4=False" in classes
+        ),
+        "SGLANG_DROPS_SCALE_INV": is_sglang
+        and "replace('.weight_scale_inv', '.weight_scale')" in loader,
+    }
+    return {trait for trait, holds in traits.items() if holds}
+
+
 def engine_facts(engine: str, top: Definition) -> Facts:
     model = read_model(top)
-    # Mappings are in the classes, or beside them.
+    # Mappings are in the classes, or beside them: in globals, functions or a class for loading.
     nodes = {cls.node for cls in own_classes(model)} | {
         node
         for cls in own_classes(model)
         for node in cls.module.tree.body
         if not isinstance(node, ast.ClassDef)
+        or "Module" not in base_names(Definition(cls.module, node))
     }
     layers = in_text_blocks(model, Kind.ENGINE_LINEAR, Kind.TORCH_LINEAR, Kind.EXPERTS)
     leaves = {layer.path[-1] for layer in layers if layer.kind is not Kind.EXPERTS}
@@ -147,6 +196,7 @@ def engine_facts(engine: str, top: Definition) -> Facts:
         engines={engine},
         splits={engine} if takes_split_experts(engine, model) else set(),
         heads={engine} if heads and all(heads) else set(),
+        traits=loader_traits(engine, top, model),
         projections=projections,
         joined=joined(alias for alias in aliases if alias[0] in projections),
         wide={fragment(path, quantized) for path in wide},

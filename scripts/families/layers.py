@@ -12,7 +12,11 @@ from .source import Definition, Module, assignments, base_names, lineage
 BLOCK = "N"  # in a path, the number of a repeated block
 REPEATERS = re.compile(r"make_\w*layers|ModuleList|ModuleDict|\.append\(")
 HOLDS_CONFIG = r"quant_config|vllm_config($|[^.])|\.with_hf_config|\*args"
+# A tower's settings, or the method that builds one.
 TOWER_SETTINGS = re.compile(r"(vision|visual|vit|audio|speech|sound|image)_(\w+_)?(config|cfg)")
+TOWER_BUILDER = re.compile(
+    r"self\._?(init|build)_(vision|audio|speech|tts)_(module|model|tower|encoder)"
+)
 
 
 class Kind(Enum):
@@ -128,7 +132,8 @@ def constructions(
             yield kind, scope, call
             return
         for inner, meaning in scope.meanings(node):
-            if is_about_models(inner.module) or isinstance(meaning, ast.ClassDef):
+            is_method = ast.unparse(node).startswith("self.")  # of a layer that models share
+            if is_about_models(inner.module) or is_method or isinstance(meaning, ast.ClassDef):
                 for built, where, by in constructions(inner, meaning, call, seen):
                     yield built, (scope if by is call else where), by
     elif isinstance(node, ast.Call):
@@ -229,11 +234,23 @@ def submodules(statement: ast.AST, own_name: str) -> Iterator[tuple[tuple[str, .
         if isinstance(target, ast.Attribute) and ast.unparse(target.value) == own_name:
             repeated = REPEATERS.search(ast.unparse(statement))
             yield ((target.attr, BLOCK) if repeated else (target.attr,)), value
-    # A subclass may hand its parent the class of its blocks.
-    if isinstance(statement, ast.Call) and ast.unparse(statement.func) == "super().__init__":
+    # A model may hand the class of its blocks to its parent, or to the body that it builds.
+    if isinstance(statement, ast.Call):
+        is_parent = ast.unparse(statement.func) == "super().__init__"
         for keyword in statement.keywords:
-            if re.search("layer", keyword.arg or ""):
+            if re.search("layer" if is_parent else "layer_(type|class|cls)$", keyword.arg or ""):
                 yield ("layers", BLOCK), keyword.value
+
+
+def built_towers(cls: Definition) -> set[str]:
+    """Those that a method builds, which each version of a model may define for itself."""
+    return {
+        target.attr
+        for constructor in constructors(cls)
+        for statement in ast.walk(constructor.node)
+        for target, value in assignments(statement)
+        if isinstance(target, ast.Attribute) and TOWER_BUILDER.match(ast.unparse(value))
+    }
 
 
 def read_model(top: Definition) -> Model:
