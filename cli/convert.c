@@ -15,9 +15,7 @@ void run_convert(const Options *options) {
     const Destination destination = find_destination(plan);
     check_destination(&destination);
     describe_selection(plan);
-    const bool is_ours = options->command != DEQUANTIZE && !plan->reference;
-    const List loaders = is_ours ? plan->output.layout->loaders(&plan->output) : (List){0};
-    check_loaders(plan, &loaders);
+    check_loaders(plan);
     FOR_EACH (const char, name, destination.side.left_out)
         say("  not copied: %s", name);
 
@@ -25,13 +23,13 @@ void run_convert(const Options *options) {
     const char *sizes = text("%s: %s -> %s (%.1f%%)", options->paths[1], in_bytes(in).text,
                              in_bytes(out).text, 100 * out / in);
     if (options->dry_run) {
-        describe_loaders(plan, &loaders);
+        describe_loaders(plan);
         say("%s; nothing was written", sizes);
         return;
     }
     fflush(stdout);
     const double bytes = write_output(&destination), seconds = seconds_now() - started;
-    describe_loaders(plan, &loaders);
+    describe_loaders(plan);
     say("%s in %.2f s, %s/s on %s", sizes, seconds, in_bytes(bytes / seconds).text,
         mxcvt_isa_name(mxcvt_default_isa()));
 }

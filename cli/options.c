@@ -66,7 +66,7 @@ static char *listed(Names *names) {
 
 static size_t choose(const char *what, const char *value, Names *names) {
     for (size_t i = 0; names(i); i++) {
-        if (equal(names(i), value))
+        if (equal_in_any_case(names(i), value))
             return i;
     }
     fail_usage("%s takes %s, not \"%s\"", what, listed(names), value);

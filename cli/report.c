@@ -20,24 +20,26 @@ void list_steps(const Plan *plan) {
 
 /* ---- The selection ---- */
 
-/* What moving codes does not keep. */
+/* What moving codes does not keep, because the layout has no place for it or the user asks so. */
 static void note_losses(const Plan *plan) {
-    bool inverts = false, moves = false;
+    bool inverts = false, moves_any = false;
     Json *carried = new_object();
     FOR_EACH (const Step, step, plan->output.entries) {
         const Encoded *was = step->entry.source->encoded;
-        if (step->method.action != MOVE)
-            continue;
-        moves = true;
-        inverts |= was->tensor_scale && was->scheme->divisor != step->entry.out.scheme->divisor;
-        if (was->input_scale && step->entry.input_scale != 0)
+        if (was->data->claimed && !was->scheme)
+            put(carried, was->data->name, NULL);
+        if (was->input_scale &&
+            (step->entry.input_scale != 0 || (step->like && step->like->input_scale)))
             put(carried, was->input_scale->name, NULL);
+        moves_any |= moves(step);
+        inverts |= moves(step) && was->tensor_scale &&
+                   was->scheme->divisor != step->entry.out.scheme->divisor;
     }
     if (inverts)
         note("one layout stores the tensor scale and the other its reciprocal, so that scale may "
              "differ in its last bit");
     FOR_EACH (const Stored, tensor, plan->input->extras) {
-        if (moves && strstr(tensor->name, "scale") && is_wide(tensor->dtype->type) &&
+        if (moves_any && strstr(tensor->name, "scale") && is_wide(tensor->dtype->type) &&
             !has_key(carried, tensor->name)) {
             note("warning: some scales of activations or of the KV cache are not carried over, "
                  "such as %s",
@@ -87,18 +89,19 @@ void describe_selection(const Plan *plan) {
 
 /* ---- Loaders ---- */
 
-void check_loaders(const Plan *plan, const List *loaders) {
+void check_loaders(const Plan *plan) {
     bool any_loads = false, is_asked_for = false;
     List obstacles = {0};
-    FOR_EACH (const Loader, loader, *loaders) {
-        any_loads |= !loader->obstacle;
+    FOR_EACH (const Loader, loader, plan->loaders) {
+        const char *reason = loader->obstacle.reason;
+        any_loads |= !reason || loader->obstacle.is_inherited;
         is_asked_for |= loader->needs_activations && plan->options->activations == ACTIVATIONS_NONE;
         if (loader->needs_activations)
-            note("warning: %s will not load this: %s", loader->name, loader->obstacle);
-        if (loader->obstacle)
-            append(&obstacles, text("%s: %s", loader->name, loader->obstacle));
+            note("warning: %s will not load this: %s", loader->name, reason);
+        if (reason)
+            append(&obstacles, text("%s: %s", loader->name, reason));
     }
-    if (loaders->count > 0 && !any_loads && !is_asked_for)
+    if (plan->loaders.count > 0 && !any_loads && !is_asked_for && !plan->reference)
         fail("%s: no engine would load it (%s); choose another --format, or --layout mxcvt",
              plan->input->files.path, join_texts(&obstacles, "; "));
 }
@@ -107,20 +110,27 @@ static const char *as_operand(const char *path) {
     return for_a_shell(*path == '-' ? join_path(".", path) : path);
 }
 
-void describe_loaders(const Plan *plan, const List *loaders) {
+static void describe_command(const Loader *loader, const char *path) {
+    say("loads in %s: %s%s%s%s%s%s%s", loader->name, loader->before,
+        loader->is_python ? compact_json(new_string(path)) : as_operand(path), loader->after,
+        loader->flags.count ? " " : "", join_texts(&loader->flags, " "),
+        loader->remarks.count ? "  # " : "", join_texts(&loader->remarks, "; "));
+}
+
+void describe_loaders(const Plan *plan) {
     const char *path = plan->options->paths[1];
     if (plan->reference)
         say("loads wherever %s does", plan->reference->files.path);
     if (plan->to_folder && plan->output.layout->is_one_file)
         path = join_path(path, ((const OutputShard *)plan->shards.items[0])->shard.name);
-    FOR_EACH (const Loader, loader, *loaders) {
-        if (!loader->obstacle)
-            say("loads in %s: %s%s%s%s", loader->name, loader->before,
-                loader->is_python ? compact_json(new_string(path)) : as_operand(path),
-                loader->after, loader->remark ? text("  # %s", loader->remark) : "");
+    FOR_EACH (const Loader, loader, plan->loaders) {
+        if (!loader->obstacle.reason)
+            describe_command(loader, path);
     }
-    FOR_EACH (const Loader, loader, *loaders) {
-        if (loader->obstacle)
-            say("not in %s: %s", loader->name, loader->obstacle);
+    FOR_EACH (const Loader, loader, plan->loaders) {
+        if (loader->obstacle.reason)
+            say("not in %s: %s%s", loader->name, loader->obstacle.reason,
+                loader->obstacle.is_silent ? " (warning: it may give wrong results with no error)"
+                                           : "");
     }
 }

@@ -10,9 +10,8 @@ void list_steps(const Plan *plan);
 /* How much is quantized, and why the rest is not. Fails if nothing is. */
 void describe_selection(const Plan *plan);
 
-/* Each takes the list of Loader that the plan's layout gives. The first fails if none loads the
- * output, unless the user chose its activations so. */
-void check_loaders(const Plan *plan, const List *loaders);
-void describe_loaders(const Plan *plan, const List *loaders);
+/* Fails if no engine loads the output, unless the user chose its activations so. */
+void check_loaders(const Plan *plan);
+void describe_loaders(const Plan *plan);
 
 #endif

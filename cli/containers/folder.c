@@ -46,7 +46,7 @@ static List shard_names(const char *path, Json *weight_map) {
     FOR_EACH_MEMBER (place, weight_map) {
         const char *name = string_of(place.value);
         if (!name || strpbrk(name, path_separators) || drive_length(name) > 0 ||
-            !ends_with(name, ".safetensors"))
+            !has_extension(name, ".safetensors"))
             fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
                  place.key, name ? name : "a non-string");
         if (!has_key(seen, name))
@@ -56,6 +56,48 @@ static List shard_names(const char *path, Json *weight_map) {
     release_json(seen);
     sort_by_name(&names);
     return names;
+}
+
+void add_unlisted_shard(Files *files, const char *name) {
+    Shard *shard = read_safetensors(join_path(files->path, name));
+    shard->is_unlisted = true;
+    add_shard(files, shard);
+    sort_tensors(files);
+}
+
+/* The listed ones come first, in the order of their names. */
+bool is_shard(const Files *files, const char *name) {
+    List listed = files->shards;
+    for (; listed.count > 0; listed.count--) {
+        const Shard *last = listed.items[listed.count - 1];
+        if (equal(last->name, name))
+            return true;
+        if (!last->is_unlisted)
+            break;
+    }
+    return find_named(&listed, name, "");
+}
+
+/* mlx-lm reads every model*.safetensors, so its releases often keep the original model's index.
+ * Returns whether the folder is MLX's and has just one whole series of shards, which it adds. */
+static bool read_mlx_series(Files *files) {
+    if (!has_key(value_at(files->config, "quantization"), "bits"))
+        return false;
+    const List names = list_folder(files->path);
+    List series = {0};
+    FOR_EACH (const char, name, names) {
+        if (matches_glob(name, "model*.safetensors"))
+            append(&series, name);
+    }
+    FOR_EACH (const char, name, series) {
+        if (!equal(name, text("model-%05zu-of-%05zu.safetensors", name_index + 1, series.count)))
+            return false;
+    }
+    FOR_EACH (const char, name, series)
+        add_shard(files, read_safetensors(join_path(files->path, name)));
+    sort_tensors(files);
+    files->index_name = series.count > 0 ? DEFAULT_SHARD_NAME INDEX_SUFFIX : NULL;
+    return series.count > 0;
 }
 
 static void read_indexed(Files *files, const char *index_name) {
@@ -83,7 +125,7 @@ static void read_indexed(Files *files, const char *index_name) {
 static List names_ending(const List *names, const char *suffix) {
     List found = {0};
     FOR_EACH (const char, name, *names) {
-        if (ends_with(name, suffix))
+        if (has_extension(name, suffix))
             append(&found, name);
     }
     return found;
@@ -92,10 +134,10 @@ static List names_ending(const List *names, const char *suffix) {
 _Noreturn static void explain_no_weights(const char *folder, const List *names) {
     static const char *const pickles[] = {"*.bin", "*.pt", "*.pth", "*.ckpt", NULL};
     FOR_EACH (const char, name, *names) {
-        if (matches_any(name, pickles))
+        if (matches_any(in_lower_case(name), pickles))
             fail("%s: this is a pickle; save the model as safetensors first",
                  join_path(folder, name));
-        if (ends_with(name, ".gguf"))
+        if (has_extension(name, ".gguf"))
             fail("%s: this is a GGUF file; name it, and not its folder", join_path(folder, name));
     }
     fail("%s: holds no safetensors file; name the folder that does", folder);
@@ -112,14 +154,19 @@ static bool is_one_of_several(const char *folder) {
     return usual && other;
 }
 
+static void check_finished(const char *folder) {
+    const List names = list_folder(folder);
+    if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
+        (names_ending(&names, ".safetensors").count == 0 &&
+         exists(join_path(folder, STAGING_NAME))))
+        fail("%s: unfinished; run the command that began it again, with --resume", folder);
+}
+
 /* The name of the index or of the only shard, preferring what transformers would load. */
 static const char *find_entry(const char *folder) {
     const List names = list_folder(folder);
     const List indexes = names_ending(&names, ".safetensors" INDEX_SUFFIX),
                shards = names_ending(&names, ".safetensors");
-    if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
-        (shards.count == 0 && exists(join_path(folder, STAGING_NAME))))
-        fail("%s: unfinished; run the command that began it again, with --resume", folder);
     if (has_text(&shards, DEFAULT_SHARD_NAME) && !is_one_of_several(folder))
         return DEFAULT_SHARD_NAME;
     if (has_text(&indexes, DEFAULT_SHARD_NAME INDEX_SUFFIX))
@@ -158,10 +205,14 @@ Files open_files(const char *path) {
         explain_hub_id(path);
     Files *files = &(Files){.path = path, .is_folder = is_folder(path)};
     files->is_gguf = !files->is_folder && is_gguf_file(path);
-    const char *entry = files->is_folder ? find_entry(path) : NULL;
-    if (entry && exists(join_path(path, CONFIG_NAME)))
+    if (files->is_folder)
+        check_finished(path);
+    if (files->is_folder && exists(join_path(path, CONFIG_NAME)))
         files->config = load_object(files, CONFIG_NAME);
-    if (entry && ends_with(entry, INDEX_SUFFIX)) {
+    if (read_mlx_series(files))
+        return *files;
+    const char *entry = files->is_folder ? find_entry(path) : NULL;
+    if (entry && has_extension(entry, INDEX_SUFFIX)) {
         read_indexed(files, entry);
     } else if (files->is_gguf) {
         const List splits = read_splits(path);
@@ -186,6 +237,8 @@ char *make_index(const Files *source, const List *tensors) {
     Json *metadata = new_object(), *weight_map = new_object();
     uint64_t total = 0;
     FOR_EACH (const Stored, tensor, *tensors) {
+        if (tensor->shard->is_unlisted)
+            continue;
         put(weight_map, tensor->name, new_string(tensor->shard->name));
         total += tensor->size;
     }

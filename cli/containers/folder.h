@@ -24,6 +24,9 @@ typedef struct Files {
 } Files;
 
 Files open_files(const char *path);
+/* Makes another safetensors file of the folder a shard, which the index goes on omitting. */
+void add_unlisted_shard(Files *files, const char *name);
+bool is_shard(const Files *files, const char *name);
 
 /* Another JSON file of the folder, or NULL if there is none. */
 Json *side_object(const Files *files, const char *name);

@@ -105,7 +105,17 @@ Shard *read_safetensors(const char *path) {
     return shard;
 }
 
-bool names_a_tensor_of(const char *path, const List *tensors) {
+bool is_safetensors_file(const char *path) {
+    const File file = open_file(path);
+    char start[LENGTH_BYTES + 1] = {0};
+    uint64_t size;
+    read_at(&file, start, MIN(file.status.size, sizeof start), 0);
+    close_handle(file.handle);
+    memcpy(&size, start, sizeof size);
+    return size <= UINT32_MAX && start[LENGTH_BYTES] == '{';
+}
+
+List dotted_names(const char *path) {
     const File file = open_file(path);
     const uint64_t file_size = file.status.size;
     uint64_t size = 0;
@@ -115,11 +125,22 @@ bool names_a_tensor_of(const char *path, const List *tensors) {
     read_at(&file, json, size, LENGTH_BYTES);
     close_handle(file.handle);
 
-    bool found = false;
-    for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && !found;
-         piece = strtok_r(NULL, "\"", &rest))
-        found = strchr(piece, '.') && find_named(tensors, piece, "");
+    List names = {0};
+    for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && names.count < MAX_TENSORS;
+         piece = strtok_r(NULL, "\"", &rest)) {
+        if (strchr(piece, '.'))
+            append(&names, text("%s", piece));
+    }
     release(json);
+    return names;
+}
+
+bool names_a_tensor_of(const char *path, const List *tensors) {
+    List names = dotted_names(path);
+    bool found = false;
+    FOR_EACH (const char, name, names)
+        found = found || find_named(tensors, name, "");
+    release_list(&names);
     return found;
 }
 

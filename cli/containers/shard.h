@@ -10,6 +10,7 @@ enum { MAX_TENSORS = 1000000 };
 typedef struct Shard {
     const char *name; /* within its folder */
     size_t number;
+    bool is_unlisted; /* it holds a part of the model, though the index omits it */
     File file;
     Json *metadata;
     const struct GgufMetadata *gguf; /* all of it, of which `metadata` has only a few values */
@@ -29,6 +30,13 @@ typedef struct Stored {
 } Stored;
 
 Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape shape);
+
+/* For a shard or an index. Loaders look for their extensions in lower case. */
+static inline const char *usual_name(const char *name) {
+    const bool is_usual =
+        ends_with(name, ".safetensors") || ends_with(name, ".safetensors.index.json");
+    return is_usual ? name : in_lower_case(name);
+}
 
 static inline uint64_t shard_size(const Shard *shard) {
     return shard->data_start + shard->data_size;

@@ -8,12 +8,13 @@
 
 size_t named_splits(const char *path) {
     static const char *const pattern[] = {"*-" NUMBER "-of-" NUMBER ".gguf", NULL};
-    return matches_any(path, pattern) ? strtoul(strrchr(path, '-') + 1, NULL, 10) : 0;
+    return matches_any(in_lower_case(path), pattern) ? strtoul(strrchr(path, '-') + 1, NULL, 10)
+                                                     : 0;
 }
 
 char *split_path(const char *path, size_t number) {
     const int stem = (int)(strlen(path) - strlen("00001-of-00003.gguf"));
-    return text("%.*s%05zu-of-%05zu.gguf", stem, path, number + 1, named_splits(path));
+    return text("%.*s%05zu%s", stem, path, number + 1, path + stem + strlen("00001"));
 }
 
 List read_splits(const char *path) {

@@ -2,6 +2,8 @@
 
 #include "layouts.h"
 #include "models/experts.h"
+#include "models/names.h"
+#include "models/unlisted.h"
 #include "support/message.h"
 #include "unclaimed.h"
 #include "weights/tensors.h"
@@ -37,21 +39,58 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers) {
     release_json(markers->weights);
 }
 
-static void claim_by_scales(Checkpoint *checkpoint, const Markers *markers) {
-    const List *tensors = &checkpoint->files.tensors;
-    FOR_EACH (const Stored, tensor, *tensors) {
-        FOR_EACH (const Scheme, scheme, markers->schemes) {
-            if (tensor->claimed || !ends_with(tensor->name, scheme->scales))
+static bool claim_weight(Checkpoint *checkpoint, const char *name, const Scheme *scheme) {
+    const Weight *weight =
+        claim_tensors(&checkpoint->files.tensors, name, scheme, (Shape){0}, checkpoint->dtype);
+    if (weight)
+        append(&checkpoint->weights, weight);
+    return weight;
+}
+
+static bool claim_in_chunks(Checkpoint *checkpoint, const char *name, const Scheme *scheme) {
+    const Model *model = &checkpoint->model;
+    if (!model->family.chunked || !scheme->tile_rows ||
+        !has_fragment(model->family.chunked, module_of(name)))
+        return false;
+    Scheme *chunked = COPY_OF(scheme);
+    chunked->chunks = count_of(model_setting(model->config, "num_key_value_heads"));
+    return claim_weight(checkpoint, name, chunked);
+}
+
+static void claim_by_scales(Checkpoint *checkpoint, const List *schemes, bool by_module) {
+    FOR_EACH (const Stored, tensor, checkpoint->files.tensors) {
+        FOR_EACH (const Scheme, scheme, *schemes) {
+            if (tensor->claimed || scheme->by_module != by_module ||
+                !ends_with(tensor->name, scheme->scales))
                 continue;
             char *name = text("%.*s%s", (int)(strlen(tensor->name) - strlen(scheme->scales)),
-                              tensor->name, scheme->by_module ? ".weight" : "");
-            const Weight *weight =
-                claim_tensors(tensors, name, scheme, (Shape){0}, checkpoint->dtype);
+                              tensor->name, by_module ? ".weight" : "");
+            if (!claim_in_chunks(checkpoint, name, scheme))
+                claim_weight(checkpoint, name, scheme);
             release(name);
-            if (weight)
-                append(&checkpoint->weights, weight);
         }
     }
+}
+
+/* Qwen cuts a huge table of embeddings into TABLE.shard_N.weight, under one TABLE.weight_scale. */
+static void claim_table_shards(Checkpoint *checkpoint) {
+    static const Scheme shard = {"fp8_tensor", .data = "", ".weight_scale", .shares_scale = true};
+    FOR_EACH (const Stored, tensor, checkpoint->files.tensors) {
+        if (!tensor->claimed && matches_glob(tensor->name, "*.shard_[0-9]*.weight"))
+            claim_weight(checkpoint, tensor->name, &shard);
+    }
+}
+
+static void claim_quantized(Checkpoint *checkpoint, const Markers *markers) {
+    if (markers->weights) {
+        claim_described(checkpoint, markers);
+        return;
+    }
+    /* Those named after the weight go first, since M.scale may be the model's own parameter. */
+    claim_by_scales(checkpoint, &markers->schemes, false);
+    claim_by_scales(checkpoint, &markers->schemes, true);
+    if (markers->scales_all_codes)
+        claim_table_shards(checkpoint);
 }
 
 /* For want of a config: the wide type that most of what is not a scale has. */
@@ -70,10 +109,11 @@ static const Dtype *commonest_dtype(const Files *files) {
 Checkpoint *open_checkpoint(const char *path) {
     Checkpoint *checkpoint = NEW(Checkpoint, .files = open_files(path));
     const Files *files = &checkpoint->files;
+    add_unlisted_shards(&checkpoint->files);
     checkpoint->model = describe_model(files);
-    const Markers markers = find_layout(checkpoint);
+    const Markers markers = checkpoint->markers = find_layout(checkpoint);
     checkpoint->dtype = checkpoint->model.dtype ? checkpoint->model.dtype : commonest_dtype(files);
-    (markers.weights ? claim_described : claim_by_scales)(checkpoint, &markers);
+    claim_quantized(checkpoint, &markers);
 
     sort_by_name(&checkpoint->weights);
     checkpoint->extras = markers.extras;

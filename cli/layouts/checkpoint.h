@@ -11,6 +11,7 @@ typedef struct Checkpoint {
     const Dtype *dtype; /* of its wide weights */
     List weights;       /* of Weight, by name */
     List extras;        /* of Stored: markers, and scales of activations and of the cache */
+    Markers markers;
 } Checkpoint;
 
 Checkpoint *open_checkpoint(const char *path);

@@ -13,7 +13,8 @@ enum { MAX_MARKER_BYTES = 1 << 16 };
 
 static List schemes(void) {
     static const Scheme all[] = {
-        {"fp8_tensor", "float8_e4m3fn", "", "_scale", .input_scale = ".input_scale", .padding = 1},
+        {"fp8_tensor", "float8_e4m3fn", "", "_scale", .input_scale = ".input_scale", .padding = 1,
+         .assumes_input_scale = true},
         {"nvfp4", "nvfp4", "", "_scale", "_scale_2", ".input_scale", .padding = 16,
          .scale_layout = MXCVT_SCALES_CUBLAS, .packing = MXCVT_PACK_HIGH_FIRST},
         {"mxfp8", "mxfp8", "", "_scale", .padding = 32, .scale_layout = MXCVT_SCALES_CUBLAS},
@@ -186,10 +187,12 @@ static char *marker_text(const Output *output, const Entry *entry) {
     /* ComfyUI knows the shape from the model; dequantize does not. */
     const bool padded =
         entry->out.whole.rows != weight->rows || entry->out.whole.cols != weight->cols;
+    const bool is_weight_only =
+        output->activations == ACTIVATIONS_NONE ||
+        (output->activations == ACTIVATIONS_AUTO && lacks_input_scale(entry));
     return text("{\"format\": \"%s\"%s%s}", entry->out.scheme->label,
                 padded ? text(", \"shape\": %s", shape_text(&weight->shape)) : "",
-                output->activations == ACTIVATIONS_NONE ? ", \"full_precision_matrix_mult\": true"
-                                                        : "");
+                is_weight_only ? ", \"full_precision_matrix_mult\": true" : "");
 }
 
 static void mark_weight(const Output *output, const Entry *entry, Shard *shard) {
@@ -200,9 +203,8 @@ static void mark_weight(const Output *output, const Entry *entry, Shard *shard) 
 
 static List loaders(const Output *output) {
     (void)output;
-    return one_loader(
-        (Loader){"ComfyUI", "cp ", " ComfyUI/models/diffusion_models/",
-                 .remark = "or text_encoders or checkpoints: where the original goes"});
+    return one_loader((Loader){"ComfyUI", "cp ", .after = " ComfyUI/models/diffusion_models/"},
+                      "or text_encoders or checkpoints: where the original goes");
 }
 
 const Layout comfyui_layout = {

@@ -4,6 +4,7 @@
 #include "verdicts.h"
 
 #define METHOD "compressed-tensors"
+#define CACHE_KEY "kv_cache_scheme"
 
 /* What the config says of weights, or of activations. */
 typedef struct Strategy {
@@ -44,10 +45,14 @@ static List schemes(void) {
 /* ---- Reading ---- */
 
 static bool describes(const Json *weights, const Form *form) {
+    const char *strategy = string_at(weights, "strategy");
+    /* Before this layout had MX formats, AutoRound gave them nvfp4's strategy. */
+    if (equal(strategy, "tensor_group") && count_at(weights, "group_size") == 32)
+        strategy = "group";
     return equal(string_at(weights, "type"), "float") &&
            !is_boolean(value_at(weights, "symmetric"), false) &&
            count_at(weights, "num_bits") == element_bits(&form->scheme) &&
-           equal(string_at(weights, "strategy"), form->weights.name) &&
+           equal(strategy, form->weights.name) &&
            count_at(weights, "group_size") == form->weights.group_size;
 }
 
@@ -66,6 +71,14 @@ static bool has_stored_scales(const Json *activations) {
     return is_object(activations) && !is_boolean(value_at(activations, "dynamic"), true);
 }
 
+/* FP6 weights take FP8. */
+static size_t activation_bits(const Scheme *scheme) { return element_bits(scheme) == 4 ? 4 : 8; }
+
+static bool is_fp8_by_tensor(const Json *arguments) {
+    return count_at(arguments, "num_bits") == 8 && equal(string_at(arguments, "type"), "float") &&
+           (!has_key(arguments, "strategy") || equal(string_at(arguments, "strategy"), "tensor"));
+}
+
 static bool probe(const Files *files, Markers *markers) {
     static const char *const leftovers[] = {"*.weight_shape", "*.weight_zero_point", NULL};
     const Json *settings = settings_of_method(files, METHOD);
@@ -77,8 +90,11 @@ static bool probe(const Files *files, Markers *markers) {
     if (length_of(value_at(settings, "transform_config")) > 0)
         refuse_to_read(files, "compressed-tensors transforms");
 
+    const Json *cache = value_at(settings, CACHE_KEY);
     *markers = (Markers){.leftovers = leftovers,
-                         .has_cache_scales = is_object(value_at(settings, "kv_cache_scheme")),
+                         .has_cache_scales = is_object(cache),
+                         .cache = is_object(cache) ? cache : NULL,
+                         .has_odd_cache = is_object(cache) && !is_fp8_by_tensor(cache),
                          .scales_all_codes = true,
                          .unscaled = value_at(settings, "ignore")};
     FOR_EACH_MEMBER (group, value_at(settings, "config_groups")) {
@@ -90,7 +106,10 @@ static bool probe(const Files *files, Markers *markers) {
             refuse_to_read(files, "FP8 blocks of several sizes");
         if (scheme && !known)
             append(&markers->schemes, scheme);
-        if (has_stored_scales(value_at(group.value, "input_activations")) ||
+        const Json *inputs = value_at(group.value, "input_activations");
+        if (scheme && count_at(inputs, "num_bits") == activation_bits(scheme))
+            append(&markers->dynamic_formats, scheme->format);
+        if (has_stored_scales(inputs) ||
             has_stored_scales(value_at(group.value, "output_activations"))) {
             markers->activation_scales = static_activation_scales;
             markers->has_cache_scales |= !scheme; /* a group for attention */
@@ -106,22 +125,32 @@ static bool is_default_for(const Model *model) {
     return true;
 }
 
-static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
-                            bool for_experts) {
-    const bool is_mxfp6 = has_format(scheme, "mxfp6"), is_mxfp8 = has_format(scheme, "mxfp8");
-    if (!for_experts)
-        return engine == SGLANG && is_mxfp6 ? "it has no mxfp6" : NULL;
-    if (engine != TRANSFORMERS)
-        return is_mxfp6 || (engine == SGLANG && is_mxfp8)
-                   ? text("it has no %s experts", scheme->format)
-                   : NULL;
-    if (family->traits & EXPERTS_AS_LINEARS)
-        return NULL;
+static Obstacle sglang_obstacle(const Family *family, const Scheme *scheme, bool for_experts) {
+    if (has_format(scheme, "mxfp6"))
+        return stops("it has no mxfp6");
+    if (has_format(scheme, "mxfp8"))
+        return stops("it has this layout's mxfp8 only for Intel's GPUs");
+    /* It wants them under the name `weight`, which vLLM and transformers refuse. */
+    if (for_experts && has_format(scheme, "mxfp4") && !(family->traits & SGLANG_PACKED_EXPERTS))
+        return misloads("it does not find this model's mxfp4 experts, and may leave them all "
+                        "zeros; use nvfp4");
+    return (Obstacle){0};
+}
+
+static Obstacle obstacle(Engines engine, const Family *family, const Scheme *scheme,
+                         bool for_experts) {
+    const bool is_mxfp6 = has_format(scheme, "mxfp6");
+    if (engine == SGLANG)
+        return sglang_obstacle(family, scheme, for_experts);
+    if (engine == VLLM)
+        return stops(for_experts && is_mxfp6 ? "it has no mxfp6 experts" : NULL);
+    if (!for_experts || family->traits & EXPERTS_AS_LINEARS)
+        return (Obstacle){0};
     if (has_format(scheme, "nvfp4"))
-        return "it drops the tensor scales of nvfp4 experts, and gives wrong results";
-    return is_mxfp6 || is_mxfp8 || has_format(scheme, "fp8_block")
-               ? text("it cannot decode %s experts", scheme->format)
-               : NULL;
+        return misloads("it drops the tensor scales of nvfp4 experts");
+    return stops(is_mxfp6 || has_format(scheme, "mxfp8") || has_format(scheme, "fp8_block")
+                     ? text("it cannot decode %s experts", scheme->format)
+                     : NULL);
 }
 
 /* Takes over `dynamic`. */
@@ -145,14 +174,23 @@ static Json *activations(const Output *output, const Scheme *scheme) {
         return NULL;
     if (!scheme->tensor_scale && has_input_scales(output, scheme))
         return arguments(scheme, (Strategy){"tensor", 0}, 8, new_boolean(false));
-    /* The engine finds nvfp4's block scales, under a stored one. FP6 weights take FP8. */
-    return arguments(scheme, form_of(scheme)->activations, element_bits(scheme) == 4 ? 4 : 8,
+    /* The engine finds nvfp4's block scales, under a stored one. */
+    return arguments(scheme, form_of(scheme)->activations, activation_bits(scheme),
                      scheme->tensor_scale ? new_string("local") : new_boolean(true));
 }
 
+/* SGLang reads the size of a tile only from a target named Linear. Every engine tries the patterns
+ * and `ignore` first. */
+static bool targets_linear(const Output *output, const Scheme *scheme) {
+    return scheme && has_format(scheme, "fp8_block") && quantizes_activations(output, scheme) &&
+           engines_of(output->model) & SGLANG;
+}
+
 static Json *config_group(const Output *output, const Modules *modules, const Scheme *scheme) {
-    return OBJECT(MEMBER("targets", target_list(modules, scheme)),
-                  MEMBER("format", new_string(scheme->label)),
+    Json *targets = target_list(modules, scheme);
+    if (targets_linear(output, scheme))
+        push(targets, new_string("Linear"));
+    return OBJECT(MEMBER("targets", targets), MEMBER("format", new_string(scheme->label)),
                   MEMBER("weights", arguments(scheme, form_of(scheme)->weights,
                                               element_bits(scheme), new_boolean(false))),
                   MEMBER("input_activations", activations(output, scheme)));
@@ -167,10 +205,17 @@ static Json *declare(const Output *output) {
         put(groups, text("group_%zu", scheme_index), config_group(output, &modules, scheme));
         format = !format || equal(format, scheme->label) ? scheme->label : "mixed-precision";
     }
-    Json *settings =
-        OBJECT(MEMBER("quant_method", new_string(METHOD)), MEMBER("format", new_string(format)),
-               MEMBER("quantization_status", new_string("compressed")),
-               MEMBER("config_groups", groups), MEMBER("ignore", ignore_list(&modules)));
+    Json *ignore = ignore_list(&modules, targets_linear(output, find_scheme(&used, "fp8_block"))),
+         *settings = OBJECT(MEMBER("quant_method", new_string(METHOD)),
+                            MEMBER("format", new_string(format)),
+                            MEMBER("quantization_status", new_string("compressed")),
+                            MEMBER("config_groups", groups), MEMBER("ignore", ignore));
+    if (output->cache)
+        put(settings, CACHE_KEY,
+            output->source_layout == output->layout
+                ? retain_json(output->cache)
+                : arguments(&(Scheme){.format = "fp8_tensor"}, (Strategy){"tensor", 0}, 8,
+                            new_boolean(false)));
     if (output->model->family.traits & DECODE_FIRST)
         put(settings, "dequantize", new_boolean(true));
     return settings;
@@ -182,6 +227,8 @@ const Layout compressed_tensors_layout = {
     probe,
     .metadata_key = STACKS_METADATA_KEY,
     .fuses = true,
+    .key_scale = ".k_scale",
+    .value_scale = ".v_scale",
     .is_default_for = is_default_for,
     .refusal = engines_refusal,
     .obstacle = obstacle,

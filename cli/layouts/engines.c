@@ -29,7 +29,8 @@ static bool is_dynamic(const Output *output, const Scheme *scheme, bool for_expe
     if (scheme->needs_activations)
         return true;
     if (output->activations == ACTIVATIONS_AUTO)
-        return needs_activations(VLLM, scheme, for_experts) ||
+        return has_text(&output->dynamic_formats, scheme->format) ||
+               needs_activations(VLLM, scheme, for_experts) ||
                needs_activations(SGLANG, scheme, for_experts);
     return asks_for_activations(output->activations);
 }
@@ -55,14 +56,22 @@ bool quantizes_activations(const Output *output, const Scheme *scheme) {
            has_input_scales(output, scheme);
 }
 
-bool engines_split(const Output *output, const Scheme *scheme) {
+static bool loads_split(Engines engine, const Output *output, const Scheme *scheme) {
     const Family *family = &output->model->family;
-    for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
-        if (family->splits & engine && !output->layout->obstacle(engine, family, scheme, true) &&
-            (is_dynamic(output, scheme, true) || !needs_activations(engine, scheme, true)))
-            return true;
-    }
-    return false;
+    return family->splits & engine &&
+           !output->layout->obstacle(engine, family, scheme, true).reason &&
+           (is_dynamic(output, scheme, true) || !needs_activations(engine, scheme, true));
+}
+
+bool engines_split(const Output *output, const Scheme *scheme) {
+    return loads_split(VLLM, output, scheme) || loads_split(SGLANG, output, scheme) ||
+           loads_split(TRANSFORMERS, output, scheme);
+}
+
+/* Once SGLang has met a stack, it takes all later experts for stacks. */
+bool splits_all_alike(const Output *output, const Scheme *scheme) {
+    return output->model->family.traits & EXPERTS_AS_LINEARS ||
+           (output->layout->obstacle && loads_split(SGLANG, output, scheme));
 }
 
 /* ---- Weights ---- */
@@ -79,13 +88,15 @@ const char *engines_refusal(const Output *output) {
 
 static bool loads_experts(const Output *output, const Scheme *scheme) {
     const Family *family = &output->model->family;
-    const Engines engines =
-        output->model->is_known ? family->engines : VLLM | SGLANG | TRANSFORMERS;
     bool any = false;
     for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2)
-        any |= engines & engine && !output->layout->obstacle(engine, family, scheme, true);
+        any |= engines_of(output->model) & engine &&
+               !output->layout->obstacle(engine, family, scheme, true).reason;
     return any;
 }
+
+/* As fp8_block has in the fp8 layout, for which some loaders have code of their own. */
+static bool has_inverse_scales(const Scheme *scheme) { return equal(scheme->scales, "_scale_inv"); }
 
 /* What --include cannot overrule. */
 static const char *firm_reason(const Output *output, const char *module, const Scheme *scheme) {
@@ -97,6 +108,8 @@ static const char *firm_reason(const Output *output, const char *module, const S
         return "a tied output head";
     if (has_fragment(model->family.wide, module))
         return "an engine builds it wide";
+    if (has_fragment(model->family.chunked, module) && !has_inverse_scales(scheme))
+        return "engines sort its rows only if it is unquantized, or fp8_block in the fp8 layout";
     if (expert_number(module) && !loads_experts(output, scheme))
         return "experts that no engine loads in this format";
     if (has_lone_scale(scheme) && has_fragment(model->family.appended, module))
@@ -125,6 +138,34 @@ const char *default_reason(const Model *model, const char *module) {
                                                                 : "not known to be a projection";
 }
 
+static size_t first_setting(const Model *model, const char *keys) {
+    List list = split_text(keys, " ");
+    size_t count = 0;
+    FOR_EACH (const char, key, list)
+        count = count ? count : count_of(model_setting(model->config, key));
+    release_list(&list);
+    return count;
+}
+
+/* Whether each of the matrices that an engine sees in the weight starts on a tile. */
+static bool parts_start_on_tiles(const Model *model, const Weight *weight, const char *module,
+                                 const Scheme *scheme) {
+    const size_t chunks = MAX(first_setting(model, "num_key_value_heads"), 1),
+                 chunk = weight->rows / chunks;
+    /* vLLM tells whether tiles start again in each chunk by counting the scales. */
+    if (has_fragment(model->family.chunked, module))
+        return chunk % TILE == 0 ||
+               chunks * divide_up(chunk, TILE) != divide_up(weight->rows, TILE);
+    /* Mamba 2's holds B and C, each with a row for every state of every group, and then a row for
+     * each head. In the fp8 layout, SGLang wants those whole too. */
+    if (has_fragment(".mamba.in_proj$ .mixer.in_proj$", module)) {
+        const size_t states = first_setting(model, "mamba_d_state ssm_state_size state_size") *
+                              first_setting(model, "mamba_n_groups n_groups");
+        return states % TILE == 0 && (weight->rows % TILE == 0 || !has_inverse_scales(scheme));
+    }
+    return weight->rows % TILE == 0 || !is_joined_before_another(&model->family, leaf_of(module));
+}
+
 static const char *shape_reason(const Output *output, const Weight *weight, const char *module,
                                 const Scheme *scheme) {
     const mxcvt_format format = scheme_format(scheme);
@@ -133,9 +174,8 @@ static const char *shape_reason(const Output *output, const Weight *weight, cons
     if (!has_format(scheme, "fp8_block") || !is_dynamic(output, scheme, false))
         return NULL;
     /* Activations come in whole groups, and joined matrices would share a tile. */
-    const bool fits = weight->cols % TILE == 0 &&
-                      (weight->rows % TILE == 0 ||
-                       !is_joined_before_another(&output->model->family, leaf_of(module)));
+    const bool fits =
+        weight->cols % TILE == 0 && parts_start_on_tiles(output->model, weight, module, scheme);
     return fits ? NULL : "engines need whole tiles of 128 x 128";
 }
 
@@ -161,6 +201,11 @@ const char *engines_keep_wide(const Output *output, const Weight *weight, const 
     reason = firm_reason(output, module, scheme);
     if (!reason && !included)
         reason = default_reason(output->model, module);
+    const bool has_it =
+        weight->encoded->scheme && has_format(weight->encoded->scheme, scheme->format);
+    if (!reason && !included && !has_it && weight->rows < TILE &&
+        has_fragment(output->model->family.small, module))
+        reason = "too few rows for the Marlin kernel";
     if (!reason)
         reason = shape_reason(output, weight, module, scheme);
     release(module);

@@ -30,24 +30,27 @@ static void add_name(Json *names, char *name) {
 
 /* The module that holds the entry's experts, or NULL. */
 static char *holder_of(const Entry *entry, const char *module) {
-    const char *number = is_matrix(entry) ? expert_number(module) : NULL,
-               *part = strstr(module, "experts.");
-    char *stacked = experts_module(entry->source);
-    if (stacked || number)
-        return stacked ? stacked : start_of(module, (size_t)(number - module) - 1);
-    return part && entry->source->shape.rank == 3
-               ? start_of(module, (size_t)(part - module) + strlen("experts"))
-               : NULL;
+    const char *number = is_matrix(entry) ? expert_number(module) : NULL;
+    if (number)
+        return start_of(module, (size_t)(number - module) - 1);
+    return entry->source->shape.rank == 3 && may_hold_experts(entry->source)
+               ? holder_of_stack(entry->source)
+               : experts_module(entry->source);
 }
 
 static void add_names(Json *names, const Json *kin, const Entry *entry) {
+    static const char *const usual[] = {"mlp.experts", "moe.experts"};
     char *module = module_of(entry->name), *holder = holder_of(entry, module);
     const char *leaf = leaf_of(module), *block = holder ? first_number(holder) : NULL;
-    if (block) /* an engine's usual name, whatever the file's */
-        add_name(names, text("%.*s.mlp.experts",
-                             (int)(block - holder + (ptrdiff_t)strcspn(block, ".")), holder));
+    const bool has_experts = holder && (strstr(holder, "expert") || strstr(holder, "moe"));
+    /* An engine's usual names, whatever the file's. */
+    for (size_t i = 0; block && has_experts && i < COUNT_OF(usual); i++)
+        add_name(names, text("%.*s.%s", (int)(block - holder + (ptrdiff_t)strcspn(block, ".")),
+                             holder, usual[i]));
     if (holder)
         add_name(names, holder);
+    if (holder && entry->source->shape.rank == 3)
+        put(names, module, NULL);
     const Json *leaves = !holder && is_matrix(entry) ? value_at(kin, leaf) : NULL;
     for (size_t i = 0; i < length_of(leaves); i++)
         add_name(names,
@@ -83,11 +86,81 @@ static Json *wide_keys(const Output *output) {
     return quantizes_head ? names : put(names, "lm_head", NULL);
 }
 
-Json *wide_names(const Output *output) {
+/* ---- Outlasting a loader's renaming ---- */
+
+/* The quantized modules' names, and all that they are made of. */
+typedef struct Quantized {
+    Json *parts, *starts; /* each part, and each name cut short within its leaf */
+    Json *tails;          /* each name from its block's number on */
+    const char *text;     /* of the parts */
+} Quantized;
+
+static Quantized survey(const Output *output) {
+    Quantized found = {new_object(), new_object(), .tails = new_object()};
+    const List used = schemes_used(output);
+    FOR_EACH (const Scheme, scheme, used) {
+        FOR_EACH_MEMBER (name, names_in_scheme(output, scheme)) {
+            List parts = split_text(name.key, ".");
+            FOR_EACH (const char, part, parts)
+                put(found.parts, part, NULL);
+            release_list(&parts);
+            for (const char *c = leaf_of(name.key); *c; c++)
+                add_name(found.starts, start_of(name.key, (size_t)(c - name.key)));
+            if (first_number(name.key))
+                put(found.tails, first_number(name.key), NULL);
+        }
+    }
+    found.text = compact_json(found.parts);
+    return found;
+}
+
+/* A new string: the outermost part that only wide modules have, or NULL. It outlasts the renaming
+ * of the rest, and covers a whole tower. */
+static char *own_part(const Quantized *quantized, const Family *family, const char *name) {
+    List parts = split_text(name, ".");
+    char *own = NULL;
+    FOR_EACH (const char, part, parts) {
+        const bool is_leaf = part_index + 1 == parts.count;
+        if (own || is_number(part) || has_key(quantized->parts, part) ||
+            has_word(family->containers, part) || (!is_leaf && equal(part, "experts")))
+            continue;
+        if (is_leaf || !strstr(quantized->text, part))
+            own = text("%s", part);
+    }
+    release_list(&parts);
+    return own;
+}
+
+/* The name from its block's number on, if no quantized module ends so. Engines move a language
+ * model's blocks to model.layers, wherever the file has them. */
+static const char *own_tail(const Quantized *quantized, const char *name) {
+    const char *tail = first_number(name);
+    return tail && !starts_with(name, "model.layers.") && !has_key(quantized->tails, tail) ? tail
+                                                                                           : NULL;
+}
+
+static Json *as_array(const Json *keys) {
     Json *list = new_array();
-    FOR_EACH_MEMBER (name, wide_keys(output))
-        push(list, new_string(name.key));
+    FOR_EACH_MEMBER (each, keys)
+        push(list, new_string(each.key));
     return list;
+}
+
+/* SGLang looks for each of these among the parts of its own name for a module. */
+Json *wide_names(const Output *output) {
+    const Quantized quantized = survey(output);
+    Json *names = new_object();
+    FOR_EACH_MEMBER (name, wide_keys(output)) {
+        char *part = own_part(&quantized, &output->model->family, name.key);
+        const char *tail = own_tail(&quantized, name.key);
+        put(names, name.key, NULL);
+        if (part && !equal(part, leaf_of(name.key)))
+            put(names, part, NULL);
+        else if (tail)
+            add_name(names, text("model.layers.%s", tail));
+        release(part);
+    }
+    return as_array(names);
 }
 
 /* ---- Globs ---- */
@@ -106,63 +179,27 @@ static char *whole_glob(const char *name) {
                              : text("%s[%s]", as_glob(start_of(name, last)), name + last);
 }
 
-/* The quantized modules' names, and all that they are made of. */
-typedef struct Quantized {
-    Json *parts, *starts; /* each part, and each name cut short within its leaf */
-    const char *text;     /* of the parts */
-} Quantized;
-
-static Quantized survey(const Output *output) {
-    Quantized found = {new_object(), .starts = new_object()};
-    const List used = schemes_used(output);
-    FOR_EACH (const Scheme, scheme, used) {
-        FOR_EACH_MEMBER (name, names_in_scheme(output, scheme)) {
-            List parts = split_text(name.key, ".");
-            FOR_EACH (const char, part, parts)
-                put(found.parts, part, NULL);
-            release_list(&parts);
-            for (const char *c = leaf_of(name.key); *c; c++)
-                add_name(found.starts, start_of(name.key, (size_t)(c - name.key)));
-        }
-    }
-    found.text = compact_json(found.parts);
-    return found;
-}
-
-/* The outermost part that only wide modules have, or NULL. A glob for it outlasts a loader's
- * renaming of the rest, and covers a whole tower. */
-static char *glob_of_part(const Quantized *quantized, const Family *family, const char *name) {
-    List parts = split_text(name, ".");
-    char *glob = NULL;
-    FOR_EACH (const char, part, parts) {
-        const bool is_leaf = part_index + 1 == parts.count;
-        if (glob || is_number(part) || has_key(quantized->parts, part) ||
-            has_word(family->containers, part) || (!is_leaf && equal(part, "experts")))
-            continue;
-        if (is_leaf)
-            glob = text("*.%s", as_glob(part));
-        else if (!strstr(quantized->text, part))
-            glob = text("*%s.*", as_glob(part));
-    }
-    release_list(&parts);
-    return glob;
-}
-
 Json *wide_globs(const Output *output) {
     const Quantized quantized = survey(output);
-    Json *globs = new_object(), *list = new_array();
+    Json *globs = new_object();
     FOR_EACH_MEMBER (name, wide_keys(output)) {
         /* vLLM also looks for a plain name within its own, so mlp.gate would take mlp.gate_proj. */
         const bool is_inside = has_key(quantized.starts, name.key) ||
                                (!strchr(name.key, '.') && strstr(quantized.text, name.key));
+        char *part = own_part(&quantized, &output->model->family, name.key);
+        const char *tail = own_tail(&quantized, name.key);
         add_name(globs, is_inside ? whole_glob(name.key) : as_glob(name.key));
-        char *glob = glob_of_part(&quantized, &output->model->family, name.key);
-        if (glob)
-            add_name(globs, glob);
+        if (part)
+            add_name(globs, equal(part, leaf_of(name.key)) ? text("*.%s", as_glob(part))
+                                                           : text("*%s.*", as_glob(part)));
+        else if (tail)
+            add_name(globs, text("*.%s", as_glob(tail)));
+        /* SGLang may build each expert as Linears. */
+        if (ends_with(name.key, ".experts"))
+            add_name(globs, text("%s.*", as_glob(name.key)));
+        release(part);
     }
-    FOR_EACH_MEMBER (glob, globs)
-        push(list, new_string(glob.key));
-    return list;
+    return as_array(globs);
 }
 
 const char *listing_refusal(const Output *output) {

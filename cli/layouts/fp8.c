@@ -42,25 +42,33 @@ static bool probe(const Files *files, Markers *markers) {
     const Json *settings = quantization_settings(files),
                *tile = value_at(settings, "weight_block_size");
     const char *method = string_at(settings, "quant_method");
-    const bool is_declared = method && has_word("fp8 mxfp8 fbgemm_fp8 deepseek_v4_fp8", method);
+    const bool is_declared =
+        method && has_word("fp8 mxfp8 fbgemm_fp8 deepseek_v4_fp8", in_lower_case(method));
     if (length_of(settings) > 0 && !is_declared)
         return false;
     expect_published(files, markers, tile, NULL);
+    if (equal(string_at(settings, "activation_scheme"), "dynamic"))
+        markers->activation_scales = NULL;
+    if (is_declared && !has_tensor_ending(files, ".qscale_weight"))
+        expect_declared_cache(markers, settings);
     /* No other layout uses the last name. */
     return probe_mistral(files, markers, tile) || is_declared ||
            has_tensor_ending(files, ".weight_scale_inv");
 }
 
-static const char *obstacle(Engines engine, const Family *family, const Scheme *scheme,
-                            bool for_experts) {
+static Obstacle obstacle(Engines engine, const Family *family, const Scheme *scheme,
+                         bool for_experts) {
+    const bool is_tiled = has_format(scheme, "fp8_block");
+    if (engine == SGLANG && is_tiled && family->traits & SGLANG_DROPS_SCALE_INV)
+        return misloads("it drops this model's block scales in this layout; it loads them in "
+                        "compressed-tensors");
     if (engine != TRANSFORMERS)
-        return NULL;
-    if (has_format(scheme, "fp8_tensor"))
-        return "it looks for fp8_tensor's scales under another name";
-    return family->traits & NO_FP8_CONVERSION ||
-                   (for_experts && family->traits & EXPERTS_AS_LINEARS)
-               ? "it cannot convert this model's weights in this layout"
-               : NULL;
+        return (Obstacle){0};
+    if (!is_tiled)
+        return misloads("it looks for fp8_tensor's scales under another name");
+    if (family->traits & NO_FP8_CONVERSION || (for_experts && family->traits & EXPERTS_AS_LINEARS))
+        return misloads("it cannot convert this model's weights in this layout");
+    return (Obstacle){0};
 }
 
 static Json *declare(const Output *output) {
@@ -74,6 +82,8 @@ static Json *declare(const Output *output) {
     if (scheme && has_format(scheme, "fp8_block"))
         put(settings, "weight_block_size",
             push(push(new_array(), new_count(TILE)), new_count(TILE)));
+    if (output->cache)
+        put(settings, "kv_cache_quant_algo", new_string("FP8"));
     return settings;
 }
 
@@ -83,7 +93,7 @@ static List loaders(const Output *output) {
     FOR_EACH (const Entry, entry, output->entries) {
         if (entry->out.scheme && entry->source->rows > TILE && entry->source->rows % TILE != 0) {
             obstruct(&list, TRANSFORMERS,
-                     text("without a recent GPU, it misreads the short tiles of %s", entry->name));
+                     misloads("without a recent GPU, it misreads a weight's last, short tiles"));
             break;
         }
     }
@@ -97,6 +107,8 @@ const Layout fp8_layout = {
     .metadata_key = STACKS_METADATA_KEY,
     .has_one_format = true,
     .fuses = true,
+    .key_scale = ".k_scale",
+    .value_scale = ".v_scale",
     .refusal = listing_refusal,
     .obstacle = obstacle,
     .splits = engines_split,

@@ -62,9 +62,10 @@ static List loaders(const Output *output) {
     for (Engines engine = VLLM; engine <= TRANSFORMERS; engine *= 2) {
         Loader *loader = engine_loader(engine);
         if (engine != TRANSFORMERS && wide_experts(output).count > 0)
-            loader->obstacle = "it takes the experts of all layers for quantized";
+            loader->obstacle = misloads("it takes the experts of all layers for quantized");
+        ask_for_bf16(loader, output->model);
         if (asks_for_activations(output->activations))
-            loader->remark = "this layout leaves activations to the engine";
+            append(&loader->remarks, "this layout leaves activations to the engine");
         append(&list, loader);
     }
     if (wide_experts(output).count == 0)

@@ -14,7 +14,7 @@ const Json *quantization_settings(const Files *files) {
 
 const Json *settings_of_method(const Files *files, const char *method) {
     const Json *settings = quantization_settings(files);
-    return equal(string_at(settings, "quant_method"), method) ? settings : NULL;
+    return equal_in_any_case(string_at(settings, "quant_method"), method) ? settings : NULL;
 }
 
 void refuse_to_read(const Files *files, const char *what) {
@@ -40,8 +40,10 @@ void claim_extra(List *extras, Stored *tensor) {
     tensor->claimed = true;
 }
 
-List one_loader(Loader loader) {
+List one_loader(Loader loader, const char *remark) {
     List list = {0};
+    if (remark)
+        append(&loader.remarks, remark);
     append(&list, COPY_OF(&loader));
     return list;
 }

@@ -17,6 +17,10 @@ typedef struct Markers {
     bool has_cache_scales;
     List extras; /* of Stored: those that the probe has claimed */
 
+    List dynamic_formats; /* those beside which the engine quantizes activations to their size */
+    const Json *cache;    /* the config's description of a quantized KV cache, or NULL */
+    bool has_odd_cache;   /* which is not FP8 under one scale for keys and one for values */
+
     bool is_complete;      /* its tensors' types say all, so the rest need no scrutiny */
     bool scales_all_codes; /* a narrow weight without scales is damage, */
     const Json *unscaled;  /* unless its module is in this array */
@@ -46,16 +50,34 @@ typedef struct Output {
     Activations activations;
     List entries; /* by name */
     List stacks;  /* of Stack: those that were split */
+    /* What the source declares and the output keeps: the formats whose activations the engine
+     * quantizes, and the description of a quantized KV cache, or NULL. */
+    List dynamic_formats;
+    const Json *cache;
 } Output;
+
+/* Why an engine cannot load something. There is none if the reason is NULL. */
+typedef struct Obstacle {
+    const char *reason;
+    /* The engine may report no error, and give wrong results. Such a reason goes into the model's
+     * card, so it names nothing of the user's. */
+    bool is_silent;
+    bool is_inherited; /* the unquantized model meets it too, so it is no reason to refuse a run */
+} Obstacle;
+
+static inline Obstacle stops(const char *reason) { return (Obstacle){.reason = reason}; }
+static inline Obstacle misloads(const char *reason) {
+    return (Obstacle){reason, .is_silent = true};
+}
 
 /* A program that may load an output. */
 typedef struct Loader {
     const char *name;
     const char *before, *after; /* around the output's path, they make its command */
     bool is_python;             /* and not a shell's */
-    const char *remark;         /* or NULL */
-    const char *obstacle;       /* why it cannot, or NULL */
-    bool needs_activations;     /* if that is why */
+    List flags, remarks;        /* of strings, which follow the command */
+    Obstacle obstacle;
+    bool needs_activations; /* if that is the obstacle */
 } Loader;
 
 /* One that is only read needs just probe. One that is written needs schemes, keeps_wide and loaders
@@ -76,11 +98,13 @@ typedef struct Layout {
     bool (*is_default_for)(const Model *model);
     /* Why no loader could take any such output, or NULL. */
     const char *(*refusal)(const Output *output);
+    /* What follows the name of an attention module in those of its KV cache's scales, or NULL. */
+    const char *key_scale, *value_scale;
     /* Why it has no --activations dynamic or static, or NULL. */
     const char *lacks_activations;
-    /* Why the engine cannot load the scheme in it, or with `for_experts` not there; or NULL. */
-    const char *(*obstacle)(Engines engine, const Family *family, const Scheme *scheme,
-                            bool for_experts);
+    /* Why the engine cannot load the scheme in it, or with `for_experts` not there. */
+    Obstacle (*obstacle)(Engines engine, const Family *family, const Scheme *scheme,
+                         bool for_experts);
     /* To and from stacks of experts that only it has. The first adds what it splits on the way to
      * the output's list of stacks. */
     List (*restack)(Output *output, const List *weights);
@@ -113,8 +137,8 @@ _Noreturn void refuse_to_read(const Files *files, const char *what);
 const Scheme *in_tiles(const Files *files, const Scheme *scheme, const Json *tile);
 /* Claims a tensor that is no weight, nor part of one. */
 void claim_extra(List *extras, Stored *tensor);
-/* For a layout that has one loader. */
-List one_loader(Loader loader);
+/* For a layout that has one loader. The remark may be NULL. */
+List one_loader(Loader loader, const char *remark);
 
 /* The schemes of the output's entries, one for each format. */
 List schemes_used(const Output *output);
@@ -127,5 +151,9 @@ const char *unquantizable(const Weight *weight, const Scheme *scheme, bool takes
 
 /* The usual names of scales of activations. */
 extern const char *const static_activation_scales[];
+/* Whether its kernels would read the weight's activations under a scale that nobody measured. */
+static inline bool lacks_input_scale(const Entry *entry) {
+    return entry->out.scheme->assumes_input_scale && entry->input_scale == 0;
+}
 
 #endif

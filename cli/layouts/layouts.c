@@ -1,13 +1,22 @@
 #include "layouts.h"
 
-extern const Layout comfyui_layout, compressed_tensors_layout, fp8_layout, gpt_oss_layout,
-    mlx_layout, modelopt_layout, quark_layout, torchao_layout;
+extern const Layout auto_round_layout, comfyui_layout, compressed_tensors_layout, fp8_layout,
+    gpt_oss_layout, mlx_layout, modelopt_layout, quark_layout, torchao_layout;
 
 const Layout *const layouts[] = {
-    &gguf_layout,     &own_layout,     &comfyui_layout,
-    &mlx_layout,      &torchao_layout, &quark_layout,
-    &modelopt_layout, &gpt_oss_layout, &compressed_tensors_layout,
-    &fp8_layout,      &plain_layout,   NULL,
+    &gguf_layout,
+    &own_layout,
+    &comfyui_layout,
+    &mlx_layout,
+    &torchao_layout,
+    &quark_layout,
+    &auto_round_layout,
+    &modelopt_layout,
+    &gpt_oss_layout,
+    &compressed_tensors_layout,
+    &fp8_layout,
+    &plain_layout,
+    NULL,
 };
 
 const Layout *writable_layout(size_t index) {

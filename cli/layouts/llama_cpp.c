@@ -75,7 +75,9 @@ static const char *name_reason(const char *module, bool included) {
 
 static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
                               bool included) {
-    (void)output;
+    if (has_format(scheme, "nvfp4") && equal(weight->name, "token_embd.weight") &&
+        !find_named(&output->source->tensors, "output.weight", ""))
+        return "an embedding that is tied to the output, which llama.cpp refuses in nvfp4";
     const bool may_stack = weight->shape.rank == 3 && (included || strstr(weight->name, "_exps."));
     const char *reason = unquantizable(weight, scheme, may_stack);
     if (reason || !ends_with(weight->name, ".weight"))
@@ -137,7 +139,7 @@ static void mark_shard(const Output *output, const List *entries, Shard *shard) 
 
 static List loaders(const Output *output) {
     (void)output;
-    return one_loader((Loader){"llama.cpp", "llama-server -m ", .after = ""});
+    return one_loader((Loader){"llama.cpp", "llama-server -m ", .after = ""}, NULL);
 }
 
 const Layout gguf_layout = {

@@ -93,13 +93,13 @@ static Json *declare(const Output *output) {
 
 static List loaders(const Output *output) {
     Loader *loader = mlx_loader();
-    if (!(output->model->family.traits & IN_MLX))
-        loader->remark = "if it has this model, which is not known";
+    const bool is_known = output->model->family.traits & IN_MLX;
     FOR_EACH (const Shard, shard, output->source->shards) {
-        if (!starts_with(shard->name, "model"))
-            loader->obstacle = text("it reads only model*.safetensors, so rename %s", shard->name);
+        if (!starts_with(usual_name(shard->name), "model") && !shard->is_unlisted)
+            loader->obstacle =
+                stops(text("it reads only model*.safetensors, so rename %s", shard->name));
     }
-    return one_loader(*loader);
+    return one_loader(*loader, is_known ? NULL : "if it has this model, which is not known");
 }
 
 const Layout mlx_layout = {

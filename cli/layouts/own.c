@@ -69,7 +69,7 @@ static void mark_shard(const Output *output, const List *entries, Shard *shard) 
 
 static List loaders(const Output *output) {
     (void)output;
-    return one_loader((Loader){"mxcvt alone", "mxcvt dequantize ", .after = " OUT"});
+    return one_loader((Loader){"mxcvt alone", "mxcvt dequantize ", .after = " OUT"}, NULL);
 }
 
 const Layout own_layout = {

@@ -20,9 +20,11 @@ void expect_published(const Files *files, Markers *markers, const Json *tile, co
                                    "mxfp8_e5m2", fp6,           tile ? "fp8_block" : NULL,
                                    "fp8_tensor", "fp8_channel", tile ? NULL : "fp8_block"};
     const bool is_in_out = describe_model(files).family.traits & STACKS_TRANSPOSED;
-    *markers = (Markers){.activation_scales = static_activation_scales,
-                         .has_cache_scales = true,
-                         .scales_all_codes = true};
+    *markers =
+        (Markers){.activation_scales = static_activation_scales,
+                  .has_cache_scales = true,
+                  .scales_all_codes = true,
+                  .dynamic_formats = split_text("mxfp8 fp8_tensor fp8_channel fp8_block", " ")};
     for (size_t i = 0; i < COUNT_OF(formats) * COUNT_OF(namings); i++) {
         Scheme scheme = namings[i % COUNT_OF(namings)];
         scheme.format = formats[i / COUNT_OF(namings)];
@@ -38,4 +40,13 @@ void expect_published(const Files *files, Markers *markers, const Json *tile, co
         scheme.tensor_scale = is_nvfp4 ? scheme.tensor_scale : NULL;
         append(&markers->schemes, in_tiles(files, COPY_OF(&scheme), is_tiled ? tile : NULL));
     }
+}
+
+void expect_declared_cache(Markers *markers, const Json *settings) {
+    const Json *algorithm = value_at(settings, "kv_cache_quant_algo"),
+               *scheme = value_at(settings, "kv_cache_scheme");
+    markers->cache = algorithm ? algorithm : scheme;
+    markers->has_cache_scales = markers->cache != NULL;
+    markers->has_odd_cache = algorithm ? !equal_in_any_case(string_of(algorithm), "FP8")
+                                       : is_object(scheme) && count_at(scheme, "num_bits") != 8;
 }

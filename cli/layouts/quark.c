@@ -44,6 +44,8 @@ static bool probe(const Files *files, Markers *markers) {
     FOR_EACH_MEMBER (layer, value_at(settings, "layer_type_quant_config"))
         study_layer(files, layer.value, &found);
     expect_published(files, markers, found.tile, found.fp6);
+    if (!value_at(value_at(settings, "global_quant_config"), "input_tensors"))
+        markers->dynamic_formats = (List){0};
     return true;
 }
 

@@ -74,12 +74,11 @@ static void add_engines_names(Modules *modules, Json *seen, const Module *module
         add_experts(modules, seen, block_of(module->name), module->scheme);
 }
 
-static bool may_hold_experts(const Weight *weight) {
-    const char *leaf = leaf_of(weight->name);
-    return weight->shape.rank >= 2 && !equal(leaf, "bias") &&
-           (strstr(weight->name, "experts.") ||
-            (weight->shape.rank == 3 && first_number(weight->name) &&
-             !strstr(weight->name, "conv")));
+static void add_stack(Modules *modules, Json *seen, const Entry *entry) {
+    add_experts(modules, seen, block_of(entry->name), NULL);
+    if (entry->source->shape.rank == 3)
+        put(put(modules->stacks, holder_of_stack(entry->source), NULL), module_of(entry->name),
+            NULL);
 }
 
 /* A pattern for a leaf would match a container of that name too. */
@@ -96,7 +95,7 @@ static void add_container(Modules *modules, Json *seen, const Json *leaves, cons
 }
 
 Modules find_modules(const Output *output) {
-    Modules modules = {&output->model->family, .kin = new_object()};
+    Modules modules = {&output->model->family, .kin = new_object(), .stacks = new_object()};
     Json *seen = new_object();
     FOR_EACH (const Entry, entry, output->entries) {
         if (ends_with(entry->name, ".weight"))
@@ -106,7 +105,7 @@ Modules find_modules(const Output *output) {
         add_engines_names(&modules, seen, modules.all.items[i]);
     FOR_EACH (const Entry, entry, output->entries) {
         if (!entry->out.scheme && may_hold_experts(entry->source) && !is_expert(entry))
-            add_experts(&modules, seen, block_of(entry->name), NULL);
+            add_stack(&modules, seen, entry);
     }
     /* A tied head is not in the file. */
     add_module(&modules, seen, text("%s", "lm_head"), NULL, LINEAR);
@@ -257,7 +256,17 @@ Json *target_list(const Modules *modules, const Scheme *scheme) {
     return has_unnamed(&members) ? push(list, new_string(NO_NAME)) : list;
 }
 
-Json *ignore_list(const Modules *modules) {
+static void add_tied_heads(Json *list, const Modules *modules) {
+    FOR_EACH (const Module, module, modules->all) {
+        if (module->scheme && is_language_head(module->name))
+            return;
+    }
+    push(list, new_string("re:" ANY_PARTS "(lm_head|proj_out|output_projection|embed_out|"
+                          "(lm_head|predictions)\\.decoder)$"));
+    push(list, new_string("re:(output|decoder)$"));
+}
+
+Json *ignore_list(const Modules *modules, bool targets_linear) {
     const Spared quantized = find_spared(modules, NULL);
     bool has_towers = false;
     const List patterns = other_patterns(&quantized, true, &has_towers);
@@ -270,6 +279,12 @@ Json *ignore_list(const Modules *modules) {
             !starts_with(module->name, "re:"))
             push(list, new_string(module->name));
     }
+    FOR_EACH_MEMBER (stack, modules->stacks) {
+        if (!starts_with(stack.key, "re:"))
+            push(list, new_string(stack.key));
+    }
+    if (targets_linear)
+        add_tied_heads(list, modules);
     FOR_EACH (const char, pattern, patterns)
         push(list, new_string(text("re:%s", pattern)));
     /* Engines often build a tower's layers without names. */

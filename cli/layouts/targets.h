@@ -12,13 +12,16 @@ typedef struct Modules {
     const Family *family;
     List all;  /* the output's, and those that only an engine has */
     Json *kin; /* of their leaves */
+    Json
+        *stacks; /* as keys: the stacks of experts that stay wide, and the modules that hold them */
 } Modules;
 
 Modules find_modules(const Output *output);
 
 /* Matches the modules in this scheme, and no others. */
 Json *target_list(const Modules *modules, const Scheme *scheme);
-/* Matches the wide ones, since SGLang refuses a Linear that neither list has. */
-Json *ignore_list(const Modules *modules);
+/* Matches the wide ones, since SGLang refuses a Linear that neither list has. If a target is the
+ * class Linear, it also matches the heads that the file lacks because they are tied. */
+Json *ignore_list(const Modules *modules, bool targets_linear);
 
 #endif

@@ -38,9 +38,13 @@ static bool is_obsolete(const List *quantized, const Markers *markers, const Sto
     const bool single = shape_elements(&tensor->shape) == 1;
     if (single && markers->has_cache_scales && matches_any(name, cache_scales))
         return true;
-    return ((single && matches_any(name, markers->activation_scales)) ||
-            matches_any(name, markers->leftovers)) &&
-           find_named(quantized, owner_of(name), "weight");
+    const bool is_for_activations = single && matches_any(name, markers->activation_scales);
+    if (!is_for_activations && !matches_any(name, markers->leftovers))
+        return false;
+    const Weight *weight = find_named(quantized, owner_of(name), "weight");
+    /* Beside the layout's own scale of inputs, one of another name is the model's. */
+    return weight && !(is_for_activations && weight->encoded->input_scale &&
+                       !starts_with(last_part(name), "input_"));
 }
 
 static bool can_hold_codes(const Dtype *dtype) {

@@ -7,7 +7,9 @@
 /* A list of Loader. */
 List engines_loaders(const Output *output);
 
-/* Gives the engine among them this obstacle, unless it has one. That may be NULL. */
-void obstruct(const List *loaders, Engines engine, const char *obstacle);
+/* NULL if the engine lacks the model. */
+Loader *find_loader(const List *loaders, Engines engine);
+/* Gives the engine among them this obstacle, if it is one, unless it has a worse. */
+void obstruct(const List *loaders, Engines engine, Obstacle obstacle);
 
 #endif

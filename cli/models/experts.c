@@ -31,6 +31,29 @@ char *experts_module(const Weight *stack) {
     return form ? with_suffix(stack->name, form, form->experts) : NULL;
 }
 
+bool may_hold_experts(const Weight *weight) {
+    const char *name = weight->name;
+    return weight->shape.rank >= 2 && !equal(leaf_of(name), "bias") &&
+           (strstr(name, ".experts.") ||
+            (weight->shape.rank == 3 && first_number(name) && !strstr(name, "conv")));
+}
+
+char *holder_of_stack(const Weight *stack) {
+    const char *name = stack->name, *part = strstr(name, "experts.");
+    if (stack_form(stack))
+        return experts_module(stack);
+    return part ? start_of(name, (size_t)(part - name) + strlen("experts")) : module_of(name);
+}
+
+char *moe_layer_of(const Model *model, const Weight *weight, const char *module) {
+    const char *number = expert_number(module), *shared = shared_expert_part(module);
+    if (number)
+        return start_of(module, (size_t)(number - module) - 1);
+    if (shared && model->family.traits & FUSES_SHARED_EXPERTS)
+        return text("%.*sexperts", (int)(shared - module), module);
+    return experts_module(weight);
+}
+
 static char *part_name(const char *module, const StackForm *form, size_t index) {
     return text("%s.%zu.%s", module, index / parts_of(form), form->parts[index % parts_of(form)]);
 }

@@ -19,6 +19,15 @@ const StackForm *stack_form(const Weight *weight);
 /* The module under which its experts would be numbered. */
 char *experts_module(const Weight *stack);
 
+/* Whether its name or its rank suggests experts, in a form that need not be known. */
+bool may_hold_experts(const Weight *weight);
+/* A new string: the module that has such a stack for a parameter or a part. */
+char *holder_of_stack(const Weight *stack);
+
+/* A new string: the module that holds the layer's experts, if the weight is one of them or a stack.
+ * Shared experts count where an engine may fuse them with the routed ones. Otherwise NULL. */
+char *moe_layer_of(const Model *model, const Weight *weight, const char *module);
+
 /* NULL unless it is a stack whose arrangement can be told. `weights` are sorted by name. */
 Stack *describe_stack(const Model *model, const List *weights, const Weight *weight);
 /* Whether it holds matrices, and its module has no stacked biases. */

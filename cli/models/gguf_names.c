@@ -20,12 +20,14 @@ typedef struct Translation {
 #define UP "up_proj w3 gate_up_proj fc1 c_fc dense_h_to_4h"
 #define DOWN "down_proj w2 fc2 c_proj dense_4h_to_h"
 
-/* From llama.cpp's tensor_mapping.py, without those whose columns its converter reorders. */
+/* From llama.cpp's tensor_mapping.py. */
 static const Translation translations[] = {
     {ATTENTION, "q_proj wq query", "attn_q attn_qkv"},
     {ATTENTION, "k_proj wk key", "attn_k attn_qkv"},
     {ATTENTION, "v_proj wv value", "attn_v attn_qkv"},
     {ATTENTION, "qkv_proj wqkv Wqkv query_key_value", "attn_qkv attn_q"},
+    {"linear_attn mamba", "out_proj", "ssm_out"},
+    {"mixer", "out_proj", "ssm_out attn_output"},
     {ATTENTION, "o_proj out_proj wo dense", "attn_output"},
     {"self_attn", "gate_proj g_proj", "attn_gate"},
     {ATTENTION, "q_a_proj wq_a", "attn_q_a"},
@@ -35,7 +37,7 @@ static const Translation translations[] = {
     {"linear_attn", "in_proj_qkv in_proj_z in_proj_qkvz in_proj_a in_proj_b in_proj_ba",
      "attn_qkv ssm_in"},
     {"mixer mamba", "in_proj", "ssm_in"},
-    {MLP, GATE, "ffn_gate"},
+    {MLP, GATE, "ffn_gate ffn_up"},
     {MLP, UP, "ffn_up"},
     {MLP, DOWN, "ffn_down"},
     {"intermediate", "dense", "ffn_up"},
@@ -46,6 +48,14 @@ static const Translation translations[] = {
     {SHARED, GATE, "ffn_gate_shexp"},
     {SHARED, UP, "ffn_up_shexp"},
     {SHARED, DOWN, "ffn_down_shexp"},
+};
+
+/* GGUF's modules that read one input. Converters, and their versions, differ in which they join. */
+static const char *const siblings[] = {
+    "attn_q attn_k attn_v attn_qkv attn_gate",
+    "ffn_gate ffn_up",
+    "ffn_gate_exps ffn_up_exps ffn_gate_up_exps",
+    "ffn_gate_shexp ffn_up_shexp",
 };
 
 /* Those of a language model, and not of its towers. */
@@ -65,9 +75,20 @@ static const char *translate(const char *module, const char *number) {
             has_word(row->leaves, leaf))
             names = row->names;
     }
+    for (size_t i = 0; i < COUNT_OF(siblings); i++) {
+        if (equal(prefix, "blk.") && !*parent && has_word(siblings[i], leaf))
+            names = siblings[i];
+    }
     release(prefix);
     release(parent);
     return names;
+}
+
+bool is_block_projection(const char *module) {
+    const char *number = first_number(module);
+    return number &&
+           (translate(module, number) ||
+            (starts_with(module, "blk.") && has_word(in_llama_cpp.projections, leaf_of(module))));
 }
 
 List gguf_names(const char *module) {

@@ -60,16 +60,20 @@ static void add_words(const char **words, const char *more) {
 }
 
 static void merge(Family *sum, const Family *row) {
+    /* These promise something of a loader, which a model that nests this one may not call. */
+    const unsigned promises = IN_MLX | MLX_ALIKE | SGLANG_PACKED_EXPERTS;
     sum->splits |= row->splits;
     sum->heads |= row->heads;
-    sum->traits |= row->traits & ~(unsigned)(IN_MLX | MLX_ALIKE);
+    sum->traits |= row->traits & ~promises;
     add_words(&sum->projections, row->projections);
     add_words(&sum->joined, row->joined);
     add_words(&sum->unnamed, row->unnamed);
     add_words(&sum->wide, row->wide);
+    add_words(&sum->wide_in_modelopt, row->wide_in_modelopt);
     add_words(&sum->unpacked, row->unpacked);
     add_words(&sum->by_rows, row->by_rows);
     add_words(&sum->appended, row->appended);
+    add_words(&sum->chunked, row->chunked);
     add_words(&sum->cut, row->cut);
     add_words(&sum->divided, row->divided);
     add_words(&sum->converted, row->converted);
@@ -95,6 +99,10 @@ static void add_rows(Model *model, const Json *config) {
             model->family.traits |= row->traits;
         }
     }
+    for (const Fault *fault = faults; fault->names && config == model->config; fault++) {
+        if (has_word(fault->names, by_type) || has_word(fault->names, by_class))
+            append(&model->faults, fault);
+    }
     for (size_t i = 0; i < COUNT_OF(nested); i++) {
         if (value_at(config, nested[i]))
             add_rows(model, value_at(config, nested[i]));
@@ -112,7 +120,8 @@ static bool ties_head(const Model *model) {
 /* Its embeddings are the one matrix that is seldom kept wider than the rest. */
 static void describe_gguf(Model *model, const Files *files) {
     const Stored *embeddings = find_named(&files->tensors, "token_embd", ".weight");
-    model->type = string_at(((const Shard *)files->shards.items[0])->metadata, GGUF_ARCHITECTURE);
+    model->gguf_settings = ((const Shard *)files->shards.items[0])->metadata;
+    model->type = string_at(model->gguf_settings, GGUF_ARCHITECTURE);
     model->dtype =
         embeddings && is_wide(embeddings->dtype->type) ? embeddings->dtype : dtype_of(MXCVT_BF16);
 }

@@ -3,17 +3,19 @@
 #define CLI_MODEL_H
 
 #include "containers/folder.h"
-#include "families.h"
+#include "faults.h"
 
 typedef struct Model {
-    const Json *config; /* or NULL */
-    const char *type;   /* or NULL */
-    const Dtype *dtype; /* the config's, or NULL */
-    bool is_known;      /* the table has its family */
-    bool has_blocks;    /* without repeated blocks, it is only a set of matrices */
+    const Json *config;        /* or NULL */
+    const Json *gguf_settings; /* a GGUF file's, or NULL */
+    const char *type;          /* or NULL */
+    const Dtype *dtype;        /* the config's, or NULL */
+    bool is_known;             /* the table has its family */
+    bool has_blocks;           /* without repeated blocks, it is only a set of matrices */
     bool ties_head;
     bool is_mlx_own; /* MLX saved it, and may have renamed, transposed or shifted its tensors */
     Family family;   /* every_family and its own rows, merged */
+    List faults;     /* of Fault: its family's */
 } Model;
 
 Model describe_model(const Files *files);

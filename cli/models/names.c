@@ -43,6 +43,17 @@ const char *expert_number(const char *module) {
                : NULL;
 }
 
+const char *shared_expert_part(const char *module) {
+    static const char *const names[] = {"shared_expert.", "shared_experts.", "shared_mlp."};
+    for (const char *part = module; part; part = next_part(part)) {
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            if (part > module && starts_with(part, names[i]))
+                return part;
+        }
+    }
+    return NULL;
+}
+
 bool has_word(const char *words, const char *word) {
     const size_t length = strlen(word);
     for (const char *at = words; at && length > 0 && (at = strstr(at, word)); at++) {

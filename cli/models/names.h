@@ -23,6 +23,9 @@ const char *last_number(const char *module);
 /* The expert's number, or NULL if it is no part of one. */
 const char *expert_number(const char *module);
 
+/* Where the part starts that names a shared expert, or NULL. */
+const char *shared_expert_part(const char *module);
+
 /* For the lists of words in families.h. They may be NULL. */
 bool has_word(const char *words, const char *word);
 bool has_fragment(const char *fragments, const char *module);

@@ -15,15 +15,28 @@ enum { USUAL_SCALE = 1, DOWN_SCALE = 4 };
 /* Over the largest value that calibration saw, since other text reaches further. */
 enum { HEADROOM = 2 };
 
+static bool keeps_format(const Step *step) {
+    const Scheme *was = step->entry.source->encoded->scheme, *now = step->entry.out.scheme;
+    return was && now && has_format(was, now->format);
+}
+
 /* As the entry's scheme stores it, or zero. */
-static float carried_scale(const Step *step) {
+static float source_scale(const Step *step) {
     const Encoded *source = step->entry.source->encoded;
-    if (step->method.action != MOVE || !source->input_scale || !source->input_scale->claimed)
+    if (!keeps_format(step) || !source->input_scale || !source->input_scale->claimed)
         return 0;
     const float stored = lone_value(source->input_scale);
     if (!(stored > 0 && isfinite(stored) && isfinite(1 / stored)))
         return 0;
     return source->scheme->divisor == step->entry.out.scheme->divisor ? stored : 1 / stored;
+}
+
+void find_kept_scales(const Output *output) {
+    bool has_any = false;
+    FOR_EACH (Step, step, output->entries)
+        has_any |= (step->kept_scale = source_scale(step)) > 0;
+    if (has_any && output->layout->fuses)
+        share_kept_scales(&output->entries, output->model);
 }
 
 /* Under a scale of 1. */
@@ -39,25 +52,51 @@ static float new_scale(const Step *step) {
     return scheme->divisor ? 1 / scale : scale;
 }
 
-static void note_fixed_scales(const Output *output, const Scheme *scheme) {
-    size_t all = 0, fixed = 0;
-    const char *example = NULL;
+/* A scheme's steps, by where their scales of activations would come from. */
+typedef struct Census {
+    size_t all, kept, guessed;
+    const char *example; /* of the last */
+} Census;
+
+static Census take_census(const Output *output, const Scheme *scheme, bool keeps) {
+    Census census = {0};
     FOR_EACH (const Step, step, output->entries) {
-        all += step->entry.out.scheme == scheme;
-        if (step->entry.out.scheme == scheme && step->input_amax == 0 && fixed++ == 0)
-            example = step->entry.name;
+        if (step->entry.out.scheme != scheme)
+            continue;
+        census.all++;
+        if (keeps && step->kept_scale > 0)
+            census.kept++;
+        else if (step->input_amax == 0 && census.guessed++ == 0)
+            census.example = step->entry.name;
     }
+    return census;
+}
+
+static void note_fixed_scales(const Scheme *scheme, const Census *census) {
     const int largest = largest_activation(scheme);
     const char *range = text("they clip above %d, or %d in down projections", largest * USUAL_SCALE,
                              largest * DOWN_SCALE);
-    if (fixed == all)
+    if (census->guessed == census->all)
         note("%s%s activations have fixed scales, since there is no calibration data: %s%s",
              scheme->tensor_scale ? "" : "warning: ", scheme->format, range,
              scheme->tensor_scale ? "" : "; fp8_channel and --layout fp8 need no such scales");
-    else if (fixed > 0)
+    else
         note("warning: the %s activations of %zu weights without statistics, such as %s, have "
              "fixed scales: %s",
-             scheme->format, fixed, example, range);
+             scheme->format, census->guessed, census->example, range);
+}
+
+_Noreturn static void refuse_to_guess(const Output *output, const Scheme *scheme,
+                                      const Census *census) {
+    if (census->kept > 0)
+        fail("%s: only some weights have calibrated scales of %s activations, and %s has none; add "
+             "--activations dynamic to give those a fixed one%s",
+             output->source->path, scheme->format, census->example,
+             scheme->needs_activations ? "" : ", or --activations none to drop them all");
+    fail("%s in the %s layout needs a scale for the activations of %s; measure them with quantize "
+         "--calibration STATS, from python -m mxcvt.calibrate, or add --activations dynamic to "
+         "take fixed ones, which may clip",
+         scheme->format, output->layout->name, census->example);
 }
 
 /* Engines take static activations for experts only if a weight's scale spans it too. */
@@ -65,27 +104,65 @@ static bool can_be_static(const Output *output, const Scheme *scheme) {
     return scheme->input_scale && (has_lone_scale(scheme) || !has_experts(output, scheme));
 }
 
-static void give_to_scheme(const Output *output, const Scheme *scheme) {
-    const bool is_static = output->activations == ACTIVATIONS_STATIC,
-               is_dynamic = output->activations == ACTIVATIONS_DYNAMIC;
-    /* nvfp4's activations have a scale above those that a fusing engine finds for their blocks. */
-    const bool is_needed = is_static || scheme->needs_input_scale ||
-                           (scheme->tensor_scale && is_dynamic && output->layout->fuses);
-    bool carries = !is_static && has_lone_scale(scheme) &&
-                   (is_needed || output->activations == ACTIVATIONS_AUTO);
-    FOR_EACH (const Step, step, output->entries)
-        carries = carries && (step->entry.out.scheme != scheme || carried_scale(step) != 0);
-    FOR_EACH (Step, step, output->entries) {
-        if (step->entry.out.scheme == scheme && (carries || is_needed))
-            step->entry.input_scale = carries ? carried_scale(step) : new_scale(step);
-    }
-    if (is_needed && !carries)
-        note_fixed_scales(output, scheme);
+/* nvfp4's activations have a scale above those that a fusing engine finds for their blocks. */
+static bool needs_input_scales(const Output *output, const Scheme *scheme) {
+    return output->activations == ACTIVATIONS_STATIC || scheme->needs_input_scale ||
+           (scheme->tensor_scale && output->activations == ACTIVATIONS_DYNAMIC &&
+            output->layout->fuses);
 }
 
-void give_input_scales(const Output *output, bool has_maxima) {
+/* Where each weight has a marker of its own, those without a scale can do without. */
+static bool takes_known_scales(const Output *output, const Scheme *scheme) {
+    return output->activations != ACTIVATIONS_NONE && scheme->assumes_input_scale;
+}
+
+bool measures_input_scales(const Output *output) {
+    const List used = schemes_used(output);
+    bool measures = output->activations == ACTIVATIONS_STATIC;
+    FOR_EACH (const Scheme, scheme, used)
+        measures |= needs_input_scales(output, scheme) || takes_known_scales(output, scheme);
+    return measures;
+}
+
+static void give_to_scheme(const Output *output, const Scheme *scheme) {
+    const bool is_auto = output->activations == ACTIVATIONS_AUTO,
+               is_needed = needs_input_scales(output, scheme),
+               takes_known = takes_known_scales(output, scheme),
+               keeps = output->activations != ACTIVATIONS_STATIC &&
+                       (is_needed || is_auto || takes_known);
+    const Census census = take_census(output, scheme, keeps);
+    const bool needs_all = is_needed || (census.kept > 0 && output->layout->fuses);
+    if (needs_all && is_auto && census.guessed > 0)
+        refuse_to_guess(output, scheme, &census);
+    FOR_EACH (Step, step, output->entries) {
+        if (step->entry.out.scheme != scheme)
+            continue;
+        if (keeps && step->kept_scale > 0)
+            step->entry.input_scale = step->kept_scale;
+        else if (needs_all || (takes_known && step->input_amax > 0))
+            step->entry.input_scale = new_scale(step);
+    }
+    if (needs_all && census.guessed > 0)
+        note_fixed_scales(scheme, &census);
+    else if (takes_known && !is_auto && census.guessed > 0)
+        note("warning: %s activations without statistics have a scale of 1, and clip above %d",
+             scheme->format, largest_activation(scheme));
+}
+
+/* nvfp4's cannot be without a stored scale, so they go with that. */
+static void keep_dynamic_formats(Output *output, const Checkpoint *input) {
+    FOR_EACH (const Step, step, output->entries) {
+        const char *format = keeps_format(step) ? step->entry.out.scheme->format : NULL;
+        if (format && !equal(format, "nvfp4") && has_text(&input->markers.dynamic_formats, format))
+            add_once(&output->dynamic_formats, format);
+    }
+}
+
+void settle_activations(Output *output, const Checkpoint *input, bool has_maxima) {
     const List used = schemes_used(output);
     List dynamic = {0};
+    keep_dynamic_formats(output, input);
+    find_kept_scales(output);
     if (has_maxima && output->layout->fuses)
         share_input_maxima(&output->entries, output->model);
     FOR_EACH (const Scheme, scheme, used) {

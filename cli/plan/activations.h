@@ -1,12 +1,19 @@
-/* The scales of activations that a checkpoint holds beside its weights. */
+/* How an engine is to quantize activations, and the scales of them that a checkpoint holds. */
 #ifndef CLI_ACTIVATIONS_H
 #define CLI_ACTIVATIONS_H
 
+#include "layouts/checkpoint.h"
 #include "step.h"
 
-/* Gives the output's entries theirs: the source's where codes keep their values and every weight of
- * the scheme has one. Otherwise, if an engine needs one or the user asks, it is from the statistics
- * or else fixed. Says which. */
-void give_input_scales(const Output *output, bool has_maxima);
+/* Gives each step its kept_scale: the source's, if it keeps its format, or else its siblings'. */
+void find_kept_scales(const Output *output);
+
+/* Whether statistics would give any of the output's weights a scale of activations. */
+bool measures_input_scales(const Output *output);
+
+/* Keeps the source's dynamic activations, and gives the entries their scales: the source's, or
+ * else from the statistics. Only if the user asks for activations is one fixed, and this says so.
+ */
+void settle_activations(Output *output, const Checkpoint *input, bool has_maxima);
 
 #endif

@@ -1,5 +1,6 @@
 #include "calibration.h"
 
+#include "activations.h"
 #include "support/message.h"
 
 /* A band of longer rows would not fit a thread's buffers. */
@@ -69,13 +70,16 @@ void give_statistics(const Output *output, const Statistics *statistics, const O
         find_inputs(step, statistics, &census);
         check_rule(step, options->scale_rule);
     }
+    if (statistics->mismatch)
+        refuse_statistics(statistics, statistics->mismatch);
     if (census.matrices > 0 && census.known == 0)
         refuse_statistics(statistics, "they fit none of the weights to be quantized");
     if (census.left_out > 0)
         note("warning: %zu of %zu matrices have no usable statistics in %s, and are rounded "
              "without, such as %s",
              census.left_out, census.to_round, path, census.example);
-    if (census.matrices > 0 && census.to_round == 0 && output->activations != ACTIVATIONS_STATIC)
-        note("warning: --calibration changes no weight here: it is for rounding to FP4 and FP6, "
-             "and for --activations static");
+    if (census.matrices > 0 && census.to_round == 0 &&
+        !(statistics->has_maxima && !options->like && measures_input_scales(output)))
+        fail("--calibration has no effect here: it is for rounding to FP4 and FP6, and for "
+             "--activations static; leave it out");
 }

@@ -20,7 +20,7 @@ static const char *shortcoming(const Output *output) {
     }
     const List loaders = encodes_any(output) ? output->layout->loaders(output) : (List){0};
     FOR_EACH (const Loader, loader, loaders) {
-        if (!loader->obstacle)
+        if (!loader->obstacle.reason)
             return NULL;
     }
     return text("no engine would load this model in %s", output->layout->name);
@@ -83,6 +83,7 @@ Output choose_output(const Checkpoint *input, const List *weights, const Options
     if (options->command == REPACK)
         check_all_moved(&output);
     check_formats(&output, options);
+    check_requests(&output.entries, options, output.model);
     note_surprises(&output.entries, options);
     return output;
 }

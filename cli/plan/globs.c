@@ -31,22 +31,59 @@ bool any_glob_matches(const List *globs, const Step *step) {
     return false;
 }
 
-/* ---- Surprises ---- */
+/* ---- Requests without effect ---- */
 
-static void note_idle(const char *flag, const char *glob) {
-    note("%s '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does", flag,
-         glob);
+static bool is_matrix_or_stack(const Step *step) { return step->entry.source->shape.rank >= 2; }
+
+static bool names_tied_head(const char *glob, const Model *model) {
+    return model->ties_head &&
+           (matches_glob("lm_head", glob) || matches_glob("lm_head.weight", glob));
 }
 
-static void note_idle_globs(const List *steps, const char *flag, const List *globs) {
-    FOR_EACH (const char, glob, *globs) {
-        bool used = false;
-        for (size_t i = 0; !used && i < steps->count; i++)
-            used = glob_matches(glob, steps->items[i]);
-        if (!used)
-            note_idle(flag, glob);
+static void check_matches(const List *steps, const char *flag, const char *glob,
+                          const Model *model) {
+    FOR_EACH (const Step, step, *steps) {
+        if (glob_matches(glob, step))
+            return;
     }
+    if (names_tied_head(glob, model))
+        fail("%s '%s' has no effect: this model's head is tied to its embeddings, and has no "
+             "weight of its own; leave that out",
+             flag, glob);
+    fail("%s '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does, and "
+         "--dry-run lists the names",
+         flag, glob);
 }
+
+/* One of the weights that it names must be quantized. */
+static void check_served(const List *steps, const char *flag, const char *glob,
+                         const Model *model) {
+    check_matches(steps, flag, glob, model);
+    const Step *example = NULL;
+    FOR_EACH (const Step, step, *steps) {
+        if (!glob_matches(glob, step))
+            continue;
+        if (step->entry.out.scheme)
+            return;
+        if (!example || is_matrix_or_stack(step) > is_matrix_or_stack(example))
+            example = step;
+    }
+    if (example)
+        fail("%s '%s' has no effect, since all that it names stays unquantized (%s: %s); %s", flag,
+             glob, example->entry.name, example->reason,
+             example->needs_including ? "add --include with that glob" : "leave that out");
+}
+
+void check_requests(const List *steps, const Options *options, const Model *model) {
+    FOR_EACH (const Setting, setting, options->settings)
+        check_served(steps, "--set", setting->glob, model);
+    FOR_EACH (const char, glob, options->only)
+        check_served(steps, "--only", glob, model);
+    FOR_EACH (const char, glob, options->include)
+        check_served(steps, "--include", glob, model);
+}
+
+/* ---- Surprises ---- */
 
 typedef struct Cases {
     size_t count;
@@ -59,39 +96,39 @@ static void count_if(bool holds, Cases *cases, const Step *step) {
 }
 
 static void note_setting(const List *steps, const Setting *setting) {
-    Cases named = {0}, served = {0}, wide = {0}, drawn = {0};
+    Cases drawn = {0};
     FOR_EACH (const Step, step, *steps) {
-        const bool matches = glob_matches(setting->glob, step);
         const bool is_chosen = step->choice && step->choice->glob == setting->glob;
-        count_if(matches, &named, step);
-        count_if(matches && !step->reason, &served, step);
-        count_if(matches && step->reason && step->entry.source->shape.rank >= 2, &wide, step);
-        count_if(!matches && is_chosen && !step->reason, &drawn, step);
+        count_if(is_chosen && !step->reason && !glob_matches(setting->glob, step), &drawn, step);
     }
-    if (named.count == 0)
-        note_idle("--set", setting->glob);
-    if (served.count == 0 && wide.first)
-        note("--set '%s' names only weights that are not quantized, such as %s: %s; see --include",
-             setting->glob, wide.first->entry.name, wide.first->reason);
     if (drawn.first)
         note("engines fuse what --set '%s' names with others, so the whole set is %s: %zu more, "
              "such as %s",
              setting->glob, setting->format, drawn.count, drawn.first->entry.name);
 }
 
+/* What it asks for holds, so one list of skips can serve many models. */
+static void note_idle_skip(const List *steps, const char *glob) {
+    Cases named = {0};
+    FOR_EACH (const Step, step, *steps)
+        count_if(named.count == 0 && glob_matches(glob, step), &named, step);
+    if (named.count == 0)
+        note("--skip '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does",
+             glob);
+}
+
 void note_surprises(const List *steps, const Options *options) {
-    note_idle_globs(steps, "--skip", &options->skip);
-    note_idle_globs(steps, "--only", &options->only);
-    note_idle_globs(steps, "--include", &options->include);
+    FOR_EACH (const char, glob, options->skip)
+        note_idle_skip(steps, glob);
     FOR_EACH (const Setting, setting, options->settings)
         note_setting(steps, setting);
 
-    Cases joined = {0}, decoded = {0}, overruled = {0};
+    Cases joined = {0}, following = {0}, decoded = {0}, overruled = {0};
     FOR_EACH (const Step, step, *steps) {
-        const Weight *weight = step->entry.source;
+        count_if(step->follows_experts && !step->reason, &following, step);
         count_if(step->is_spared && is_reason_of_set(step->reason), &joined, step);
         count_if(step->obstacle, &decoded, step);
-        count_if(step->reason && !step->is_spared && weight->shape.rank >= 2 &&
+        count_if(step->reason && !step->is_spared && is_matrix_or_stack(step) &&
                      any_glob_matches(&options->include, step),
                  &overruled, step);
     }
@@ -99,6 +136,11 @@ void note_surprises(const List *steps, const Options *options) {
         note("engines fuse a skipped weight with others, so the whole set is skipped: %zu more, "
              "such as %s",
              joined.count, joined.first->entry.name);
+    if (following.first)
+        note(
+            "engines fuse shared experts with the routed ones, so --only takes them too: %zu more, "
+            "such as %s",
+            following.count, following.first->entry.name);
     if (decoded.first)
         note("warning: this layout cannot keep %zu of the skipped weights as they are, so those "
              "are decoded, such as %s: %s",

@@ -1,9 +1,43 @@
 #include "like.h"
 
+#include <math.h>
+
+#include "activations.h"
+#include "cache.h"
 #include "models/names.h"
 #include "sets.h"
 #include "support/message.h"
 #include "target.h"
+#include "weights/codes.h"
+#include "weights/tensors.h"
+
+/* Of the first few, which a rule that does not aim at them would hardly give. */
+static bool has_powers_of_two(const Stored *scales) {
+    enum { SAMPLE = 64 };
+    float stored[SAMPLE], values[SAMPLE];
+    const size_t count = MIN(shape_elements(&scales->shape), SAMPLE);
+    read_stored(scales, stored, count * scales->dtype->bits / 8, 0);
+    check(mxcvt_convert(values, MXCVT_F32, stored, scales->dtype->type, count, NULL), scales->name);
+    bool are_all = true;
+    for (size_t i = 0; i < count; i++)
+        are_all &= frexpf(values[i], &(int){0}) == 0.5F;
+    return are_all;
+}
+
+static mxcvt_scale_rule rule_like(const Encoded *model, const Options *options) {
+    const bool has_two_kinds = has_format(model->scheme, "fp8_block") && !options->scale_rule &&
+                               is_wide(model->whole.format.scale);
+    return has_two_kinds && !has_powers_of_two(model->scales)
+               ? MXCVT_SCALE_AMAX
+               : choose_rule(options, model->scheme->format, model->whole.format);
+}
+
+static bool has_codes_like(const Weight *weight, const Encoded *model) {
+    const mxcvt_format *own = &weight->encoded->whole.format, *wanted = &model->whole.format;
+    return is_quantized(weight) && own->element == wanted->element &&
+           (own->scale == wanted->scale || wanted->scale == MXCVT_F32) &&
+           !repacking_obstacle(weight, model->scheme);
+}
 
 static void take_form(Step *step, const Weight *model, const char *path, const Options *options) {
     const Weight *weight = step->entry.source;
@@ -24,10 +58,14 @@ static void take_form(Step *step, const Weight *model, const char *path, const O
     if (has_odd_tiles(encoded))
         fail("%s: %s is in tiles of %u x %u, which mxcvt reads but does not write", path,
              weight->name, encoded->scheme->tile_rows, encoded->scheme->tile_cols);
+    if (encoded->scheme->shares_scale)
+        fail("%s: %s shares its table's scale, which mxcvt reads but does not write; use --format "
+             "and --layout",
+             path, weight->name);
     step->like = encoded;
     step->entry.out.scheme = encoded->scheme;
-    step->method =
-        (Method){ENCODE, choose_rule(options, encoded->scheme->format, encoded->whole.format)};
+    step->method = (Method){has_codes_like(weight, encoded) ? MOVE : ENCODE,
+                            .scale_rule = rule_like(encoded, options)};
 }
 
 /* A config that lists the wide modules would take any other matrix for quantized. */
@@ -40,20 +78,37 @@ static void take_stray(Step *step, const Output *output, const char *path) {
     step->reason = "not in the reference";
 }
 
-/* Markers, and scales of activations and of the cache: the base's are the best guess there is. */
-static void add_extras(Output *output, const Checkpoint *reference) {
+/* The step for one of the reference's scales, with the value that the input has for it. */
+static Step *own_scale(const Checkpoint *input, const Step *owner, Stored *tensor) {
+    Stored *source = input->markers.has_odd_cache ? NULL : find_cache_scale(input, tensor->name);
+    const bool is_kept =
+        owner && owner->like && owner->like->input_scale == tensor && owner->kept_scale > 0;
+    if ((!source && !is_kept) || shape_elements(&tensor->shape) != 1 ||
+        !is_wide(tensor->dtype->type))
+        return NULL;
+    Step *step =
+        copying_step(source ? source : tensor, tensor->name, tensor->shape, "a calibrated scale");
+    step->dtype = tensor->dtype;
+    step->new_value = source ? lone_value(source) : owner->kept_scale;
+    return step;
+}
+
+/* Markers, and scales of activations and of the cache: where the input has none of its own, the
+ * base's are the best guess there is. */
+static void add_extras(Output *output, const Checkpoint *input, const Checkpoint *reference) {
     const List weights = output->entries;
     List extras = {0};
     FOR_EACH (Stored, tensor, reference->extras) {
-        Step *step = new_step(stored_weight(tensor->name, tensor->dtype, tensor->shape,
-                                            NEW(Encoded, .data = tensor)));
         const char *dot = strrchr(tensor->name, '.');
         const Step *owner =
             dot ? find_named(&weights, start_of(tensor->name, (size_t)(dot - tensor->name)),
                              ".weight")
                 : NULL;
+        Step *step = own_scale(input, owner, tensor);
+        if (!step)
+            step = copying_step(tensor, tensor->name, tensor->shape,
+                                "a scale or a marker of the reference");
         step->home = (owner ? owner : (const Step *)weights.items[0])->home;
-        step->reason = "a scale or a marker of the reference";
         if (!find_named(&weights, tensor->name, ""))
             append(&extras, step);
     }
@@ -62,8 +117,8 @@ static void add_extras(Output *output, const Checkpoint *reference) {
     sort_by_name(&output->entries);
 }
 
-void imitate(Output *output, const List *weights, const Checkpoint *reference,
-             const Options *options) {
+void imitate(Output *output, const Checkpoint *input, const List *weights,
+             const Checkpoint *reference, const Options *options) {
     const char *path = reference->files.path;
     const List stacked =
                    output->layout->restack ? output->layout->restack(output, weights) : *weights,
@@ -85,7 +140,10 @@ void imitate(Output *output, const List *weights, const Checkpoint *reference,
             break;
         }
     }
-    if (output->layout->fuses)
+    if (output->layout->fuses) {
+        settle_unlike_sets(&output->entries, output->model);
         share_scales(&output->entries, output->model);
-    add_extras(output, reference);
+    }
+    find_kept_scales(output);
+    add_extras(output, input, reference);
 }

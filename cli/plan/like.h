@@ -7,7 +7,7 @@
 #include "request.h"
 
 /* Makes the output's entries, which are Steps, and its list of stacks. */
-void imitate(Output *output, const List *weights, const Checkpoint *reference,
-             const Options *options);
+void imitate(Output *output, const Checkpoint *input, const List *weights,
+             const Checkpoint *reference, const Options *options);
 
 #endif

@@ -1,13 +1,14 @@
 #include "plan.h"
 
 #include "activations.h"
+#include "cache.h"
 #include "calibration.h"
 #include "choose.h"
 #include "config.h"
 #include "containers/splits.h"
 #include "layouts/layouts.h"
 #include "like.h"
-#include "models/names.h"
+#include "models/unlisted.h"
 #include "statistics/open.h"
 #include "support/message.h"
 #include "target.h"
@@ -45,7 +46,7 @@ static void plan_imitation(Plan *plan, const List *weights) {
              "--format and --layout",
              reference->files.path);
     plan->output = output_from(plan->input, layout, ACTIVATIONS_AUTO);
-    imitate(&plan->output, weights, reference, plan->options);
+    imitate(&plan->output, plan->input, weights, reference, plan->options);
 }
 
 static void plan_dequantizing(Plan *plan, const List *weights) {
@@ -85,9 +86,9 @@ static List checked_tensors(const Plan *plan) {
 static void check_output_name(const Plan *plan) {
     const Files *files = &plan->input->files;
     const char *out = plan->options->paths[1];
-    if (has_fragment(".gguf$", last_name_of(out)))
+    if (has_extension(last_name_of(out), ".gguf"))
         check_layout(&gguf_layout, files, false, false);
-    if (files->is_gguf && has_fragment(".safetensors$", last_name_of(out)))
+    if (files->is_gguf && has_extension(last_name_of(out), ".safetensors"))
         fail_usage(
             "%s: GGUF has names and metadata of its own, so it stays GGUF; name a .gguf file", out);
     if (!plan->to_folder && (is_folder(out) || ends_in_separator(out)))
@@ -110,7 +111,7 @@ static List shard_names(const Plan *plan) {
         append(&names, DEFAULT_SHARD_NAME);
     } else {
         FOR_EACH (const Shard, shard, files->shards)
-            append(&names, files->is_gguf ? split_path(out, shard_index) : shard->name);
+            append(&names, files->is_gguf ? split_path(out, shard_index) : usual_name(shard->name));
     }
     return names;
 }
@@ -132,12 +133,28 @@ static void add_configs(Plan *plan) {
     add_json(plan, CONFIG_NAME, make_config(&plan->output, plan->reference, plan->options->dtype));
 }
 
+/* A reference's config is not ours to vouch for, but its formats mislead the same engines. */
+static List find_loaders(const Plan *plan) {
+    const Layout *layout = plan->output.layout;
+    if (!plan->reference)
+        return layout->loaders(&plan->output);
+    const List all = layout->obstacle ? layout->loaders(&plan->output) : (List){0};
+    List misled = {0};
+    FOR_EACH (const Loader, loader, all) {
+        if (loader->obstacle.is_silent)
+            append(&misled, loader);
+    }
+    return misled;
+}
+
 Plan *make_plan(const Options *options) {
     const char *out = options->paths[1];
+    if (options->command == QUANTIZE)
+        refuse_adapter(options->paths[0]);
     const Checkpoint *input = open_checkpoint(options->paths[0]);
     const Files *files = &input->files;
-    Plan *plan =
-        NEW(Plan, options, input, .to_folder = files->is_folder && !ends_with(out, ".safetensors"));
+    Plan *plan = NEW(Plan, options, input,
+                     .to_folder = files->is_folder && !has_extension(out, ".safetensors"));
     check_output_name(plan);
     if (input->weights.count == 0)
         fail("%s: holds no tensors", files->path);
@@ -148,7 +165,8 @@ Plan *make_plan(const Options *options) {
 
     const List weights = model_weights(input);
     const Statistics *statistics =
-        options->calibration ? open_statistics(options->calibration, &weights) : NULL;
+        options->calibration ? open_statistics(options->calibration, &input->model, &weights)
+                             : NULL;
     if (options->command == DEQUANTIZE)
         plan_dequantizing(plan, &weights);
     else if (options->like)
@@ -159,17 +177,22 @@ Plan *make_plan(const Options *options) {
         append(&plan->inputs, &statistics->shard->file);
         give_statistics(&plan->output, statistics, options);
     }
-    if (options->command != DEQUANTIZE && !options->like)
-        give_input_scales(&plan->output, statistics && statistics->has_maxima);
+    if (options->command != DEQUANTIZE && !options->like) {
+        settle_activations(&plan->output, input, statistics && statistics->has_maxima);
+        keep_cache_scales(&plan->output, input);
+    }
 
     const List names = shard_names(plan);
     plan->shards =
         make_shards(&plan->output, &names, plan->reference ? &plan->reference->files : NULL);
     const List tensors = checked_tensors(plan);
     if (plan->to_folder && files->index_name && !plan->output.layout->is_one_file)
-        append(&plan->texts, NEW(TextFile, files->index_name, make_index(files, &tensors)));
+        append(&plan->texts,
+               NEW(TextFile, usual_name(files->index_name), make_index(files, &tensors)));
     if (will_have_config(plan))
         add_configs(plan);
+    if (options->command != DEQUANTIZE)
+        plan->loaders = find_loaders(plan);
     return plan;
 }
 

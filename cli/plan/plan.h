@@ -18,6 +18,7 @@ typedef struct Plan {
     Output output; /* whose entries are Steps */
     List shards;   /* of OutputShard */
     List texts;    /* of TextFile, with the config last */
+    List loaders;  /* of Loader; with --like, only those that would load it wrongly */
     List inputs;   /* of File: the checkpoints', and the statistics */
 } Plan;
 

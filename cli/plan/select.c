@@ -1,7 +1,9 @@
 #include "select.h"
 
 #include "globs.h"
+#include "layouts/engines.h"
 #include "layouts/layouts.h"
+#include "models/names.h"
 #include "sets.h"
 #include "support/message.h"
 #include "weights/codes.h"
@@ -55,8 +57,8 @@ static List make_steps(const Output *output, const List *weights, const Target *
 static void finish(Output *output, const List *steps) {
     bool splits_all = false;
     FOR_EACH (const Step, step, *steps)
-        splits_all |= step->stack && step->entry.out.scheme &&
-                      output->model->family.traits & EXPERTS_AS_LINEARS;
+        splits_all = splits_all || (step->stack && step->entry.out.scheme &&
+                                    splits_all_alike(output, step->entry.out.scheme));
     const Stack *last = NULL;
     FOR_EACH (Step, step, *steps) {
         const bool is_first = step->stack && step->stack != last;
@@ -124,7 +126,7 @@ static void give_format(const Output *output, Step *step) {
     const Weight *weight = step->entry.source;
     const Scheme *scheme = step->entry.out.scheme = variant_of(output, step, step->choice->scheme);
     const bool has_it = is_quantized(weight) && !repacking_obstacle(weight, scheme);
-    step->method = (Method){has_it ? MOVE : ENCODE, step->choice->scale_rule};
+    step->method = (Method){has_it ? MOVE : ENCODE, .scale_rule = step->choice->scale_rule};
 }
 
 void select_weights(Output *output, const List *weights, const Target *target,
@@ -144,6 +146,10 @@ void select_weights(Output *output, const List *weights, const Target *target,
                                           : NULL;
         step->is_spared = spared != NULL;
         step->reason = reason ? reason : spared;
+        step->needs_including = reason && !layout_reason(output, step, step->choice->scheme, true);
+        step->follows_experts = spared && !reason && step->choice &&
+                                shared_expert_part(step->entry.name) &&
+                                !any_glob_matches(&options->skip, step);
     }
     if (fuses)
         spread_reasons(&steps, output->model);

@@ -1,5 +1,8 @@
 #include "sets.h"
 
+#include <limits.h>
+#include <math.h>
+
 #include "models/kin.h"
 #include "models/names.h"
 #include "weights/codes.h"
@@ -73,6 +76,17 @@ static char *whole_set(const Sorting *sorting, const Step *step, const char *mod
                                                : experts_module(step->entry.source);
 }
 
+/* Shared experts that an engine needs wide do not hold the routed ones back: its command then says
+ * not to fuse them. Nor do those that are quantized already, and keep their codes. */
+static char *set_with_shared(const Sorting *sorting, const Step *step, const char *module) {
+    const bool stands_apart =
+        step->is_spared ? is_quantized(step->entry.source) || !step->choice : step->reason != NULL;
+    char *layer = shared_expert_part(module) && !stands_apart
+                      ? moe_layer_of(sorting->model, step->entry.source, module)
+                      : NULL;
+    return layer ? layer : whole_set(sorting, step, module);
+}
+
 /* ---- Fates ---- */
 
 static void spread_choice(const List *set) {
@@ -86,12 +100,17 @@ static void spread_choice(const List *set) {
 }
 
 void spread_choices(const List *steps, const Model *model) {
-    for_each_set(steps, model, whole_set, spread_choice);
+    for_each_set(steps, model, set_with_shared, spread_choice);
 }
 
 static void spread_reason(const List *set) {
-    bool any_reason = false, any_spared = false;
-    FOR_EACH (const Step, step, *set) {
+    bool any_reason = false, any_spared = false, has_routed = false;
+    FOR_EACH (const Step, step, *set)
+        has_routed |= !shared_expert_part(step->entry.name) && !step->reason;
+    FOR_EACH (Step, step, *set) {
+        step->follows_experts &= has_routed;
+        if (step->follows_experts)
+            step->reason = NULL, step->is_spared = false;
         any_reason |= step->reason != NULL;
         any_spared |= step->is_spared;
     }
@@ -103,14 +122,11 @@ static void spread_reason(const List *set) {
 }
 
 void spread_reasons(const List *steps, const Model *model) {
+    for_each_set(steps, model, set_with_shared, spread_reason);
     for_each_set(steps, model, whole_set, spread_reason);
 }
 
 bool is_reason_of_set(const char *reason) { return reason == fused; }
-
-static bool moves(const Step *step) {
-    return step->entry.out.scheme && step->method.action == MOVE;
-}
 
 static void give_up_codes(const List *set, const char *obstacle) {
     FOR_EACH (Step, step, *set) {
@@ -149,12 +165,44 @@ static void settle_schemes(const List *set) {
         give_up_codes(set, "engines fuse it with a weight that is not in its format");
 }
 
+static bool needs_shifting(const Step *step) {
+    return moves(step) && step->entry.out.scheme->tensor_scale &&
+           tensor_scale_at(step->entry.source, 0, false) == 1;
+}
+
+static void shift_set(const List *set) {
+    Shifts common = {0, INT_MAX};
+    FOR_EACH (const Step, step, *set) {
+        if (!needs_shifting(step))
+            return;
+        const Shifts own = normalizing_shifts(step->entry.source);
+        common = (Shifts){MAX(common.least, own.least), MIN(common.most, own.most)};
+    }
+    if (common.least > common.most) {
+        give_up_codes(set, "its block scales span more than the Marlin kernel reads");
+        return;
+    }
+    FOR_EACH (Step, step, *set)
+        step->method.tensor_scale = common.least > 0 ? ldexpf(1, -common.least) : 0;
+}
+
+/* Marlin reads a subnormal block scale as zero, and nvfp4 without a tensor scale has many. Once it
+ * has one, that can take a power of two from them. */
+static void shift_subnormal_scales(const List *steps, const Model *model) {
+    bool needs_any = false;
+    FOR_EACH (const Step, step, *steps)
+        needs_any = needs_any || needs_shifting(step);
+    if (needs_any)
+        for_each_set(steps, model, joined_set, shift_set);
+}
+
 void settle_unlike_sets(const List *steps, const Model *model) {
     bool moves_any = false;
     FOR_EACH (const Step, step, *steps)
         moves_any |= moves(step);
     if (moves_any) {
         for_each_set(steps, model, joined_set, settle_scales);
+        shift_subnormal_scales(steps, model);
         for_each_set(steps, model, whole_set, settle_schemes);
     }
 }
@@ -201,4 +249,20 @@ static void spread_input_amax(const List *set) {
 
 void share_input_maxima(const List *steps, const Model *model) {
     for_each_set(steps, model, activations_set, spread_input_amax);
+}
+
+static void spread_kept_scale(const List *set) {
+    float widest = 0; /* under which the largest activations fit */
+    FOR_EACH (const Step, step, *set) {
+        const float kept = step->kept_scale;
+        if (kept > 0 && (widest == 0 || (kept > widest) != step->entry.out.scheme->divisor))
+            widest = kept;
+    }
+    FOR_EACH (Step, step, *set)
+        step->kept_scale =
+            step->kept_scale > 0 || !step->entry.out.scheme ? step->kept_scale : widest;
+}
+
+void share_kept_scales(const List *steps, const Model *model) {
+    for_each_set(steps, model, activations_set, spread_kept_scale);
 }

@@ -1,5 +1,5 @@
 /* The weights that an engine treats as one: siblings that it joins into a matrix, and a layer's
- * experts. Each function takes a list of Step. */
+ * experts, with the shared ones where it may fuse those. Each function takes a list of Step. */
 #ifndef CLI_SETS_H
 #define CLI_SETS_H
 
@@ -12,7 +12,8 @@ void spread_choices(const List *steps, const Model *model);
 void spread_reasons(const List *steps, const Model *model);
 bool is_reason_of_set(const char *reason);
 
-/* A set keeps its codes only if all of it does, alike. Otherwise it is encoded again or, if the
+/* A set keeps its codes only if all of it does, alike, and engines read its scales.
+ * Otherwise it is encoded again or, if the
  * user spared it, decoded. */
 void settle_unlike_sets(const List *steps, const Model *model);
 
@@ -21,5 +22,7 @@ void share_scales(const List *steps, const Model *model);
 
 /* Engines give a joined matrix one scale of activations, and may give a layer's experts one. */
 void share_input_maxima(const List *steps, const Model *model);
+/* So a member without a kept scale, such as an expert that saw no token, gets the largest. */
+void share_kept_scales(const List *steps, const Model *model);
 
 #endif

@@ -3,6 +3,7 @@
 #include "containers/safetensors.h"
 #include "containers/splits.h"
 #include "layouts/layouts.h"
+#include "support/message.h"
 #include "weights/tensors.h"
 
 static void add_quantized(const Output *output, Shard *shard, Step *step) {
@@ -35,6 +36,13 @@ static void add_wide(Shard *shard, Step *step) {
         !is_quantized(weight) && weight->view == AS_STORED && dtype == weight->dtype;
     step->method = (Method){.action = is_same ? COPY : DECODE};
     step->entry.out.data = add_stored(shard, weight->name, dtype, weight->shape);
+    if (step->new_value != 0) { /* which is written last */
+        void *content = allocate(sizeof(float));
+        check(mxcvt_convert(content, dtype->type, &step->new_value, MXCVT_F32, 1,
+                            &(mxcvt_options){.overflow = MXCVT_OVERFLOW_SATURATE}),
+              weight->name);
+        step->entry.out.data->content = content;
+    }
 }
 
 /* The source's, but for what described its quantization. */
@@ -81,9 +89,10 @@ static List deal_steps(const Output *output, const List *names) {
     size_t dealt = 0;
     FOR_EACH (const char, name, *names) {
         const Shard *source = output->source->shards.items[name_index];
-        OutputShard *out = NEW(OutputShard, .shard = {name, shards.count,
-                                                      .metadata = kept_metadata(output, source),
-                                                      .gguf = source->gguf});
+        OutputShard *out = NEW(
+            OutputShard,
+            .shard = {name, shards.count, .is_unlisted = source->is_unlisted && names->count > 1,
+                      .metadata = kept_metadata(output, source), .gguf = source->gguf});
         for (; dealt < order.count &&
                (names->count == 1 || ((Step *)order.items[dealt])->home->shard == source);
              dealt++)

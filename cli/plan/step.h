@@ -17,6 +17,7 @@ typedef enum Action {
 typedef struct Method {
     Action action;
     mxcvt_scale_rule scale_rule;
+    float tensor_scale; /* that moved nvfp4 gets, if its block scales are shifted; otherwise zero */
 } Method;
 
 /* A format that the options name, as the layout has it. */
@@ -33,6 +34,8 @@ typedef struct Step {
     const Choice *choice;    /* or NULL */
     const char *reason;      /* why it does not get that */
     bool is_spared;          /* by the user, so it stays as it is */
+    bool needs_including;    /* that reason is one that --include overrules */
+    bool follows_experts;    /* a shared expert that --only takes along with the routed ones */
     const char *obstacle;    /* why it is then decoded all the same */
     const Stack *stack;      /* that it was split from, or NULL */
     struct Step *next_fused; /* a ring of the steps that share a tensor-level scale */
@@ -40,9 +43,11 @@ typedef struct Step {
     const Stored *home;  /* it goes where this tensor of the input would */
     const Dtype *dtype;  /* if it is wide, and not of its own */
     const Encoded *like; /* another checkpoint's tensors, to have the same */
+    float new_value;     /* of a lone scale, in place of the one that it is copied from; or 0 */
 
     List inputs;      /* empty, or for each of its matrices an Input to round it for, or NULL */
     float input_amax; /* 0 if it is not known */
+    float kept_scale; /* the source's for its activations, as the output stores it, or 0 */
 
     /* Set while writing. */
     bool measured;
@@ -54,6 +59,18 @@ static inline Step *new_step(const Weight *weight) {
         NEW(Step, .entry = {weight->name, .source = weight}, .home = weight->encoded->data);
     step->next_fused = step;
     return step;
+}
+
+/* For a tensor that is no weight, under the name and the shape that it will have. */
+static inline Step *copying_step(Stored *tensor, const char *name, Shape shape,
+                                 const char *reason) {
+    Step *step = new_step(stored_weight(name, tensor->dtype, shape, NEW(Encoded, .data = tensor)));
+    step->reason = reason;
+    return step;
+}
+
+static inline bool moves(const Step *step) {
+    return step->entry.out.scheme && step->method.action == MOVE;
 }
 
 static inline bool is_quantized(const Weight *weight) { return weight->encoded->scheme; }

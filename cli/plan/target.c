@@ -8,10 +8,15 @@ static const struct {
     const char *format;
     mxcvt_scale_rule rule;
 } best_rules[] = {
-    {"nvfp4", MXCVT_SCALE_SEARCH}, {"mxfp4", MXCVT_SCALE_EVEN},
-    {"mxfp6", MXCVT_SCALE_EVEN},   {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
-    {"mxfp8", MXCVT_SCALE_RCEIL},  {"mxfp8_e5m2", MXCVT_SCALE_RCEIL},
+    {"nvfp4", MXCVT_SCALE_SEARCH},
+    {"mxfp4", MXCVT_SCALE_EVEN},
+    {"mxfp6", MXCVT_SCALE_EVEN},
+    {"mxfp6_e3m2", MXCVT_SCALE_RCEIL},
+    {"mxfp8", MXCVT_SCALE_RCEIL},
+    {"mxfp8_e5m2", MXCVT_SCALE_RCEIL},
     {"mxint8", MXCVT_SCALE_RCEIL},
+    /* Powers of two cost it nothing, and DeepGEMM would round the weights again under others. */
+    {"fp8_block", MXCVT_SCALE_RCEIL},
 };
 
 /* The library judges the pair on an empty matrix. */
@@ -43,7 +48,9 @@ static void check_rule(const Options *options, const Target *target) {
     const mxcvt_format format = scheme_format(scheme);
     fail_usage("%s cannot use --scale-rule %s; it takes %s%s", scheme->format,
                scale_rule_name(options->scale_rule),
-               format.scale == MXCVT_E8M0 ? "floor, ceil, rceil, even" : "amax",
+               format.scale == MXCVT_E8M0        ? "floor, ceil, rceil, even"
+               : has_format(scheme, "fp8_block") ? "rceil or amax"
+                                                 : "amax",
                format.element == MXCVT_E2M1 ? " or search" : "");
 }
 

@@ -1,5 +1,6 @@
 #include "destination.h"
 
+#include "rewrite.h"
 #include "support/message.h"
 
 Destination find_destination(const Plan *plan) {
@@ -20,6 +21,10 @@ Destination find_destination(const Plan *plan) {
         d.side_bytes += file.status.size;
         close_handle(file.handle);
     }
+    if (plan->to_folder)
+        d.texts = rewrite_side_files(plan, &d.side.files);
+    FOR_EACH (const TextFile, file, d.texts)
+        add_once(&d.side.files, file->name);
     return d;
 }
 

@@ -15,6 +15,7 @@ typedef struct Destination {
     const char *folder;  /* OUT, or the folder of that file */
     const char *staging; /* on the same file system */
     SideFiles side;
+    List texts; /* of TextFile, by name: side files that are rewritten, or new */
     uint64_t side_bytes;
     List inputs; /* of File: all that is read, as it was when first opened */
 } Destination;

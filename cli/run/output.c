@@ -1,6 +1,5 @@
 #include "output.h"
 
-#include "rewrite.h"
 #include "staging.h"
 #include "steps.h"
 #include "support/message.h"
@@ -85,9 +84,9 @@ double write_output(const Destination *destination) {
     }
     end_progress();
     FOR_EACH (const char, name, destination->side.files) {
-        const char *content = rewritten(plan, name);
-        if (content)
-            write_text(&names, name, content);
+        const TextFile *rewritten = find_named(&destination->texts, name, "");
+        if (rewritten)
+            write_text(&names, name, rewritten->content);
         else
             copy_side_file(&names, plan->input->files.path, name);
     }

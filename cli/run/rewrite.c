@@ -1,9 +1,8 @@
 #include "rewrite.h"
 
-#include <strings.h>
-
 #include "plan/summary.h"
 
+#define CARD_NAME "README.md"
 #define NOTICE_START "<!-- mxcvt -->"
 #define NOTICE_END "<!-- /mxcvt -->"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -22,7 +21,7 @@ static char *read_text(const Plan *plan, const char *name) {
 }
 
 /* It holds nothing of the user's, such as a path. */
-static char *notice(const Plan *plan, const char *newline) {
+static char *notice(const Plan *plan, const char *newline, bool has_rest) {
     const Summary summary = summarize(plan);
     const Command command = plan->options->command;
     List lines = {0};
@@ -36,8 +35,15 @@ static char *notice(const Plan *plan, const char *newline) {
     FOR_EACH (const Tally, tally, summary.converted)
         append(&lines,
                text("> - %s: %.1f%% of the parameters", tally->fate, percent_of(&summary, tally)));
-    append(&lines, ">");
-    append(&lines, "> The rest of this card describes the model that it was made from.");
+    FOR_EACH (const Loader, loader, plan->loaders) {
+        if (loader->obstacle.is_silent)
+            append(&lines, text(">%s> **Do not load this model in %s.** It may give wrong results "
+                                "with no error: %s.",
+                                newline, loader->name, loader->obstacle.reason));
+    }
+    if (has_rest)
+        append(&lines, text(">%s> The rest of this card describes the model that it was made from.",
+                            newline));
     append(&lines, NOTICE_END);
     return text("%s%s%s", join_texts(&lines, newline), newline, newline);
 }
@@ -70,7 +76,7 @@ static const char *with_notice(const Plan *plan, const char *card) {
         body = strstr(body, NOTICE_END) + strlen(NOTICE_END);
         body += starts_with(body, text("%s%s", newline, newline)) ? 2 * strlen(newline) : 0;
     }
-    return text("%.*s%s%s%s", head, card, lacks_newline ? newline : "", notice(plan, newline),
+    return text("%.*s%s%s%s", head, card, lacks_newline ? newline : "", notice(plan, newline, true),
                 body);
 }
 
@@ -87,11 +93,23 @@ static const char *with_quantization(const Plan *plan, const char *json) {
     return pretty_json(wanted ? put(params, key, retain_json(wanted)) : params);
 }
 
-const char *rewritten(const Plan *plan, const char *name) {
-    const bool is_card = strcasecmp(name, "README.md") == 0;
-    const char *content =
-        is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_text(plan, name) : NULL;
-    if (!content)
-        return NULL;
-    return is_card ? with_notice(plan, content) : with_quantization(plan, content);
+List rewrite_side_files(const Plan *plan, const List *names) {
+    List texts = {0};
+    bool has_card = false, needs_card = false;
+    FOR_EACH (const char, name, *names) {
+        const bool is_card = equal_in_any_case(name, CARD_NAME);
+        const char *content =
+            is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_text(plan, name) : NULL;
+        if (content)
+            content = is_card ? with_notice(plan, content) : with_quantization(plan, content);
+        if (content)
+            append(&texts, NEW(TextFile, name, content));
+        has_card |= is_card;
+    }
+    FOR_EACH (const Loader, loader, plan->loaders)
+        needs_card |= loader->obstacle.is_silent;
+    if (needs_card && !has_card)
+        append(&texts, NEW(TextFile, CARD_NAME, notice(plan, "\n", false)));
+    sort_by_name(&texts);
+    return texts;
 }

@@ -4,7 +4,8 @@
 
 #include "plan/plan.h"
 
-/* The file's content in the output, or NULL if it is copied as it is. */
-const char *rewritten(const Plan *plan, const char *name);
+/* A list of TextFile, by name: those of the side files that are not copied as they are. A model
+ * without a card gets one if an engine would load it wrongly. */
+List rewrite_side_files(const Plan *plan, const List *names);
 
 #endif

@@ -15,31 +15,50 @@ static const char *const other_formats[] = {"*.gguf",
                                             "*.mlmodel",
                                             "*.nemo",
                                             "*.ckpt",
-                                            "openvino_model*",
-                                            "consolidated*",
-                                            "optimizer*",
+                                            "openvino_model*.bin",
+                                            "openvino_model*.xml",
                                             ("*" STAGING_NAME),
                                             NULL};
+/* These do so with the extension of a file of tensors, or of an index of those. */
+static const char *const stems[] = {"consolidated*", "optimizer*", NULL};
+static const char *const extensions[] = {"*.safetensors",
+                                         "*.bin",
+                                         "*.pt",
+                                         "*.pth",
+                                         "*.safetensors.index.json",
+                                         "*.bin.index.json",
+                                         "*.h5.index.json",
+                                         "*.msgpack.index.json",
+                                         NULL};
 /* These name the weights only at the top. A subfolder may hold a model of its own. */
-static const char *const usual_names[] = {
-    "*pytorch_model*", "model*.bin",         "model*.pt",
-    "model*.pth",      "model.*safetensors", "*-of-*.safetensors",
-    "*.index.json",    "recipe.yaml",        "original",
-    "metal",           "checkpoint-*",       NULL};
+static const char *const usual_stems[] = {"*pytorch_model*", "model.*", "*-of-*", "*.index.json",
+                                          NULL};
+static const char *const usual_files[] = {"model*.bin", "model*.pt", "model*.pth", "recipe.yaml",
+                                          NULL};
+static const char *const usual_folders[] = {"original", "metal", "checkpoint-*", NULL};
+
+static bool is_named_as_copy(const char *path, bool is_at_top) {
+    const char *name = in_lower_case(last_name_of(path));
+    const bool holds_tensors = matches_any(name, extensions);
+    if (matches_any(name, other_formats) || (holds_tensors && matches_any(name, stems)))
+        return true;
+    return is_at_top && ((holds_tensors && matches_any(name, usual_stems)) ||
+                         matches_any(name, is_folder(path) ? usual_folders : usual_files));
+}
 
 bool is_checkpoint_file(const char *name) {
     static const char *const globs[] = {"*.safetensors", ("*.safetensors" INDEX_SUFFIX),
                                         CONFIG_NAME, NULL};
-    return matches_any(name, globs) || is_layout_file(name);
+    return matches_any(in_lower_case(name), globs) || is_layout_file(name);
 }
 
 static bool is_real_folder(const char *path) { return own_status_of(path).kind == FOLDER; }
 
 static bool holds_copy(const Files *files, const char *path) {
-    if (matches_any(last_name_of(path), other_formats))
+    if (is_named_as_copy(path, false))
         return true;
     if (!is_real_folder(path))
-        return ends_with(path, ".safetensors") && !is_folder(path) &&
+        return has_extension(path, ".safetensors") && !is_folder(path) &&
                names_a_tensor_of(path, &files->tensors);
     const List names = list_folder(path);
     FOR_EACH (const char, name, names) {
@@ -68,11 +87,11 @@ SideFiles find_side_files(const Files *files) {
     const List names = list_folder(files->path);
     FOR_EACH (const char, name, names) {
         const bool rewritten = equal(name, CONFIG_NAME) || is_layout_file(name) ||
-                               equal(name, files->index_name) ||
-                               find_named(&files->shards, name, "");
+                               equal(name, files->index_name) || is_shard(files, name);
         if (rewritten)
             continue;
-        if (matches_any(name, usual_names) || holds_copy(files, join_path(files->path, name)))
+        const char *path = join_path(files->path, name);
+        if (is_named_as_copy(path, true) || holds_copy(files, path))
             append(&side.left_out, name);
         else
             add_entry(&side, files->path, name);

@@ -11,6 +11,7 @@ enum {
     COPY_PIECE = 1 << 18,
     BAND_ROWS = 32, /* that the library rounds side by side, with calibration */
     LARGEST_NVFP4 = 6 * 448,
+    E8M0_BIAS = 127,
     /* A tensor-level scale takes two passes. In batches, the second finds its input cached. */
     BATCH_BYTES = 1 << 27,
 };
@@ -44,11 +45,34 @@ static void copy_piece(void *subject, size_t piece, Buffers *buffers) {
     write_stored(step->entry.out.data, buffers->values, size, offset);
 }
 
+/* A cast to a narrower type would turn such a value into Inf, or clip it. */
+static void check_range(const Step *step, Window window, Buffers *buffers) {
+    const Weight *weight = step->entry.source;
+    const Dtype *dtype = step->entry.out.data->dtype;
+    float amax, rounded;
+    uint32_t narrow;
+    read_window(weight, window, dense(buffers->values, MXCVT_F32, window), buffers);
+    check(
+        mxcvt_amax(&amax, buffers->values, MXCVT_F32, window.rows.count * window.cols.count, NULL),
+        weight->name);
+    check(mxcvt_convert(&narrow, dtype->type, &amax, MXCVT_F32, 1,
+                        &(mxcvt_options){.overflow = MXCVT_OVERFLOW_NONFINITE}),
+          weight->name);
+    check(mxcvt_convert(&rounded, MXCVT_F32, &narrow, dtype->type, 1, NULL), weight->name);
+    if (isfinite(amax) && !isfinite(rounded))
+        fail("%s: %s holds %g, which is too large for the reference's %s; use --format and "
+             "--layout in place of --like",
+             step->home->shard->file.path, weight->name, amax, dtype->name);
+}
+
 static void decode_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Step *step = job->step;
     const Window window = grid_piece(&job->grid, piece);
     const mxcvt_type type = step->entry.out.data->dtype->type;
+    const mxcvt_type was = step->entry.source->dtype->type;
+    if (!is_quantized(step->entry.source) && is_wide(was) && was != type && type != MXCVT_F32)
+        check_range(step, window, buffers);
     read_window(step->entry.source, window,
                 dense(buffers->values, is_fp8(type) ? MXCVT_F32 : type, window), buffers);
     if (is_fp8(type))
@@ -120,6 +144,35 @@ static void do_without_tensor_scale(mxcvt_options *options, const Step *step, fl
         options->scale_rule = MXCVT_SCALE_SEARCH_SUBNORMAL;
 }
 
+/* Wide scales that are powers of two: those of the library's E8M0, within the wide type's normal
+ * range, or for f16 its whole range. */
+static void encode_under_powers_of_two(mxcvt_tensor *tensor, const void *values, mxcvt_type type,
+                                       const char *name) {
+    const bool is_f16 = tensor->format.scale == MXCVT_F16;
+    const uint8_t least = is_f16 ? E8M0_BIAS - 24 : 1, most = is_f16 ? E8M0_BIAS + 15 : 254;
+    mxcvt_format format = tensor->format;
+    format.scale = MXCVT_E8M0;
+    mxcvt_tensor narrow;
+    check(mxcvt_tensor_init(&narrow, &format, tensor->rows, tensor->cols), name);
+    uint8_t *codes = narrow.scales = allocate(narrow.scales_size);
+    narrow.data = tensor->data;
+    check(mxcvt_quantize(&narrow, values, type, &(mxcvt_options){.scale_rule = MXCVT_SCALE_RCEIL}),
+          name);
+    bool is_clamped = false;
+    for (size_t i = 0; i < narrow.scales_size; i++) {
+        is_clamped |= codes[i] < least || codes[i] > most;
+        codes[i] = MIN(MAX(codes[i], least), most);
+    }
+    if (is_clamped)
+        check(mxcvt_quantize(&narrow, values, type,
+                             &(mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN}),
+              name);
+    check(mxcvt_convert(tensor->scales, tensor->format.scale, codes, MXCVT_E8M0, narrow.scales_size,
+                        NULL),
+          name);
+    release(codes);
+}
+
 static void encode_window(const Job *job, Window window, mxcvt_tensor *tensor, Buffers *buffers) {
     const Step *step = job->step;
     const Encoded *out = &step->entry.out;
@@ -128,6 +181,10 @@ static void encode_window(const Job *job, Window window, mxcvt_tensor *tensor, B
     const float amax =
         step->measured ? step->amax : finite_amax(step->entry.source, window, buffers->values);
 
+    if (step->method.scale_rule == MXCVT_SCALE_RCEIL && is_wide(tensor->format.scale)) {
+        encode_under_powers_of_two(tensor, buffers->values, type, step->entry.name);
+        return;
+    }
     mxcvt_options options = {.scale_rule =
                                  job->tables ? MXCVT_SCALE_SEARCH : step->method.scale_rule,
                              .amax = shared_amax(step)};
@@ -181,12 +238,17 @@ static void move_piece(void *subject, size_t piece, Buffers *buffers) {
     const Window window = grid_piece(&job->grid, piece);
     mxcvt_tensor tensor = window_tensor(out, window, buffers->data, buffers->scales),
                  plain = in_plain_order(&tensor, buffers->values, buffers->other_values);
-    read_codes(entry->source, window, &plain, buffers);
+    const bool is_unscaled = has_format(out->scheme, "nvfp4") && !out->tensor_scale;
+    const float shifted = is_unscaled ? 1 : job->step->method.tensor_scale;
+    read_codes(entry->source, window, shifted, &plain, buffers);
     check(mxcvt_repack(&tensor, &plain, NULL), entry->name);
     move_quantized(out, window, &tensor, WRITE);
+    const bool divides = out->scheme->divisor;
     for (size_t i = 0; piece == 0 && i < count_tensor_scales(out); i++)
-        store_tensor_scale(
-            out, i, tensor_scale_at(entry->source, i * out->matrix_rows, out->scheme->divisor));
+        store_tensor_scale(out, i,
+                           !shifted  ? tensor_scale_at(entry->source, i * out->matrix_rows, divides)
+                           : divides ? 1 / shifted
+                                     : shifted);
 }
 
 /* ---- Batches ---- */

@@ -5,6 +5,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "heads.h"
+#include "models/gguf_names.h"
+#include "models/names.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -21,16 +24,22 @@ typedef struct Record {
 typedef struct Collected {
     Statistics statistics;
     List by_name, by_signs; /* of Record */
+    const List *weights;
     Buffers buffers;
 } Collected;
 
 /* A new string: in hexadecimal, with the first column in the highest bit. */
-static char *signs_of(const Weight *weight, size_t row, Buffers buffers) {
-    const Window window = {{row, 1, 1}, {0, MIN(weight->cols, SIGN_COLUMNS), 1}};
+static char *signs_of(const Weight *weight, size_t row, HeadOrder order, Buffers buffers) {
+    const HeadOrder back = {order.inner, order.outer, order.width};
+    const size_t count = MIN(weight->cols, SIGN_COLUMNS), run = order.width ? order.width : count;
     float values[SIGN_COLUMNS] = {0};
     char *signs = allocate(SIGN_COLUMNS / 4 + 1);
-    read_window(weight, window, dense(values, MXCVT_F32, window), &buffers);
-    for (size_t byte = 0; byte < divide_up(window.cols.count, 8); byte++) {
+    for (size_t col = 0; col < count; col += run) {
+        const Window window = {{row, 1, 1},
+                               {column_in_statistics(back, col), MIN(count - col, run), 1}};
+        read_window(weight, window, dense(values + col, MXCVT_F32, window), &buffers);
+    }
+    for (size_t byte = 0; byte < divide_up(count, 8); byte++) {
         unsigned bits = 0;
         for (size_t i = 0; i < 8; i++)
             bits = bits << 1 | (signbit(values[8 * byte + i]) != 0);
@@ -41,9 +50,12 @@ static char *signs_of(const Weight *weight, size_t row, Buffers buffers) {
 
 static char *signs_key(size_t cols, const char *signs) { return text("%zu %s", cols, signs); }
 
-static const Input *find(const Statistics *statistics, const Weight *weight, size_t matrix) {
-    const Collected *collected = (const Collected *)statistics;
-    char *signs = signs_of(weight, matrix * matrix_rows_of(weight), collected->buffers),
+static const Input *find_own(const Collected *collected, const Weight *weight, size_t matrix) {
+    const Statistics *statistics = &collected->statistics;
+    HeadOrder order = {0};
+    if (statistics->model->gguf_settings && !find_head_order(statistics->model, weight, &order))
+        return NULL;
+    char *signs = signs_of(weight, matrix * matrix_rows_of(weight), order, collected->buffers),
          *key = signs_key(weight->cols, signs);
     const Record *named = weight->shape.rank == 2
                               ? find_named(&collected->by_name, weight->name, "")
@@ -56,7 +68,31 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
         refuse_statistics(statistics, text("%s has other values there", weight->name));
     release(signs);
     release(key);
-    return record ? record->input : NULL;
+    if (!record || !record->input || order.width == 0 || named)
+        return record ? record->input : NULL;
+    Input *reordered = COPY_OF(record->input);
+    reordered->order = order;
+    return reordered;
+}
+
+/* A converter may have cut the weight from a fused one. A sibling then has that one's first row. */
+static const Input *find(const Statistics *statistics, const Weight *weight, size_t matrix) {
+    const Collected *collected = (const Collected *)statistics;
+    const Input *input = find_own(collected, weight, matrix);
+    if (input || !statistics->model->gguf_settings)
+        return input;
+    char *module = module_of(weight->name);
+    List names = gguf_names(module);
+    FOR_EACH (const char, name, names) {
+        const Weight *sibling = find_named(collected->weights, name, ".weight");
+        if (!input && sibling && sibling->cols == weight->cols && is_wide(sibling->dtype->type) &&
+            sibling->shape.rank == weight->shape.rank &&
+            matrix * matrix_rows_of(sibling) < sibling->rows)
+            input = find_own(collected, sibling, matrix);
+    }
+    release_list(&names);
+    release(module);
+    return input;
 }
 
 static Input *read_input(const Shard *shard, const Stored *mean_squares) {
@@ -102,7 +138,7 @@ static void forget_ambiguous(const List *records) {
     }
 }
 
-const Statistics *read_collected(const Shard *shard) {
+const Statistics *read_collected(const Shard *shard, const Model *model, const List *weights) {
     const char *path = shard->file.path;
     Json *record = metadata_object(shard, METADATA_KEY);
     if (!record)
@@ -111,7 +147,8 @@ const Statistics *read_collected(const Shard *shard) {
         fail("%s: written by a newer mxcvt, in version %zu; upgrade", path,
              count_at(record, "version"));
 
-    Collected *collected = NEW(Collected, {shard, true, find}, .buffers = new_buffers());
+    Collected *collected = NEW(Collected, {shard, true, model, .find = find}, .weights = weights,
+                               .buffers = new_buffers());
     List inputs = {0};
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (ends_with(tensor->name, ".mean_squares"))

@@ -4,7 +4,7 @@
 
 #include "statistics.h"
 
-/* The shard's tensors are sorted by name. */
-const Statistics *read_collected(const Shard *shard);
+/* The shard's tensors are sorted by name, as are `weights`, which are the model's. */
+const Statistics *read_collected(const Shard *shard, const Model *model, const List *weights);
 
 #endif

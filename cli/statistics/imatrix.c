@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "containers/imatrix_dat.h"
+#include "heads.h"
 #include "models/gguf_names.h"
 #include "models/names.h"
 #include "support/message.h"
@@ -45,23 +46,57 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
                                weight->name, shape_text(&weight->shape)));
     release_list(&names);
     release(module);
-    if (!sums || !saw_enough(counts, matrix))
+    HeadOrder order = {0};
+    if (!sums || !saw_enough(counts, matrix) ||
+        (!statistics->model->gguf_settings && !find_head_order(statistics->model, weight, &order)))
         return NULL;
     return NEW(Input, sums->name, weight->cols, 0, sums,
-               .first = matrix * weight->cols % shape_elements(&sums->shape));
+               .first = matrix * weight->cols % shape_elements(&sums->shape), .order = order);
 }
 
-static size_t count_blocks(const List *named) {
-    size_t blocks = 0;
+/* The numbers of the language model's blocks, as keys, without those that predict further tokens:
+ * a converter may leave these out, and llama-imatrix need not run them. */
+static Json *find_blocks(const List *named) {
+    Json *blocks = new_object(), *further = new_object();
     FOR_EACH (const char *, name, *named) {
-        const char *number = first_number(*name);
-        blocks = MAX(blocks, number ? strtoul(number, NULL, 10) + 1 : 0);
+        char *stem = without_suffix(*name, IMATRIX_SUMS), *module = module_of(stem);
+        const char *number = first_number(module);
+        char *key = start_of(number ? number : "", number ? strcspn(number, ".") : 0);
+        if (is_block_projection(module))
+            put(blocks, key, NULL);
+        else if (ends_with(module, ".eh_proj") && !strstr(module, "mtp"))
+            put(further, key, NULL);
+        release(key);
+        release(module);
+        release(stem);
     }
+    FOR_EACH_MEMBER (block, further)
+        remove_key(blocks, block.key);
     return blocks;
 }
 
-const Statistics *read_imatrix(const Shard *shard, const List *weights) {
-    const Statistics *statistics = NEW(Statistics, shard, false, find);
+static size_t count_blocks(const Json *blocks) {
+    size_t count = 0;
+    FOR_EACH_MEMBER (block, blocks)
+        count = MAX(count, strtoul(block.key, NULL, 10) + 1);
+    return count;
+}
+
+static const char *find_mismatch(const Shard *shard, const Model *model, const List *weights) {
+    const Json *ours = find_blocks(weights), *theirs = find_blocks(&shard->tensors);
+    const size_t further = MAX(count_of(model_setting(model->config, "num_nextn_predict_layers")),
+                               count_of(model_setting(model->config, "mtp_num_hidden_layers")));
+    if (length_of(ours) > 0 && count_blocks(theirs) > count_blocks(ours) + further)
+        return text("it has %zu blocks, and this one %zu", count_blocks(theirs),
+                    count_blocks(ours));
+    FOR_EACH_MEMBER (block, ours) {
+        if (!has_key(theirs, block.key))
+            return text("it lacks block %s of this one's %zu", block.key, count_blocks(ours));
+    }
+    return NULL;
+}
+
+const Statistics *read_imatrix(const Shard *shard, const Model *model, const List *weights) {
     bool has_sums = false;
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (!ends_with(tensor->name, IMATRIX_SUMS))
@@ -73,8 +108,5 @@ const Statistics *read_imatrix(const Shard *shard, const List *weights) {
     }
     if (!has_sums)
         fail("%s: is GGUF, but no importance matrix; llama-imatrix makes those", shard->file.path);
-    if (count_blocks(&shard->tensors) > count_blocks(weights))
-        refuse_statistics(statistics, text("it has %zu blocks, and this one %zu",
-                                           count_blocks(&shard->tensors), count_blocks(weights)));
-    return statistics;
+    return NEW(Statistics, shard, false, model, find, find_mismatch(shard, model, weights));
 }

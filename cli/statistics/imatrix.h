@@ -5,6 +5,6 @@
 #include "statistics.h"
 
 /* The shard's tensors are sorted by name. `weights` are the model's. */
-const Statistics *read_imatrix(const Shard *shard, const List *weights);
+const Statistics *read_imatrix(const Shard *shard, const Model *model, const List *weights);
 
 #endif

@@ -24,17 +24,21 @@ static void check_finite(const Stored *tensor) {
     }
 }
 
-const Statistics *open_statistics(const char *path, const List *weights) {
+const Statistics *open_statistics(const char *path, const Model *model, const List *weights) {
     if (is_folder(path))
         fail("%s: is a folder; --calibration takes the file that python -m mxcvt.calibrate writes",
              path);
     const bool is_gguf = is_gguf_file(path), is_dat = !is_gguf && is_imatrix_dat(path);
+    if (!is_gguf && !is_dat && !is_safetensors_file(path))
+        fail("%s: holds no statistics; to collect them from text, run python -m mxcvt.calibrate "
+             "MODEL STATS --text FILE, and give --calibration that STATS",
+             path);
     Shard *shard = (is_gguf ? read_gguf : is_dat ? read_imatrix_dat : read_safetensors)(path);
     const char *twice = sort_by_name(&shard->tensors);
     if (twice)
         fail("%s: holds %s twice; the file is damaged", path, twice);
-    const Statistics *statistics =
-        is_gguf || is_dat ? read_imatrix(shard, weights) : read_collected(shard);
+    const Statistics *statistics = is_gguf || is_dat ? read_imatrix(shard, model, weights)
+                                                     : read_collected(shard, model, weights);
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (is_wide(tensor->dtype->type))
             check_finite(tensor);

@@ -5,6 +5,6 @@
 #include "statistics.h"
 
 /* Fails unless all its values are finite. `weights` are the model's. */
-const Statistics *open_statistics(const char *path, const List *weights);
+const Statistics *open_statistics(const char *path, const Model *model, const List *weights);
 
 #endif

@@ -8,6 +8,26 @@ void refuse_statistics(const Statistics *statistics, const char *why) {
          statistics->shard->file.path, why);
 }
 
+size_t column_in_statistics(HeadOrder order, size_t column) {
+    if (order.width == 0)
+        return column;
+    const size_t head = column / order.width;
+    return (head % order.inner * order.outer + head / order.inner) * order.width +
+           column % order.width;
+}
+
+/* Takes over `values`, which has `each` for every column. */
+static float *in_weight_order(const Input *input, float *values, size_t each, size_t padded) {
+    if (input->order.width == 0)
+        return values;
+    float *ordered = allocate(padded * each * sizeof *ordered);
+    for (size_t col = 0; col < input->cols; col++)
+        memcpy(ordered + col * each, values + column_in_statistics(input->order, col) * each,
+               each * sizeof *ordered);
+    release(values);
+    return ordered;
+}
+
 /* As f32, with zeros after them. */
 static float *read_floats(const Stored *tensor, size_t first, size_t count, size_t padded) {
     float *values = allocate(padded * sizeof *values);
@@ -24,6 +44,8 @@ static float *read_floats(const Stored *tensor, size_t first, size_t count, size
 mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols) {
     float *mean_squares = read_floats(input->mean_squares, input->first, input->cols, cols),
           *factors = read_floats(input->factors, 0, input->cols * input->rank, cols * input->rank);
+    mean_squares = in_weight_order(input, mean_squares, 1, cols);
+    factors = in_weight_order(input, factors, input->rank, cols);
     mxcvt_calibration *calibration = NULL;
     const mxcvt_status status =
         mxcvt_calibration_create(&calibration, format, cols, mean_squares, factors, input->rank);

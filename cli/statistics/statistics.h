@@ -2,7 +2,18 @@
 #ifndef CLI_STATISTICS_H
 #define CLI_STATISTICS_H
 
+#include "models/model.h"
 #include "weights/weight.h"
+
+/* A weight's columns as a grid of heads, which the statistics have transposed. All zero if the two
+ * have the same order. */
+typedef struct HeadOrder {
+    size_t outer, inner,
+        width; /* the weight has `outer` runs of `inner` heads of `width` columns */
+} HeadOrder;
+
+/* The statistics' column for one of the weight's. */
+size_t column_in_statistics(HeadOrder order, size_t column);
 
 /* Of one matrix. Those that read the same input may share it. */
 typedef struct Input {
@@ -12,14 +23,17 @@ typedef struct Input {
     size_t first;               /* from this element on */
     const Stored *factors;      /* NULL if the rank is 0 */
     float amax;                 /* 0 if it is not known */
+    HeadOrder order;
 } Input;
 
 typedef struct Statistics {
     const Shard *shard;
     bool has_maxima;
+    const Model *model;
     /* The input of one of the weight's matrices, or NULL. It fails if the file is another
      * model's. */
     const Input *(*find)(const struct Statistics *statistics, const Weight *weight, size_t matrix);
+    const char *mismatch; /* why the file as a whole is another model's, or NULL */
 } Statistics;
 
 /* A stack's matrices are folded into its rows. */

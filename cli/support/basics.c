@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "system.h"
 
@@ -26,6 +27,8 @@ char *text(const char *format, ...) {
 
 bool equal(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 
+bool equal_in_any_case(const char *a, const char *b) { return a && b && strcasecmp(a, b) == 0; }
+
 bool starts_with(const char *string, const char *prefix) {
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
@@ -37,6 +40,13 @@ bool ends_with(const char *string, const char *suffix) {
 
 char *start_of(const char *string, size_t length) {
     return memcpy(allocate(length + 1), string, length);
+}
+
+char *in_lower_case(const char *string) {
+    char *lower = text("%s", string);
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lower;
 }
 
 char *without_suffix(const char *string, const char *suffix) {
@@ -119,6 +129,11 @@ bool has_text(const List *texts, const char *string) {
             return true;
     }
     return false;
+}
+
+void add_once(List *texts, const char *string) {
+    if (!has_text(texts, string))
+        append(texts, string);
 }
 
 void release_list(List *list) {

@@ -29,8 +29,11 @@ char *text_from(const char *format, va_list arguments);
 
 /* NULL equals nothing. */
 bool equal(const char *a, const char *b);
+bool equal_in_any_case(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
+/* A new string. */
+char *in_lower_case(const char *string);
 /* A new string, without the suffix if it has it. */
 char *without_suffix(const char *string, const char *suffix);
 /* Whether it matches one of some globs, which end with NULL or are NULL. */
@@ -58,6 +61,7 @@ List split_text(const char *string, const char *separators);
 char *join_texts(const List *texts, const char *separator);
 /* For lists of strings. */
 bool has_text(const List *texts, const char *string);
+void add_once(List *texts, const char *string);
 /* Releases the items too. */
 void release_list(List *list);
 

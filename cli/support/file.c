@@ -65,6 +65,11 @@ bool has_changed(const File *file) {
            now.changed != then.changed;
 }
 
+bool has_extension(const char *path, const char *extension) {
+    const size_t length = strlen(path), tail = strlen(extension);
+    return length >= tail && equal_in_any_case(path + length - tail, extension);
+}
+
 static bool is_separator(char c) { return c && strchr(path_separators, c); }
 
 bool ends_in_separator(const char *path) { return *path && is_separator(path[strlen(path) - 1]); }

@@ -29,6 +29,8 @@ char *read_whole(const File *file, size_t limit);
 /* Whether its path no longer leads to what was opened. */
 bool has_changed(const File *file);
 
+/* In either case, as ".gguf". */
+bool has_extension(const char *path, const char *extension);
 bool ends_in_separator(const char *path);
 char *join_path(const char *folder, const char *name);
 char *parent_of(const char *path);

@@ -1,5 +1,7 @@
 #include "codes.h"
 
+#include <math.h>
+
 #include "support/message.h"
 
 /* Rows that follow one another in a stored matrix. */
@@ -27,6 +29,86 @@ float tensor_scale_at(const Weight *weight, size_t row, bool as_divisor) {
     return run.encoded->scheme->divisor == as_divisor ? stored : 1 / stored;
 }
 
+/* ---- Shifting nvfp4's block scales ---- */
+
+enum { CODES = 256, SCAN_BYTES = 1 << 14, MAX_SHIFT = 17 /* which spans all of E4M3 */ };
+
+typedef struct ScaleTable {
+    float values[CODES];
+    uint8_t shifted[CODES];
+    bool is_exact[CODES];
+} ScaleTable;
+
+/* For each E4M3 code, the code of its product with the factor. */
+static ScaleTable scale_table(float factor) {
+    ScaleTable table;
+    float products[CODES], rounded[CODES];
+    for (size_t code = 0; code < CODES; code++)
+        table.shifted[code] = (uint8_t)code;
+    check(mxcvt_convert(table.values, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES, NULL), "scales");
+    for (size_t code = 0; code < CODES; code++)
+        products[code] = table.values[code] * factor;
+    check(mxcvt_convert(table.shifted, MXCVT_E4M3, products, MXCVT_F32, CODES, NULL), "scales");
+    check(mxcvt_convert(rounded, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES, NULL), "scales");
+    for (size_t code = 0; code < CODES; code++)
+        table.is_exact[code] = rounded[code] == products[code];
+    return table;
+}
+
+/* Marks the codes that the run's block scales have; where those are not in rows, all of its
+ * tensor's. */
+static void find_scale_codes(Run run, bool *is_used) {
+    const Encoded *encoded = run.encoded;
+    const bool in_rows = !encoded->whole.format.scale_layout && !encoded->scheme->swaps_back;
+    const uint64_t pitch = encoded->whole.scale_cols,
+                   end = in_rows ? (run.first + run.rows) * pitch : encoded->scales->size;
+    uint8_t codes[SCAN_BYTES];
+    for (uint64_t at = in_rows ? run.first * pitch : 0; at < end; at += SCAN_BYTES) {
+        const size_t count = (size_t)MIN(end - at, SCAN_BYTES);
+        read_stored(encoded->scales, codes, count, at);
+        for (size_t i = 0; i < count; i++)
+            is_used[codes[i]] = true;
+    }
+}
+
+/* Whether the run's block scales can take the place of its tensor scale. */
+static bool absorbs(Run run, float tensor_scale) {
+    if (!run.encoded->scales || frexpf(tensor_scale, &(int){0}) != 0.5F)
+        return false;
+    const ScaleTable table = scale_table(tensor_scale);
+    bool is_used[CODES] = {0}, is_exact = true;
+    find_scale_codes(run, is_used);
+    for (size_t code = 0; code < CODES; code++)
+        is_exact &= !is_used[code] || table.is_exact[code];
+    return is_exact;
+}
+
+Shifts normalizing_shifts(const Weight *weight) {
+    const float least_normal = 0x1p-6F, largest = 448;
+    bool is_used[CODES] = {0};
+    for (size_t row = 0; row < weight->rows; row += run_at(weight, row).rows)
+        find_scale_codes(run_at(weight, row), is_used);
+    const ScaleTable table = scale_table(1);
+    Shifts shifts = {0, MAX_SHIFT};
+    for (size_t code = 0; code < CODES; code++) {
+        const float scale = is_used[code] ? fabsf(table.values[code]) : 0;
+        while (scale > 0 && ldexpf(scale, shifts.least) < least_normal)
+            shifts.least++;
+        while (ldexpf(scale, shifts.most) > largest)
+            shifts.most--;
+    }
+    return shifts;
+}
+
+static void shift_scales(mxcvt_tensor *plain, float factor) {
+    const ScaleTable table = scale_table(factor);
+    uint8_t *codes = plain->scales;
+    for (size_t i = 0; i < plain->scales_size; i++)
+        codes[i] = table.shifted[codes[i]];
+}
+
+/* ---- Moving ---- */
+
 /* FP8's scales may change their type, since f32 holds them all. */
 static bool has_codes_of(const Encoded *encoded, const Scheme *scheme, const mxcvt_format *format) {
     const mxcvt_format *was = &encoded->whole.format;
@@ -39,7 +121,7 @@ const char *repacking_obstacle(const Weight *weight, const Scheme *scheme) {
     weight = scheme->transposed ? transposed(weight) : weight;
     const mxcvt_format format = scheme_format(scheme);
     const bool is_lone = format.block_rows == MXCVT_WHOLE_AXIS;
-    const bool keeps_each = scheme->data_shape == AS_GGUF && scheme->tensor_scale;
+    const bool has_one = scheme->tensor_scale && scheme->data_shape != AS_GGUF;
     for (size_t row = 0; row < weight->rows;) {
         const Run run = run_at(weight, row);
         if (run.rows == 0)
@@ -50,9 +132,11 @@ const char *repacking_obstacle(const Weight *weight, const Scheme *scheme) {
         if (!is_lone && (row % format.block_rows || run.first % format.block_rows))
             return "this layout would cut its tiles";
         const float scale = tensor_scale_at(weight, row, false);
-        if (!scheme->tensor_scale && scale != 1)
+        if (!scheme->tensor_scale && scale != 1 && !absorbs(run, scale))
             return "this layout has no place for its tensor scale";
-        if (row > 0 && (is_lone || (!keeps_each && scale != tensor_scale_at(weight, 0, false))))
+        if (scheme->tensor_scale && !isfinite(tensor_scale_at(weight, row, scheme->divisor)))
+            return "its tensor scale would not be finite in this layout";
+        if (row > 0 && (is_lone || (has_one && scale != tensor_scale_at(weight, 0, false))))
             return "this layout has one scale for matrices that have one each";
         row += run.rows;
     }
@@ -103,7 +187,8 @@ Grid moving_grid(const Weight *weight, const Encoded *out) {
     return grid;
 }
 
-void read_codes(const Weight *weight, Window window, mxcvt_tensor *canvas, Buffers *buffers) {
+void read_codes(const Weight *weight, Window window, float tensor_scale, mxcvt_tensor *canvas,
+                Buffers *buffers) {
     memset(canvas->data, 0, canvas->data_size);
     memset(canvas->scales, 0, canvas->scales_size);
     /* Rows of padding go along, where both have them. */
@@ -123,6 +208,11 @@ void read_codes(const Weight *weight, Window window, mxcvt_tensor *canvas, Buffe
         mxcvt_tensor plain =
             in_plain_order(&piece, buffers->tile, (char *)buffers->tile + 3 * (size_t)MAX_PIECE);
         check(mxcvt_repack(&plain, &piece, NULL), weight->name);
+        const float factor =
+            tensor_scale ? tensor_scale_at(weight, MIN(row, weight->rows - 1), false) / tensor_scale
+                         : 1;
+        if (factor != 1)
+            shift_scales(&plain, factor);
         copy_rows(canvas, row - window.rows.first, &plain, run.first - stored.rows.first, rows);
     }
 }

@@ -43,6 +43,12 @@ static inline bool has_odd_tiles(const Encoded *encoded) {
     return encoded->scheme && encoded->whole.format.scale == MXCVT_NONE;
 }
 
+/* The row of scales that such a row has. Tiles start again in each matrix. */
+static inline size_t tile_row_of(const Encoded *encoded, size_t row) {
+    const size_t tall = encoded->scheme->tile_rows, period = encoded->matrix_rows;
+    return row / period * divide_up(period, tall) + row % period / tall;
+}
+
 /* Whether each matrix of a stack has its own lone scale. A window that is read lies in one. */
 bool scales_each_matrix(const Encoded *encoded);
 

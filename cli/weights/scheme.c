@@ -40,6 +40,9 @@ static char *beside(const char *weight_name, const char *suffix) {
 }
 
 char *tensor_name(const Scheme *scheme, const char *weight_name, const char *suffix) {
+    const char *shard = scheme->shares_scale ? strstr(weight_name, ".shard_") : NULL;
+    if (shard && suffix == scheme->scales)
+        return text("%.*s%s", (int)(shard - weight_name), weight_name, suffix);
     return scheme->by_module ? beside(weight_name, suffix) : text("%s%s", weight_name, suffix);
 }
 

@@ -29,10 +29,13 @@ typedef struct Scheme {
     bool scales_like_model; /* wide scales have the model's dtype */
     bool needs_activations; /* the layout has no such weights with wide activations */
     bool needs_input_scale; /* and cannot have the engine find their scale */
+    bool assumes_input_scale; /* its loader takes a missing scale of activations for 1 */
     mxcvt_packing packing;
     mxcvt_scale_layout scale_layout;
     unsigned padding;              /* both axes are padded to a multiple of this */
     uint32_t tile_rows, tile_cols; /* if not the format's own */
+    size_t chunks;     /* if not zero, the rows are so many chunks, and tiles start again in each */
+    bool shares_scale; /* the weight is a shard of a table, and the scale is the table's */
 } Scheme;
 
 /* A list of const Scheme, from an array. */

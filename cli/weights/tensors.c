@@ -72,15 +72,17 @@ static bool fit_scales(Encoded *encoded, mxcvt_format format, const Shape *shape
     mxcvt_tensor *whole = &encoded->whole;
     const bool is_tall = format.block_rows > 1 && format.block_rows != MXCVT_WHOLE_AXIS;
     /* Other layouts tile each matrix of a stack by itself. */
-    if (shape->rank > 2 && scheme->data_shape != AS_BYTES &&
-        (format.scale_layout || (is_tall && encoded->matrix_rows % format.block_rows != 0)))
+    const bool has_several =
+                   shape_rows(shape) > encoded->matrix_rows && scheme->data_shape != AS_BYTES,
+               has_short_tiles = is_tall && encoded->matrix_rows % format.block_rows != 0;
+    if (shape->rank > 2 && scheme->data_shape != AS_BYTES && format.scale_layout)
         return false;
-    if (!suits_windows(scheme, format.scale) ||
+    if ((has_several && has_short_tiles) || !suits_windows(scheme, format.scale) ||
         init_padded(whole, scheme, &format, shape) != MXCVT_OK)
         return scheme->tile_rows &&
                init_padded(whole, scheme, &(mxcvt_format){.element = format.element}, shape) ==
                    MXCVT_OK &&
-               is_grid(encoded, shape, divide_up(whole->rows, scheme->tile_rows),
+               is_grid(encoded, shape, whole->rows ? tile_row_of(encoded, whole->rows - 1) + 1 : 0,
                        divide_up(whole->cols, scheme->tile_cols));
     if (format.block_rows == MXCVT_WHOLE_AXIS)
         return is_lone(encoded->scales, shape) && encoded->scales->shape.rank < 4;
@@ -98,7 +100,9 @@ static bool fits(Encoded *encoded, Shape *shape) {
         *shape = shape_from_data(encoded);
     if (shape->rank < 2 || (scheme->swaps_back && shape->rank != 3))
         return false;
-    encoded->matrix_rows = shape->dims[shape->rank - 2];
+    encoded->matrix_rows = shape->dims[shape->rank - 2] / MAX(scheme->chunks, 1);
+    if (scheme->chunks && (shape->rank != 2 || shape->dims[0] % scheme->chunks != 0))
+        return false;
     if (scheme->tensor_scale && !(tensor_scale && tensor_scale->dtype->type == MXCVT_F32 &&
                                   tensor_scale->size > 0 && is_lone(tensor_scale, shape)))
         return false;
@@ -120,7 +124,7 @@ const Weight *claim_tensors(const List *tensors, const char *name, const Scheme 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         *parts[i] =
             suffixes[i] ? find_tensor(tensors, tensor_name(scheme, name, suffixes[i])) : NULL;
-    if (!fits(&found, &shape))
+    if ((found.data && found.data->claimed) || !fits(&found, &shape))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (*parts[i])

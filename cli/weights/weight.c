@@ -65,15 +65,16 @@ static Range tiles_of(Range range, size_t tile) {
 
 /* Leaves f32 in the buffer of data. */
 static void read_odd_tiles(const Encoded *encoded, Window window, Buffers *buffers) {
-    const size_t tall = encoded->scheme->tile_rows, wide = encoded->scheme->tile_cols;
-    const Window tiles = {tiles_of(window.rows, tall), tiles_of(window.cols, wide)};
+    const size_t wide = encoded->scheme->tile_cols, top = tile_row_of(encoded, window.rows.first),
+                 bottom = tile_row_of(encoded, window.rows.first + window.rows.count - 1);
+    const Window tiles = {{top, bottom - top + 1, 1}, tiles_of(window.cols, wide)};
     float *scales = read_odd_scales(encoded, tiles, buffers->scales), *value = buffers->data;
     move_plain(encoded->data, encoded->whole.cols, window, buffers->scales, READ);
     check(mxcvt_convert(value, MXCVT_F32, buffers->scales, encoded->data->dtype->type,
                         window.rows.count * window.cols.count, NULL),
           encoded->data->name);
     for (size_t row = window.rows.first; row < window.rows.first + window.rows.count; row++) {
-        const float *scale = scales + (row / tall - tiles.rows.first) * tiles.cols.count;
+        const float *scale = scales + (tile_row_of(encoded, row) - top) * tiles.cols.count;
         for (size_t col = window.cols.first, end = col + window.cols.count; col < end; scale++) {
             for (const size_t edge = MIN(round_up(col + 1, wide), end); col < edge; col++)
                 *value++ *= *scale;

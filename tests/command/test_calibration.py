@@ -318,7 +318,7 @@ def test_mistakes_in_the_command_line():
         "--calibration=stats",
         "--force",
     )
-    assert "changes no weight" in quantize("--format=fp8_channel").stderr
+    assert "--calibration has no effect" in refused("--format=fp8_channel")
 
 
 # ---- llama.cpp's importance matrices ----

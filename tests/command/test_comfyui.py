@@ -91,7 +91,7 @@ def test_a_small_t5_is_refused():
 @pytest.mark.parametrize("mode", ["auto", "none", "dynamic"])
 def test_activations(mode):
     run(*arguments([BLOCK], "fp8_tensor"), "--activations", mode)
-    assert markers()[BLOCK].get("full_precision_matrix_mult", False) == (mode == "none")
+    assert markers()[BLOCK].get("full_precision_matrix_mult", False) == (mode != "dynamic")
 
 
 def test_a_models_own_input_scale_is_not_handed_to_it():

@@ -127,7 +127,10 @@ def test_an_included_head_is_a_target(head):
 
 def test_a_head_that_its_family_ties_stays_wide():
     save({"lm_head.weight": weights(128, 128)}, model_type="gemma2")
-    assert "a tied output head" in quantize("nvfp4", "--include", "lm_head").stderr
+    assert "a tied output head" in refusal(
+        "quantize", "in", OUT, "--format=nvfp4", "--include=lm_head"
+    )
+    quantize("nvfp4")
     assert not declared("lm_head")
 
 
@@ -251,7 +254,7 @@ def test_any_selection_is_declared_exactly(seed):
     ("format", "dense", "with_experts", "loaders"),
     [
         ("nvfp4", False, False, "vLLM SGLang"),
-        ("mxfp4", False, False, "vLLM SGLang transformers"),
+        ("mxfp4", False, False, "vLLM transformers"),
         ("mxfp8", True, True, "vLLM"),
         ("fp8_tensor", False, True, "vLLM SGLang transformers"),
         ("fp8_channel", False, True, "vLLM SGLang transformers"),
@@ -261,7 +264,8 @@ def test_any_selection_is_declared_exactly(seed):
 def test_activations_are_quantized_only_where_needed(format, dense, with_experts, loaders):
     save(experts(), model_type="qwen3_moe")
     with_wide_experts = engines(quantize(format, "--skip", "*experts*"))
-    assert with_wide_experts == ["vLLM", "SGLang", *([] if "fp4" in format else ["transformers"])]
+    lacking = "transformers" if "fp4" in format else "SGLang" if format == "mxfp8" else None
+    assert with_wide_experts == [e for e in ("vLLM", "SGLang", "transformers") if e != lacking]
     assert bool(activations()) == dense
     result = quantize(format)
     assert (bool(activations()), engines(result), result.stderr) == (

@@ -78,11 +78,25 @@ def test_a_rule_is_for_the_formats_that_take_it():
     assert "nvfp4 with the search rule" in out
 
 
-def test_a_set_that_does_nothing_is_reported():
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--set=lm_head=fp8_channel", "an output head); add --include"),
+        ("--set=*embed_tokens=fp8_channel", "an embedding); leave that out"),
+        ("--include=*embed_tokens", "an embedding); leave that out"),
+        ("--only=*norm", "not a matrix"),
+        ("--set=typo=mxfp8", "matches no tensor"),
+        ("--include=typo", "matches no tensor"),
+    ],
+)
+def test_a_request_without_effect_is_an_error_with_its_cause(flag, cause):
     save_model()
-    notes = quantize("--format=nvfp4", "--set=lm_head=fp8_channel", "--set=typo=mxfp8").stderr
-    assert "'lm_head' names only weights that are not quantized" in notes
-    assert "--set 'typo' matches no tensor" in notes
+    assert cause in refusal("quantize", "in", OUT, "--format=nvfp4", flag)
+    assert not OUT.exists()
+
+
+def test_a_head_takes_its_own_format_once_it_is_included():
+    save_model()
     quantize("--format=nvfp4", "--set=lm_head=fp8_channel", "--include=lm_head")
     assert formats()["lm_head"] == "fp8_channel"
 
@@ -149,7 +163,8 @@ def test_mxfp6_stays_in_our_layout_where_no_engine_would_load_it_all(model_type,
 def test_a_vendors_tensors(layout, format, algorithm, scale_name, shape):
     save_model(rows=384, cols=256)
     rule = "floor" if format == "mxfp8" else "amax"
-    result = quantize("--format", format, "--layout", layout, "--scale-rule", rule)
+    fixed = ["--activations=dynamic"] if algorithm == "FP8" else []
+    result = quantize("--format", format, "--layout", layout, "--scale-rule", rule, *fixed)
     assert ("clip above 448" in result.stderr) == (algorithm == "FP8")
     name, stored = f"{L}.mlp.down_proj", load(OUT)
     q = mxcvt.quantize(load(Path("in"))[f"{name}.weight"], format)
@@ -162,7 +177,7 @@ def test_a_vendors_tensors(layout, format, algorithm, scale_name, shape):
     assert formats()[name] == format
     run("dequantize", OUT, "back")
     assert torch.equal(load(Path("back"))[f"{name}.weight"], mxcvt.dequantize(q))
-    assert sorted(path.name for path in Path("back").iterdir()) == [
+    assert sorted(path.name for path in Path("back").glob("*.[!m]*")) == [
         "config.json",
         "model.safetensors",
     ]

@@ -60,11 +60,11 @@ def test_own_layout(format):
     if format == "fp8_channel":
         assert torch.equal(stored["long"], tensors.pop("long"))
     for name, x in tensors.items():
-        q = mxcvt.quantize(x, format)
+        q = mxcvt.quantize(x.reshape(-1, x.shape[-1]), format)  # which is how it folds a stack
         assert (stored[name].dtype, stored[name].dim()) == (torch.uint8, 1)
         assert_same_bits(stored[name], q.data)
         assert_same_bits(stored[name + ".mxcvt_scales"], q.scales)
-        assert_same_tensors({name: back[name]}, {name: mxcvt.dequantize(q)})
+        assert_same_tensors({name: back[name]}, {name: mxcvt.dequantize(q).view(x.shape)})
     assert read_raw(BACK)[0]["__metadata__"] == {"format": "pt"}
 
 
@@ -94,7 +94,9 @@ def test_comfyui(format, label, padding):
             assert (part.dtype, part.shape) == (wanted.dtype, wanted.shape)
             assert_same_bits(part, wanted)
         expected[name] = mxcvt.dequantize(q)[:rows, :cols]
-    assert json.loads(bits(stored["m3.comfy_quant"])) == {"format": label}
+    assert json.loads(bits(stored["m3.comfy_quant"])) == {"format": label} | (
+        {"full_precision_matrix_mult": True} if format == "fp8_tensor" else {}
+    )
     assert_same_tensors(load(BACK), expected)
 
 

@@ -1,5 +1,6 @@
 """Moving a quantized model to another layout."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,8 @@ def test_it_says_what_it_cannot_keep():
     assert "last bit" in run("repack", "0", "other", "--layout", CT).stderr
     cache = {"model.layers.0.self_attn.k_proj.k_scale": torch.tensor(2.0)}
     save_file(load(Path("0")) | cache, "0/model.safetensors")
+    declared = {"quantization": {"quant_algo": "W4A16_NVFP4", "kv_cache_quant_algo": "FP8"}}
+    Path("0/hf_quant_config.json").write_text(json.dumps(declared))
     assert "not carried over" in run("repack", "0", "less", "--layout=comfyui").stderr
 
 

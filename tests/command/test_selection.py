@@ -71,9 +71,13 @@ def test_selection(flags, expected):
 
 
 def test_a_tied_head_is_never_quantized_for_an_engine():
-    assert "lm_head" not in quantized_modules(
-        "--include", "lm_head", config={"tie_word_embeddings": True}
+    tied = {"tie_word_embeddings": True}
+    assert "lm_head" not in quantized_modules("--include", "*", config=tied)
+    save_folder(
+        Path("headless"), {"model.layers.0.mlp.up_proj.weight": weights(8, 64)}, config=tied
     )
+    for folder in ("in", "headless"):
+        assert "tied" in refusal("quantize", folder, "new", "--format=nvfp4", "--include=lm_head")
 
 
 def test_dry_run_writes_nothing_and_gives_the_true_size():
