@@ -100,6 +100,12 @@ class Backend(ABC):
     @abstractmethod
     def byte_strides(self, x: Array) -> Sequence[int]: ...
     @abstractmethod
+    def as_integers(self, x: Array) -> Array:
+        """A NumPy array on the same memory, which has indexing for elements of any type."""
+
+    @abstractmethod
+    def copy(self, x: Array) -> Array: ...
+    @abstractmethod
     def default_threads(self) -> int: ...
 
 
@@ -141,6 +147,12 @@ class _NumPy(Backend):
 
     def byte_strides(self, x: Array) -> Sequence[int]:
         return tuple(x.strides)
+
+    def as_integers(self, x: Array) -> Array:
+        return x.view(f"i{x.itemsize}")
+
+    def copy(self, x: Array) -> Array:
+        return np.array(x, order="C")
 
     def prepare_write(self, out: Array, what: str) -> None:
         if not out.flags.writeable:
@@ -212,6 +224,12 @@ class _Torch(Backend):
 
     def byte_strides(self, x: Array) -> Sequence[int]:
         return [stride * x.itemsize for stride in x.stride()]
+
+    def as_integers(self, x: Array) -> Array:
+        return x.view(getattr(self.torch, f"int{8 * x.itemsize}")).numpy()
+
+    def copy(self, x: Array) -> Array:
+        return x.clone(memory_format=self.torch.contiguous_format)
 
     def prepare_write(self, out: Array, what: str) -> None:
         super().prepare_write(out, what)

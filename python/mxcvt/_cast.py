@@ -3,10 +3,11 @@
 import ctypes
 import math
 
+from . import _format
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt, matrix_shape
 from ._quantize import dequantize, quantize
-from ._tensor import wrap
+from ._tensor import Quantized, on_arrays
 from ._torch_hooks import untraced
 
 _WRITABLE = (*lib.WIDE_TYPES, *lib.FP8_TYPES, *lib.SUB_BYTE_TYPES)
@@ -24,8 +25,9 @@ def _in_runs(backend: Backend, x: Array) -> tuple[Array, list[tuple[int, int, in
     return x, [(row * cols, start + row * pitch, cols) for row in range(rows)]
 
 
-def _unscaled(element: str) -> str:
-    return f"mxfp4,element={element},scale_type=none,packing=bytes"
+def _as_codes(backend: Backend, x: Array, element: str) -> Quantized:
+    format = _format.parse(f"mxfp4,element={element},scale_type=none,packing=bytes")[0]
+    return on_arrays(backend, x, backend.empty((0,), "bytes"), format, tuple(x.shape))
 
 
 @untraced
@@ -71,14 +73,14 @@ def convert(
 
     # mxcvt_convert packs FP6 and FP4, so those go through a format that does not.
     if source in lib.SUB_BYTE_TYPES:
-        codes = wrap(x, None, _unscaled(source), shape)
+        codes = _as_codes(backend, x, source)
         if to in lib.WIDE_TYPES:
             return dequantize(codes, isa=isa, threads=threads, out=out)
         x, source = dequantize(codes, "bf16", isa=isa, threads=threads), "bf16"  # exactly
     if to in lib.SUB_BYTE_TYPES:
         if source not in lib.SOURCE_TYPES:
             x = convert(x, "f32", source=None if x.dtype != backend.dtypes["bytes"] else source)
-        codes = wrap(target, None, _unscaled(to), shape)
+        codes = _as_codes(backend, target, to)
         quantize(
             x,
             codes.format,

@@ -1,6 +1,7 @@
 """Formats as text, such as "nvfp4,scale_layout=cublas", and the arrays that each is stored in."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,10 +32,17 @@ def _fields(format: lib.Format) -> dict[str, str]:
     return fields
 
 
-@functools.lru_cache(maxsize=256)
 def parse(text: str, *values: object) -> tuple[str, lib.Format]:
     """The format's usual spelling, and its struct. `values` are those of the keys, or None."""
-    name, *changes = (part.strip() for part in str(text).split(","))
+    try:
+        return _parse(text, *values)
+    except TypeError:  # a config has its block as a list, which cannot be a key of the cache
+        return _parse(text, *(tuple(v) if isinstance(v, list) else v for v in values))
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str, *values: object) -> tuple[str, lib.Format]:
+    name, *changes = (part.strip() for part in str(text).lower().split(","))
     format = lib.Format()
     lib.check(lib.format_from_name(format, lib.FORMATS[_NAMED[name]].encode()))
     usual = _fields(format)
@@ -76,6 +84,18 @@ def has_scales(format: lib.Format) -> bool:
 def has_scales_by_row(format: lib.Format) -> bool:
     """Whether scales keep the leading axes of the shape."""
     return bool(format.block_rows == 1 and format.scale_layout == lib.SCALE_LAYOUTS["row_major"])
+
+
+def straddles(format: lib.Format, shape: Sequence[int]) -> bool:
+    """Whether a block would hold rows of two matrices of a stack."""
+    is_stack = len(shape) > 2 and math.prod(shape[:-2]) > 1
+    return is_stack and format.block_rows != lib.WHOLE_AXIS and shape[-2] % format.block_rows != 0
+
+
+def for_stack(text: str, shape: Sequence[int]) -> str:
+    """The format, or if its blocks would straddle matrices, that of their single rows."""
+    usual, format = parse(text)
+    return parse(text, None, None, format.block_cols)[0] if straddles(format, shape) else usual
 
 
 def _scales_shape(tensor: lib.Tensor, shape: Sequence[int]) -> tuple[int, ...]:

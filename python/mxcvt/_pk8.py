@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from . import _format
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt
-from ._tensor import check_contents
+from ._checks import check_contents
 from ._torch_hooks import untraced
 
 _ELEMENTS = (*lib.FP8_TYPES, *lib.SUB_BYTE_TYPES, "int8")

@@ -1,11 +1,16 @@
 """Quantizing with scales, and back."""
 
+import math
+from typing import Any
+
 from . import _format
 from . import _library as lib
-from ._arrays import Array, DType, adopt
-from ._rows import Key, select
+from ._arrays import Array, Backend, DType, adopt
+from ._checks import check_scales_shape, checked
+from ._repack import repack
+from ._rows import Key, Selection, select
 from ._statistics import Statistics, tables
-from ._tensor import Block, Bound, Quantized, allocate, checked, reshaped
+from ._tensor import Block, Bound, Quantized, allocate, reshaped
 from ._torch_hooks import untraced
 
 
@@ -19,6 +24,44 @@ def _set_scale_options(
         options.tensor_scale = tensor_scale
         if options.tensor_scale == 0:  # which the library would take as unset
             raise lib.Error("tensor_scale must be positive and finite")
+
+
+def _quantize_rows(
+    target: Bound, picked: Selection, backend: Backend, x: Array, wide: str, options: lib.Options
+) -> None:
+    tensor, rows = target.rows(picked, to_write=True)
+    address = backend.address(x)
+    if not target.excerpt or options.rounding != lib.ROUNDINGS["stochastic"]:
+        lib.check(lib.quantize_rows(tensor, rows, address, lib.TYPES[wide], options))
+        return
+    # A value's noise depends on its place in the tensor, and not in the excerpt.
+    first_index, pitch = options.first_index, (options.row_stride or tensor.cols) * x.itemsize
+    for run, number in target.excerpt.runs():
+        options.first_index = (first_index + (number - run.first) * tensor.cols) % 2**64
+        start = address + run.first * pitch
+        lib.check(lib.quantize_rows(tensor, run, start, lib.TYPES[wide], options))
+
+
+def _quantize_each_matrix(
+    x: Array, format: str, out: Quantized | None, **options: Any
+) -> Quantized:
+    """For a stack whose matrices end in short blocks. Each row gets a copy of its block's scale."""
+    backend, fields = adopt(x)[0], _format.parse(format)[1]
+    *leading, rows, cols = x.shape
+    whole = math.ceil(rows / fields.block_rows) * fields.block_rows
+    padded = backend.empty((*leading, whole, cols), backend.types[x.dtype])
+    padded[..., :rows, :], padded[..., rows:, :] = x, 0
+    q = repack(quantize(padded, format, **options)[..., :rows, :])
+    if out is None:
+        return q
+    if not isinstance(out, Quantized) or (out.format, tuple(out.shape)) != (q.format, q.shape):
+        raise lib.Error(
+            f"out must be a Quantized of format {q.format} and shape {q.shape}, not {out!r}"
+        )
+    Bound.to_write(out, whole=True)
+    out.tensor_scale, out.dtype = q.tensor_scale, q.dtype
+    out[...] = q
+    return out
 
 
 @untraced
@@ -59,8 +102,14 @@ def quantize(
     """
     backend, x = adopt(x)
     wide = backend.type_named(x.dtype, lib.SOURCE_TYPES, "x.dtype")
-    format = _format.parse(format, element, scale_type, block, packing, scale_layout)[0]
+    format, fields = _format.parse(format, element, scale_type, block, packing, scale_layout)
     shape = tuple(x.shape)
+    if rows is None and _format.straddles(fields, shape):
+        return _quantize_each_matrix(
+            x, format, out, scale_rule=scale_rule, scales=scales, amax=amax,
+            tensor_scale=tensor_scale, calibration=calibration, rounding=rounding,
+            overflow=overflow, seed=seed, first_index=first_index, isa=isa, threads=threads,
+        )  # fmt: skip
     options = lib.make_options(backend.threads(threads), isa, overflow, rounding, seed, first_index)
     _set_scale_options(options, scale_rule, amax, tensor_scale)
     if rows is not None and (out is None or scales is not None or calibration is not None):
@@ -74,10 +123,12 @@ def quantize(
             raise lib.Error("with given scales, pass the tensor_scale that they go with, not amax")
         options.scale_rule = lib.SCALE_RULES["given"]
         scales = checked(backend, scales, storage.scales_type, storage.scales_size, "scales")
+        check_scales_shape(backend, scales, format, shape)
         scales = backend.contiguous(scales)
     elif scale_rule == "given" and out is None:
         raise lib.Error('scale_rule="given" needs scales, or an out that holds them')
 
+    x, options.row_stride = backend.as_matrix(x)
     target = None
     if out is None:
         out, tensor = allocate(backend, format, shape, x.dtype)
@@ -94,17 +145,18 @@ def quantize(
         target = Bound.to_write(out, whole=whole)
         if target.backend is not backend:
             raise lib.Error("out must be from the same library as x")
+        if not whole:
+            picked = select(backend, target.shape, rows)
+            picked.require(shape)
+            _quantize_rows(target, picked, backend, x, wide, options)
+            target.write_back()
+            return out
         tensor = target.tensor()
     if scales is not None:
         tensor.scales = backend.address(scales)
 
-    x, options.row_stride = backend.as_matrix(x)
     source = backend.address(x), lib.TYPES[wide]
-    if target and rows is not None:
-        picked = select(backend, target.shape, rows)
-        picked.require(shape)
-        lib.check(lib.quantize_rows(tensor, picked.rows, *source, options))
-    elif calibration is None:
+    if calibration is None:
         lib.check(lib.quantize(tensor, *source, options))
     else:
         with tables(calibration, tensor) as handle:
@@ -115,8 +167,7 @@ def quantize(
     if scales is not None:
         own = target.arrays[1] if target else out.scales
         own[...] = reshaped(backend, scales, backend.types[own.dtype], own.shape)
-    if rows is None:
-        out.tensor_scale, out.dtype = tensor.tensor_scale, x.dtype
+    out.tensor_scale, out.dtype = tensor.tensor_scale, x.dtype
     return out
 
 
@@ -156,5 +207,5 @@ def dequantize(
     if matrix is not target:
         raise lib.Error("out must be contiguous, or have evenly spaced contiguous rows")
     output = backend.address(target), lib.TYPES[wide]
-    lib.check(lib.dequantize_rows(*output, source.tensor(), picked and picked.rows, options))
+    lib.check(lib.dequantize_rows(*output, *source.rows(picked), options))
     return out

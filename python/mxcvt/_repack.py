@@ -3,17 +3,17 @@
 from . import _format
 from . import _library as lib
 from ._rows import Key, Selection, select
-from ._tensor import Block, Bound, Quantized, allocate
+from ._tensor import Block, Bound, Quantized, allocate, is_a_copy, part_shape
 from ._torch_hooks import untraced
 
 
 def _copy(
     source: Bound, format: str, picked: Selection | None = None, threads: int | None = None
 ) -> Quantized:
-    shape, rows = (picked.shape, picked.rows) if picked else (source.shape, None)
+    shape = picked.shape if picked else source.shape
     copy, tensor = allocate(source.backend, format, shape, source.q.dtype)
     options = lib.make_options(source.backend.threads(threads), "auto")
-    lib.check(lib.repack_rows(tensor, None, source.tensor(), rows, options))
+    lib.check(lib.repack_rows(tensor, None, *source.rows(picked), options))
     copy.tensor_scale = source.q.tensor_scale
     return copy
 
@@ -47,12 +47,10 @@ def _view(source: Bound, picked: Selection) -> Quantized | None:
     if backwards or (data.shape, scales.shape) != (storage.data_shape, storage.scales_shape):
         return None
     scales = scales[picked.basic] if by_row else scales
-    view = Quantized(data[picked.basic], scales, q.tensor_scale, picked.shape, q.format, q.dtype)
-    view._mark(
-        is_a_copy=getattr(q, "_is_a_copy", False),
-        shares_its_scale=is_lone or storage.has_tensor_scale,
+    shape = part_shape(
+        picked.shape, is_a_copy=is_a_copy(q), shares_its_scale=is_lone or storage.has_tensor_scale
     )
-    return view
+    return Quantized(data[picked.basic], scales, q.tensor_scale, shape, q.format, q.dtype)
 
 
 @untraced
@@ -66,7 +64,8 @@ def take(q: Quantized, key: Key) -> Quantized:
     if tall and (picked.indices is not None or picked.rows.first % fields.block_rows):
         format = _format.parse(format, None, None, fields.block_cols)[0]
     copy = _copy(source, format, picked)
-    copy._mark(is_a_copy=picked.basic is not None)  # where an array would have given a view
+    if picked.basic is not None:  # where an array would have given a view
+        copy.shape = part_shape(copy.shape, is_a_copy=True)
     return copy
 
 
@@ -77,5 +76,5 @@ def put(q: Quantized, key: Key, value: Quantized) -> None:
     source = Bound(_copy(Bound(value, "value"), value.format))  # since it may be a view of q
     picked.require(source.shape)
     options = lib.make_options(target.backend.threads(None), "auto")
-    lib.check(lib.repack_rows(target.tensor(), picked.rows, source.tensor(), None, options))
+    lib.check(lib.repack_rows(*target.rows(picked, to_write=True), source.tensor(), None, options))
     target.write_back()

@@ -18,6 +18,12 @@ class Selection(NamedTuple):
     indices: Array | None  # which `rows` points to
     basic: tuple[int | slice, ...] | None  # for each leading axis, if the key has no array
 
+    def numbers(self) -> Array:
+        """Of its rows, in order."""
+        if self.indices is None:
+            return np.arange(self.rows.first, self.rows.first + self.rows.count)
+        return self.indices.reshape(-1)
+
     def require(self, shape: tuple[int, ...]) -> None:
         if shape != self.shape:
             raise lib.Error(f"these rows have the shape {self.shape}, not {shape}")
@@ -33,15 +39,31 @@ def _for_each_axis(key: Key, rank: int) -> list[Key]:
     return keys
 
 
-def _positions(key: Key, length: int) -> int | range | Array:
+def _check_meaning(backend: Backend, key: Key, rank: int) -> None:
+    """Refuses what torch or NumPy reads in a way of its own."""
+    if backend is not NUMPY and isinstance(key, list) and any(np.ndim(k) for k in key[:32]):
+        raise IndexError("torch takes a list of lists for a tuple; pass a tuple, or a tensor")
+    if isinstance(key, tuple) and len(key) > rank and backend is NUMPY:
+        gap = next((i for i, k in enumerate(key) if k is Ellipsis), 0)
+        sides = key[:gap], key[gap + 1 :]
+        are_indices = all(side and not all(isinstance(k, slice) for k in side) for side in sides)
+        if are_indices and any(np.ndim(k) for k in key):
+            raise IndexError("in NumPy, ... for no axis moves the arrays' axes; leave it out")
+
+
+def _positions(backend: Backend, key: Key, length: int) -> int | range | Array:
     if isinstance(key, slice):
         return range(length)[key]
     if type(key) is int:
         least = most = key
     else:
+        # To NumPy, an array without axes is an array all the same, and gives a copy.
+        is_array = backend is NUMPY and isinstance(key, np.ndarray)
         if not isinstance(key, list | tuple | range | bool | float | None):
             key = adopt(key, "an index")[1]
         key = np.asarray(key)
+        if key.dtype == np.uint8 and backend is not NUMPY:
+            raise IndexError("torch takes uint8 for a mask; pass booleans, or wider integers")
         if key.dtype == bool and key.shape == (length,):
             return np.flatnonzero(key)
         if key.size == 0 and key.dtype != bool:
@@ -49,12 +71,12 @@ def _positions(key: Key, length: int) -> int | range | Array:
         if key.dtype.kind not in "iu":
             raise IndexError(f"an index must hold integers, or {length} booleans for this axis")
         least, most = int(key.min()), int(key.max())
-        key = key.astype(np.int64) if key.ndim else least
+        key = key.astype(np.int64) if key.ndim or is_array else least
     if least < -length or most >= length:
         raise IndexError(
             f"index {most if most >= length else least} is outside an axis of {length}"
         )
-    return key % length if least < 0 else key
+    return key + length * (key < 0) if least < 0 else key
 
 
 def _combined(axes: Sequence[tuple[range | Array, int]]) -> Array:
@@ -75,17 +97,20 @@ def _combined(axes: Sequence[tuple[range | Array, int]]) -> Array:
 def select(backend: Backend, shape: tuple[int, ...], key: Key) -> Selection:
     if not shape:
         raise IndexError("a scalar has no rows")
+    if type(key) is not int:
+        _check_meaning(backend, key, len(shape))
     *keys, last = _for_each_axis(key, len(shape))
     if not isinstance(last, slice) or range(shape[-1])[last] != range(shape[-1]):
         raise IndexError("only whole rows can be taken, since blocks run along the last axis")
-    positions = list(map(_positions, keys, shape))
+    positions = [_positions(backend, k, n) for k, n in zip(keys, shape, strict=False)]
     is_basic = all(isinstance(p, int | range) for p in positions)
 
-    first, axes = 0, []
+    first = 0
+    axes: list[tuple[Any, int]] = []
     for axis, p in enumerate(positions):
         stride = math.prod(shape[axis + 1 : -1])
         if not isinstance(p, int):
-            axes.append((p, stride))
+            axes.append((p if isinstance(p, range) else np.asarray(p), stride))
         elif is_basic or backend is not NUMPY:
             first += p * stride
         else:  # beside an array, NumPy takes an integer as one too
@@ -100,6 +125,6 @@ def select(backend: Backend, shape: tuple[int, ...], key: Key) -> Selection:
         if reach == count - 1 and all(p.step > 0 for p, _ in axes):
             first = first + sum(p[0] * stride for p, stride in axes) if count else 0
             return Selection((*lengths, shape[-1]), lib.Rows(first, count), None, basic)
-    indices = np.ascontiguousarray(_combined(axes) + first, np.int64)
+    indices = np.asarray(_combined(axes) + first, np.int64, order="C")
     rows = lib.Rows(0, indices.size, NUMPY.address(indices))
     return Selection((*indices.shape, shape[-1]), rows, indices, basic)

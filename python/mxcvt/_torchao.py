@@ -6,9 +6,10 @@ from typing import Any
 from . import _format
 from . import _library as lib
 from ._arrays import adopt, torch_backend
+from ._checks import check_contents
 from ._dlpack import to_dlpack
 from ._repack import repack
-from ._tensor import Bound, Quantized, wrap
+from ._tensor import Bound, Quantized, on_arrays, wrap
 from ._torch_hooks import untraced
 
 # Each MX element that torchao has: our format for its bytes, and its name there.
@@ -22,15 +23,24 @@ _MX = {
 _MX_FORMATS = {name: format for format, name in _MX.values()}
 
 
-def _from_float8(t: Any) -> Quantized:
+def _float8_format(t: Any) -> str:
     if t.scale.numel() == 1:
-        return wrap(t.qdata, t.scale, "fp8_tensor", t.shape, element=_element(t), dtype=t.dtype)
+        return "fp8_tensor"
     *leading, rows, cols = (n // m for n, m in zip(t.shape, t.scale.shape, strict=True))
     if math.prod(leading) != 1:
         raise lib.Error("this Float8Tensor's blocks span more than its last two axes")
-    by_row = (rows, cols) == (1, t.shape[-1])
-    format = "fp8_channel" if by_row else f"fp8_block,block={rows}x{cols}"
-    return wrap(t.qdata, t.scale, format, t.shape, element=_element(t), dtype=t.dtype)
+    return "fp8_channel" if (rows, cols) == (1, t.shape[-1]) else f"fp8_block,block={rows}x{cols}"
+
+
+def _from_float8(t: Any) -> Quantized:
+    """Its arrays may be transposed, which wrap() could not tell from a mistake."""
+    (backend, data), scales = adopt(t.qdata, "qdata"), adopt(t.scale, "scale")[1]
+    format = _format.parse(_float8_format(t), _element(t))[0]
+    storage = _format.storage(format, tuple(t.shape))
+    check_contents(backend, scales, storage.scales_type, storage.scales_size, "scale")
+    q = on_arrays(backend, data, scales, format, tuple(t.shape))
+    q.dtype = backend.dtypes[backend.type_named(t.dtype, lib.SOURCE_TYPES, "dtype")]
+    return q
 
 
 def _element(t: Any) -> str:
@@ -86,7 +96,7 @@ def _arrays(q: Quantized) -> tuple[Any, Any]:
         x if isinstance(x, torch.Tensor) else torch.utils.dlpack.from_dlpack(to_dlpack(x))
         for x in map(source.backend.contiguous, source.arrays)
     )
-    q = wrap(data, scales, q.format, q.shape)
+    q = on_arrays(torch_backend(torch), data, scales, q.format, source.shape)
     return q.data, q.scales
 
 

@@ -37,6 +37,7 @@ def _(
     x: Tensor, format: str, scale_rule: str = "default", rounding: str = "nearest", seed: int = 0
 ) -> tuple[Tensor, Tensor, Tensor]:
     # The library needs numbers. It is not asked about leading axes that can stay symbolic.
+    format = _format.for_stack(format, x.shape)
     fields = _format.parse(format)[1]
     free = x.shape[:-1] if _format.has_scales_by_row(fields) else ()
     storage = _format.storage(format, tuple(map(int, x.shape[len(free) :])))
@@ -58,6 +59,7 @@ def _dequantize_op(
     shape: Sequence[int],
     dtype: torch.dtype,
 ) -> Tensor:
+    format = _format.for_stack(format, shape)
     q = _tensor.wrap(data, scales, format, shape, tensor_scale=float(tensor_scale))
     return _quantize.dequantize(q, dtype)  # type: ignore[no-any-return]
 

@@ -35,7 +35,7 @@ def test_importing_leaves_torch_alone():
         ("nvfp4", "uint8", 32, "float8_e4m3fn", (2, 3, 4)),
         ("fp8_tensor", "float8_e4m3fn", 64, "float32", ()),
         ("fp8_channel,scale_type=bf16", "float8_e4m3fn", 64, "bfloat16", (2, 3, 1)),
-        ("fp8_block", "float8_e4m3fn", 64, "float32", (1, 1)),
+        ("fp8_block,block=1x128", "float8_e4m3fn", 64, "float32", (2, 3, 1)),
         ("mxfp4,packing=gguf", "uint8", 34, "uint8", (0,)),
         ("mxfp8,scale_layout=cublas", "float8_e4m3fn", 64, "uint8", (128, 4)),
     ],

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import accelerate
 import numpy as np
 import pytest
 import torch
@@ -219,6 +220,34 @@ def test_each_expert_has_its_own_tokens(kind, implementation):
         assert [len(s.mean_squares) for s in experts] == [cols] * 4
         assert sum(s.tokens for s in experts) == 2 * 800
         assert all((s.factors is None) == (s.tokens < 512) for s in experts)
+
+
+def test_experts_that_are_offloaded_to_the_disk_are_seen():
+    model, tokens = (
+        tiny_model("mixtral", num_local_experts=4, num_experts_per_tok=2),
+        torch.randint(50, (8, 100)),
+    )
+    model.set_experts_implementation("eager")
+    with torch.no_grad(), calibrate.collect(model) as expected:
+        model(tokens)
+    accelerate.disk_offload(model, "offloaded", torch.device("cpu"))
+    with torch.no_grad(), calibrate.collect(model) as found:
+        model(tokens)
+    assert found.keys() == expected.keys()
+    assert all(
+        torch.equal(found[name].mean_squares, s.mean_squares) for name, s in expected.items()
+    )
+    with calibrate.collect(model) as idle:
+        pass
+    assert idle.starved.keys() == expected.keys()
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "no such thing"])
+def test_a_device_that_is_not_there(device):
+    command = [sys.executable, "-m", "mxcvt.calibrate", "model", "stats", "--device", device]
+    said = subprocess.run(command, capture_output=True, text=True).stderr
+    assert f"--device {device} cannot be used" in said
+    assert "Traceback" not in said
 
 
 def test_few_tokens_fall_back_and_are_reported():

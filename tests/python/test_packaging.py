@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from command import run, small_model
+from command import run, save_folder
 from samples import correlated, weights
 
 import mxcvt
@@ -40,7 +40,8 @@ def test_python_snippets(page):
 
 
 def test_command_snippets():
-    small_model(Path("Llama"))
+    names = [f"model.layers.0.{module}.weight" for module in ("mlp.down_proj", "self_attn.o_proj")]
+    save_folder(Path("Llama"), {name: weights(64, 256) for name in names})
     layer = torch.nn.Linear(256, 64)
     layer.weight.data = weights(64, 256, dtype=torch.float32)  # as its first has
     with calibrate.collect(layer) as statistics:

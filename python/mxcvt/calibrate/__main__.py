@@ -61,6 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_destination(arguments.stats, arguments.force)
     from . import _language as language  # which takes seconds
 
+    language.check_device(arguments.device)
     text = arguments.text and language.read_text(arguments.text)
     tokenizer = language.load_tokenizer(arguments.model)
     model = language.load_model(arguments.model, arguments.device)

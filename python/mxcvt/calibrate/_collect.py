@@ -101,14 +101,28 @@ class _Experts(TorchFunctionMode):
     def __init__(self, model: nn.Module, inputs: _Inputs) -> None:
         super().__init__()
         self.inputs = inputs
-        self.names = {
-            matrix.data_ptr(): f"{name}[{index}]"
+        self.stacks = {
+            f"{prefix}.{name}".removeprefix("."): (module, name)
             for prefix, module in model.named_modules()
             if not isinstance(module, nn.Conv1d | nn.ConvTranspose1d)
-            for name, stack in module.named_parameters(prefix, recurse=False)
-            if stack.ndim == 3 and min(stack.shape) > 1 and not stack.is_meta
-            for index, matrix in enumerate(stack.detach())
+            for name, stack in module.named_parameters(recurse=False)
+            if stack.ndim == 3 and min(stack.shape) > 1
         }
+
+    def names(self) -> list[str]:
+        return [
+            f"{name}[{index}]"
+            for name, place in self.stacks.items()
+            for index in range(len(getattr(*place)))
+        ]
+
+    def _stack_at(self, address: int) -> tuple[str, Tensor] | None:
+        """An offloaded stack is in memory only while its module runs, and elsewhere each time."""
+        for name, place in self.stacks.items():
+            stack = getattr(*place)
+            if not stack.is_meta and 0 <= address - stack.data_ptr() < stack.nbytes:
+                return name, stack
+        return None
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -116,19 +130,23 @@ class _Experts(TorchFunctionMode):
         kwargs, kind = kwargs or {}, getattr(func, "__name__", "")
         if kind in self.PRODUCTS and len(args) > 1 and args[1].ndim > 1:
             weight = args[1] if kind == "linear" else args[1].mT
-            if weight.data_ptr() in self.names:
-                self._observe(args[0], weight, kwargs.get("offs"))
+            if found := self._stack_at(weight.data_ptr()):
+                self._observe(*found, args[0], weight, kwargs.get("offs"))
         return func(*args, **kwargs)
 
-    def _observe(self, x: Tensor, weight: Tensor, ends: Tensor | None) -> None:
+    def _observe(
+        self, name: str, stack: Tensor, x: Tensor, weight: Tensor, ends: Tensor | None
+    ) -> None:
         pairs: Iterable[tuple[Tensor, Tensor]] = ((x, weight),)
         if ends is not None:
             pairs = zip(x.tensor_split(ends.tolist()), weight, strict=False)
         elif weight.ndim > 2:
             pairs = zip(x if x.ndim == 3 else [x] * len(weight), weight, strict=False)
+        pitch = stack.stride(0) * stack.itemsize
         for tokens, matrix in pairs:
-            if matrix.ndim == 2 and (name := self.names.get(matrix.data_ptr())):
-                self.inputs.observe(name, tokens, matrix)
+            index, rest = divmod(matrix.data_ptr() - stack.data_ptr(), pitch)
+            if matrix.ndim == 2 and rest == 0:
+                self.inputs.observe(f"{name}[{index}]", tokens, matrix)
 
 
 def _watch(inputs: _Inputs, name: str, module: Any, args: Any, kwargs: Any) -> None:
@@ -159,7 +177,7 @@ def collect(model: nn.Module, rank: int = DEFAULT_RANK) -> Iterator[Collection]:
         for name, module in layers.items():
             hook = functools.partial(_watch, inputs, name)
             stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
-        if experts.names:
+        if experts.stacks:
             stack.enter_context(experts)
         yield collection
-    inputs.summarize(collection, [*layers, *experts.names.values()])
+    inputs.summarize(collection, [*layers, *experts.names()])

@@ -40,6 +40,17 @@ class _Widening(TorchFunctionMode):
         return out
 
 
+def check_device(device: str | None) -> None:
+    try:
+        if device not in (None, "auto"):
+            torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:  # by the kind of device
+        cause = str(error).partition("\n")[0]
+        raise Error(
+            f"--device {device} cannot be used ({cause}); leave it out, or say cpu"
+        ) from None
+
+
 def load_model(name: str, device: str | None) -> Any:
     """In its own dtype."""
     config = transformers.AutoConfig.from_pretrained(name)
