@@ -4,7 +4,7 @@ usage: architectures.py [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
 ok         it loads whole, and gives the logits of its dequantization
 FAIL       it does not, though the command said that it would; or the config misdescribes it
-elsewhere  the command said that transformers cannot load it
+elsewhere  the command said that transformers cannot load it, and warned if it does so wrongly
 refused    the command wrote nothing
 skip       there is no working tiny model of this type
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import tiny
 import torch
-from children import Outcome, brief_cause, each_in_a_child, mxcvt
+from children import Outcome, brief_cause, each_in_a_child, judge_unclaimed, mxcvt
 from compressed_tensors.compressors import ModelCompressor  # noqa: F401  once, for all children
 from compressed_tensors.utils import is_match
 from safetensors.torch import load_file
@@ -90,14 +90,18 @@ def examine(name, flags):
         return Outcome("skip", "it does not load what it saves")
 
     is_listed = "--layout=fp8" in flags  # and a CPU then decodes all, whatever the list says
-    run = mxcvt("quantize", "in", "out", *flags, *([] if is_listed else ["--activations=none"]))
+    # With activations, fp8_block has the target Linear too.
+    is_dynamic = is_listed or "--format=fp8_block" in flags
+    run = mxcvt("quantize", "in", "out", *flags, *([] if is_dynamic else ["--activations=none"]))
     if run.returncode:
         return Outcome("refused" if run.returncode == 1 else "FAIL", run.stderr.splitlines()[-1])
     if wrong := [] if is_listed else list(misdescribed(model)):
         return Outcome("FAIL", f"misdescribed: {brief(wrong)}")
     mxcvt("dequantize", "out", "back").check_returncode()
     if said := re.search("^not in transformers: (.*)", run.stdout, re.MULTILINE):
-        return Outcome("elsewhere", said[1])
+        return judge_unclaimed(
+            "transformers", said[1], "out", lambda: compare(type(model), usual_complaints)
+        )
     try:
         return compare(type(model), usual_complaints)
     except Exception as error:

@@ -2,12 +2,14 @@
 classes, and a bad config can hang."""
 
 import collections
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
 import signal
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 SECONDS = 120
@@ -22,11 +24,37 @@ def brief_cause(error):
     return f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
 
 
+def distance(loaded, expected):
+    if loaded is None or loaded.dim() != expected.dim():
+        return float("inf")
+    loaded = loaded[tuple(slice(size) for size in expected.shape)]  # without a kernel's padding
+    gap = (loaded - expected).norm() / expected.norm().clamp(min=1e-9)
+    return float(gap.nan_to_num(float("inf")))
+
+
 def mxcvt(*words):
     command = os.environ.get("MXCVT_COMMAND", "mxcvt")
     return subprocess.run(
         [command, *map(str, words), "--threads=1"], capture_output=True, text=True
     )
+
+
+def warns_of(engine, said, folder):
+    """Whether the run's line about an engine, and the model's card, say that it loads wrongly."""
+    card = Path(folder, "README.md")
+    return "with no error" in said and f"Do not load this model in {engine}" in card.read_text()
+
+
+def judge_unclaimed(engine, said, folder, load):
+    """`load` gives an Outcome, or raises. What loads wrongly must come with a warning."""
+    try:
+        outcome = load()
+    except Exception:
+        return Outcome("elsewhere", f"it raises; {said}")
+    if outcome.status == "FAIL" and not warns_of(engine, said, folder):
+        return Outcome("FAIL", f"wrong without a warning: {outcome.detail}; {said}")
+    fate = "it loads wrongly" if outcome.status == "FAIL" else "it loads here"
+    return Outcome("elsewhere", f"{fate}; {said}")
 
 
 def child(check, name, answer):
@@ -44,7 +72,9 @@ def child(check, name, answer):
 
 
 def each_in_a_child(check, names, quiet=False):
-    """Prints each outcome, and returns how many there were of each status."""
+    """Prints each outcome, and returns how many there were of each status. A check gives one
+    Outcome, or a dict of them by case."""
+    gc.freeze()  # or each child's collector would copy all of this process's memory
     context = multiprocessing.get_context("fork")
     waiting, running, counts = list(names), {}, collections.Counter()
     while waiting or running:
@@ -61,8 +91,10 @@ def each_in_a_child(check, names, quiet=False):
             except EOFError:
                 outcome = Outcome("skip", "the loader crashed, or ran out of time")
             process.join()
-            counts[outcome.status] += 1
-            if not quiet:
-                print(f"{outcome.status:10}{name!s:32} {outcome.detail}", flush=True)
+            outcomes = outcome if isinstance(outcome, dict) else {name: outcome}
+            for case, (status, detail) in outcomes.items():
+                counts[status] += 1
+                if not quiet:
+                    print(f"{status:10}{case!s:32} {detail}", flush=True)
     print(", ".join(f"{count} {status}" for status, count in counts.most_common()))
     return counts

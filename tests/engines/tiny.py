@@ -1,6 +1,8 @@
 """A tiny random model of each of transformers' architectures that has a language head.
 
-usage: tiny.py FOLDER [NAME...] saves them there. NAME+variant is another form of a model type.
+usage: tiny.py FOLDER [--aligned] [NAME...] saves them there. NAME+variant is another form of a
+model type. --aligned gives experts, latent attention and Mamba whole tiles of 128, as large models
+have.
 """
 
 import copy
@@ -67,6 +69,7 @@ SETTINGS = {
     "nemotron_h": {"mamba_num_heads": 8, "mamba_head_dim": 32},
     "zamba2": {"attention_head_dim": 64, "attention_hidden_size": 256, "mamba_headdim": 32,
                "hybrid_layer_ids": [1], "layers_block_type": ["mamba", "hybrid", "mamba", "mamba"]},
+    "olmo_hybrid": {"linear_allow_neg_eigval": False},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
     "gemma3n_text": {"laurel_rank": 32},
     "nemotron": {"num_key_value_heads": 4, "head_dim": 32},
@@ -150,7 +153,10 @@ def save(model, name, folder):
 
 
 if __name__ == "__main__":
-    root = Path(sys.argv[1]).resolve()
+    root, names = Path(sys.argv[1]).resolve(), [n for n in sys.argv[2:] if n != "--aligned"]
+    if "--aligned" in sys.argv:
+        SIZE_OF |= {key: {96: 256, 64: 128}.get(size, size) for key, size in SIZE_OF.items()}
+        SIZE_OF |= dict.fromkeys(("state_size", "ssm_state_size", "mamba_d_state"), 128)
 
     def make(name):
         try:
@@ -159,4 +165,4 @@ if __name__ == "__main__":
             return Outcome("skip", brief_cause(error))
         return Outcome("ok")
 
-    each_in_a_child(make, sys.argv[2:] or NAMES, quiet=True)
+    each_in_a_child(make, names or NAMES, quiet=True)

@@ -15,11 +15,15 @@ from pathlib import Path
 
 import torch
 import vllm_on_cpu
-from children import Outcome, brief_cause, each_in_a_child, mxcvt
+from children import Outcome, brief_cause, distance, each_in_a_child, judge_unclaimed, mxcvt
+from safetensors.torch import load_file
+from vllm.model_executor.layers.quantization.utils import fp8_utils
 
 FEWEST_LOADED = 130
 FORMATS = ["nvfp4", "mxfp4", "mxfp8", "fp8_tensor", "fp8_channel", "fp8_block"]
-LISTS = ["nvfp4 --layout=modelopt", "fp8_tensor --layout=fp8"]
+# Lists of the wide modules hold only if vLLM calls them the same, and so does the target Linear.
+LISTS = ["nvfp4 --layout=modelopt", "fp8_tensor --layout=fp8", "fp8_block"]
+FIXED = {("modelopt", "fp8_tensor"): " --activations=dynamic"}
 SECOND_LAYER = "*[!t]?.1.*"  # and not the second of the experts
 # A model, a format and flags; then a pattern for what must be quantized, and one for what must not.
 CASES = {
@@ -43,6 +47,11 @@ CASES = {
     "gpt_oss mxfp4": ("w13_weight", "qkv_proj"),
     "gpt_oss nvfp4": ("qkv_proj", "w13_weight"),
     "all-MiniLM-L6-v2 nvfp4": ("qkv_proj", "embeddings"),
+    "olmo_hybrid nvfp4": ("in_proj_qkvz", "lm_head"),
+    "olmo_hybrid fp8_channel --skip=*.g_proj": ("gate_up_proj", "in_proj_qkvz"),
+    "llama nvfp4 --set=*.self_attn.*=fp8_block": ("qkv_proj", "lm_head"),
+    "llama mxfp8 --activations=none": ("qkv_proj", "lm_head"),
+    "llama nvfp4 --layout=mlx | nvfp4": ("qkv_proj", "lm_head"),
     "llama mxfp6": ("qkv_proj", "lm_head"),
     "llama mxfp6 --activations=dynamic": ("qkv_proj", "lm_head"),
     **{
@@ -52,7 +61,10 @@ CASES = {
         for flags in ("--set=*.k_proj=fp8_channel --set=*.2.mlp.*=mxfp8", "--activations=dynamic")
     },
     **{
-        f"{model} {format} --layout={layout} --skip=*layers.1.*": (f"2.*{wanted}", r"\.1\.|lm_head")
+        f"{model} {format} --layout={layout} --skip=*layers.1.*{FIXED.get((layout, format), '')}": (
+            f"2.*{wanted}",
+            r"\.1\.|lm_head",
+        )
         for model, wanted, layout, formats in (
             ("llama", "qkv_proj", "modelopt", "nvfp4 mxfp8 fp8_tensor fp8_channel fp8_block"),
             ("mixtral", "w13_weight", "modelopt", "nvfp4 mxfp8 fp8_tensor"),
@@ -77,18 +89,16 @@ CASES = {
     },
     "SmolLM2-135M-Instruct nvfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
     "SmolLM2-135M-Instruct mxfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
-    "llama fp8_tensor --layout=modelopt | fp8_tensor": ("qkv_proj", "lm_head"),
-    "llama fp8_tensor --layout=modelopt | fp8_tensor --layout=fp8": ("qkv_proj", "lm_head"),
+    "llama fp8_tensor --layout=modelopt --activations=dynamic | fp8_tensor": (
+        "qkv_proj",
+        "lm_head",
+    ),
+    "llama fp8_tensor --layout=modelopt --activations=dynamic | fp8_tensor --layout=fp8": (
+        "qkv_proj",
+        "lm_head",
+    ),
     "llama fp8_channel | nvfp4 --skip=*.self_attn.* --skip=*.0.mlp.*": ("qkv_proj", "lm_head"),
 }
-
-
-def distance(loaded, expected):
-    if loaded is None or loaded.dim() != expected.dim():
-        return float("inf")
-    loaded = loaded[tuple(slice(size) for size in expected.shape)]  # without a kernel's padding
-    gap = (loaded - expected).norm() / expected.norm().clamp(min=1e-9)
-    return float(gap.nan_to_num(float("inf")))
 
 
 def examine(models, case):
@@ -100,8 +110,9 @@ def examine(models, case):
         run = mxcvt("quantize", folder, folder := Path(f"out{number}"), "--format", *flags)
         if run.returncode:
             return Outcome("refused", run.stderr.splitlines()[-1])
-    if "loads in vLLM" not in run.stdout:
-        return Outcome("elsewhere", "the command does not say that vLLM loads it")
+    said = re.search("^(loads|not) in vLLM: (.*)", run.stdout, re.MULTILINE)
+    if not said:
+        return Outcome("elsewhere", "the command does not name vLLM")
     mxcvt("dequantize", folder, "back").check_returncode()
     try:
         expected, *_ = vllm_on_cpu.loaded_weights("back")
@@ -109,11 +120,16 @@ def examine(models, case):
         expected = {key: x for key, x in expected.items() if not (x.is_meta or x.isnan().all())}
     except Exception as error:
         return Outcome("skip", f"not even wide: {brief_cause(error)}")
+    if said[1] == "not":
+        return judge_unclaimed("vLLM", said[2], folder, lambda: compare(case, folder, expected, []))
     try:
-        loaded, quantized, input_scales = vllm_on_cpu.loaded_weights(folder)
+        return compare(case, folder, expected, said[2].partition("#")[0].split()[3:])
     except Exception as error:
         return Outcome("FAIL", brief_cause(error))
 
+
+def compare(case, folder, expected, flags):
+    loaded, quantized, input_scales = vllm_on_cpu.loaded_weights(folder, flags)
     gap, worst = max((distance(loaded.get(key), x), key) for key, x in expected.items())
     wanted, unwanted = CASES.get(case, (".", "^$"))
     found = "\n".join(quantized)
@@ -129,6 +145,19 @@ def examine(models, case):
         return Outcome("FAIL", f"the scales of activations are {input_scales}")
     detail = f"{len(quantized)} of {len(expected)} quantized; {worst} is off by {gap:.3f}"
     return Outcome("ok" if gap < 0.01 else "FAIL", detail)
+
+
+def survives_deep_gemm(models, name):
+    """It rounds FP8 tiles again under scales that are powers of two."""
+    mxcvt("quantize", models / name, "out", "--format=fp8_block", "--layout=fp8").check_returncode()
+    stored, changed = load_file("out/model.safetensors"), []
+    for key in (key.removesuffix("_scale_inv") for key in stored if key.endswith("_scale_inv")):
+        codes, scales = stored[key].clone(), stored[f"{key}_scale_inv"].clone()
+        before = vllm_on_cpu.decode(codes, scales, tiled=True)
+        fp8_utils.requant_weight_ue8m0_inplace(codes, scales)
+        changed.append(not torch.equal(vllm_on_cpu.decode(codes, scales, tiled=True), before))
+    detail = f"{sum(changed)} of {len(changed)} weights change"
+    return Outcome("ok" if changed and not any(changed) else "FAIL", detail)
 
 
 def speak(models, name):
@@ -153,12 +182,12 @@ def main():
     failed = False
     if whole:
         failed |= each_in_a_child(lambda case: examine(models, case), CASES)["ok"] < len(CASES)
+        failed |= not each_in_a_child(lambda n: survives_deep_gemm(models, n), ["llama"])["ok"]
         failed |= not each_in_a_child(lambda n: speak(models, n), ["SmolLM2-135M-Instruct"])["ok"]
     given = {"layout": options.layout, "skip": options.skip}
     flags = options.format + "".join(f" --{flag}={value}" for flag, value in given.items() if value)
     names = options.names or sorted(path.parent.name for path in models.glob("*/model.safetensors"))
     counts = each_in_a_child(lambda case: examine(models, case), [f"{n} {flags}" for n in names])
-    # Layouts that list the wide modules by name hold only if vLLM calls them the same.
     for listed in LISTS if whole else ():
         cases = [f"{name} {listed} --skip={SECOND_LAYER}" for name in names]
         failed |= each_in_a_child(lambda case: examine(models, case), cases)["FAIL"] > 0

@@ -36,12 +36,15 @@ import vllm.v1.worker.cpu_worker
 from torch.nn import functional
 from vllm import _cpu_ops, distributed, triton_utils
 from vllm.config import set_current_vllm_config
+from vllm.model_executor.kernels import linear as linear_kernels
 from vllm.model_executor.layers import utils as layer_utils
 from vllm.model_executor.layers.fused_moe import unquantized_fused_moe_method
 from vllm.model_executor.layers.quantization.utils import mxfp8_utils, nvfp4_emulation_utils
+from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp4Dynamic
 from vllm.model_executor.model_loader import get_model
 from vllm.model_executor.models import registry
 from vllm.platforms import current_platform
+from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 SETTINGS = {
     "enforce_eager": True,
@@ -251,14 +254,20 @@ replace_runner()
 # ---- What the checks use ----
 
 
-def loaded_weights(folder):
+def loaded_weights(folder, flags=()):
     """Each matrix as vLLM's model holds it after loading, the names of the quantized ones, and the
-    values that its scales of activations have."""
+    values that its scales of activations have. `flags` are as `vllm serve` takes them."""
+    settings = SETTINGS.copy()
+    if flags:
+        given = vllm.EngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)
+        settings |= {"dtype": given.dtype, "quantization_config": given.quantization_config}
     arguments = vllm.EngineArgs(
-        str(folder), skip_tokenizer_init=True, language_model_only=True, **SETTINGS
+        str(folder), skip_tokenizer_init=True, language_model_only=True, **settings
     )
     config = arguments.create_engine_config()
     with set_current_vllm_config(config):
+        is_weight_only = linear_kernels._resolve_linear_activation_key(kMxfp4Dynamic) is None
+        assert is_weight_only == any("linear.activation" in flag for flag in flags)
         store = Path(tempfile.mkdtemp(dir=Path.cwd()), "store").as_uri()
         distributed.init_distributed_environment(1, 0, store, 0, "gloo")
         distributed.ensure_model_parallel_initialized(1, 1)
