@@ -27,7 +27,7 @@ static Size share_of(const Model *model, const Weight *weight, const char *modul
     return size;
 }
 
-/* SGLang runs these on Marlin without padding them, where vLLM pads. */
+/* SGLang runs these on Marlin as they are, whereas vLLM pads them first. */
 static bool suits_sglang(const Scheme *scheme, bool is_weight_only, const char *module, Size size) {
     if (expert_number(module) && has_format(scheme, "nvfp4")) {
         const bool is_down = has_word(down_projections, leaf_of(module));

@@ -12,8 +12,8 @@ typedef struct Modules {
     const Family *family;
     List all;  /* the output's, and those that only an engine has */
     Json *kin; /* of their leaves */
-    Json
-        *stacks; /* as keys: the stacks of experts that stay wide, and the modules that hold them */
+    /* As keys: the stacks of experts that stay wide, and the modules that hold them. */
+    Json *stacks;
 } Modules;
 
 Modules find_modules(const Output *output);

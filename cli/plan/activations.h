@@ -12,8 +12,7 @@ void find_kept_scales(const Output *output);
 bool measures_input_scales(const Output *output);
 
 /* Keeps the source's dynamic activations, and gives the entries their scales: the source's, or
- * else from the statistics. Only if the user asks for activations is one fixed, and this says so.
- */
+ * else from the statistics. A scale is guessed, with a note, only if the user asks for one. */
 void settle_activations(Output *output, const Checkpoint *input, bool has_maxima);
 
 #endif

@@ -12,9 +12,8 @@ void spread_choices(const List *steps, const Model *model);
 void spread_reasons(const List *steps, const Model *model);
 bool is_reason_of_set(const char *reason);
 
-/* A set keeps its codes only if all of it does, alike, and engines read its scales.
- * Otherwise it is encoded again or, if the
- * user spared it, decoded. */
+/* A set keeps its codes only if all of it does, alike, and engines read its scales. Otherwise it is
+ * encoded again or, if the user spared it, decoded. */
 void settle_unlike_sets(const List *steps, const Model *model);
 
 /* Links the rings of steps that share a tensor-level scale. */

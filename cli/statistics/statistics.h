@@ -8,8 +8,8 @@
 /* A weight's columns as a grid of heads, which the statistics have transposed. All zero if the two
  * have the same order. */
 typedef struct HeadOrder {
-    size_t outer, inner,
-        width; /* the weight has `outer` runs of `inner` heads of `width` columns */
+    /* The weight has `outer` runs of `inner` heads of `width` columns. */
+    size_t outer, inner, width;
 } HeadOrder;
 
 /* The statistics' column for one of the weight's. */

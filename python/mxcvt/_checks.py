@@ -60,10 +60,9 @@ def check_shape(backend: Backend, array: Array, expected: Sequence[int], what: s
 def check_scales_shape(
     backend: Backend, scales: Array, format: str, shape: tuple[int, ...]
 ) -> None:
+    # Every library shapes swizzled scales its own way.
     is_swizzled = _format.parse(format)[1].scale_layout != lib.SCALE_LAYOUTS["row_major"]
-    if not (
-        is_swizzled and backend.is_contiguous(scales)
-    ):  # which every library shapes its own way
+    if not (is_swizzled and backend.is_contiguous(scales)):
         check_shape(backend, scales, _format.storage(format, shape).scales_shape, "scales")
 
 

@@ -129,7 +129,7 @@ static void read_step(const Step *step) {
         if (step->method.action == MOVE) {
             const mxcvt_tensor tensor = window_tensor(out, window, NULL, NULL);
             mxcvt_tensor plain = in_plain_order(&tensor, buffers.values, buffers.other_values);
-            read_codes(weight, window, &plain, &buffers);
+            read_codes(weight, window, step->method.tensor_scale, &plain, &buffers);
         } else {
             read_window(weight, window, dense(buffers.values, MXCVT_F32, window), &buffers);
         }
@@ -152,14 +152,10 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
         options.like = path;
     }
     const Plan *plan = make_plan(&options);
-    if (options.command != DEQUANTIZE && !options.like)
-        plan->output.layout->loaders(&plan->output);
     FOR_EACH (const Step, step, plan->output.entries)
         read_step(step);
-    for (size_t i = 0; path == folder && i < COUNT_OF(names); i++) {
-        if (exists(join_path(folder, names[i])))
-            rewritten(plan, names[i]);
-    }
+    const List files = path == folder ? list_folder(folder) : (List){0};
+    rewrite_side_files(plan, &files);
 }
 
 static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
