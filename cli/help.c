@@ -20,6 +20,7 @@ const char help_text[] =
     "  --calibration STATS from python -m mxcvt.calibrate, or an imatrix: better FP4\n"
     "  --activations MODE  auto, none; dynamic or static: the engine quantizes them\n"
     "  --scale-rule RULE   floor, ceil, rceil, even (MX), amax (others), search (FP4)\n"
+    "                      fp8_block's default is rceil, for powers of two\n"
     "  --skip GLOB         leave these as they are, and what is fused with them\n"
     "  --only GLOB         leave all others as they are\n"
     "  --include GLOB      quantize these too, such as lm_head\n"
