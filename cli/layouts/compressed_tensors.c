@@ -180,7 +180,7 @@ static Json *activations(const Output *output, const Scheme *scheme) {
 }
 
 /* SGLang reads the size of a tile only from a target named Linear. Every engine tries the patterns
- * and `ignore` first. */
+ * and `ignore` first, and those then cover all names, so that the class itself matches nothing. */
 static bool targets_linear(const Output *output, const Scheme *scheme) {
     return scheme && has_format(scheme, "fp8_block") && quantizes_activations(output, scheme) &&
            engines_of(output->model) & SGLANG;
@@ -205,11 +205,13 @@ static Json *declare(const Output *output) {
         put(groups, text("group_%zu", scheme_index), config_group(output, &modules, scheme));
         format = !format || equal(format, scheme->label) ? scheme->label : "mixed-precision";
     }
-    Json *ignore = ignore_list(&modules, targets_linear(output, find_scheme(&used, "fp8_block"))),
-         *settings = OBJECT(MEMBER("quant_method", new_string(METHOD)),
-                            MEMBER("format", new_string(format)),
-                            MEMBER("quantization_status", new_string("compressed")),
-                            MEMBER("config_groups", groups), MEMBER("ignore", ignore));
+    Json *ignore = ignore_list(&modules);
+    if (targets_linear(output, find_scheme(&used, "fp8_block")))
+        push(ignore, new_string(untargeted_pattern(&modules, &used)));
+    Json *settings =
+        OBJECT(MEMBER("quant_method", new_string(METHOD)), MEMBER("format", new_string(format)),
+               MEMBER("quantization_status", new_string("compressed")),
+               MEMBER("config_groups", groups), MEMBER("ignore", ignore));
     if (output->cache)
         put(settings, CACHE_KEY,
             output->source_layout == output->layout

@@ -160,10 +160,19 @@ static bool parts_start_on_tiles(const Model *model, const Weight *weight, const
      * each head. In the fp8 layout, SGLang wants those whole too. */
     if (has_fragment(".mamba.in_proj$ .mixer.in_proj$", module)) {
         const size_t states = first_setting(model, "mamba_d_state ssm_state_size state_size") *
-                              first_setting(model, "mamba_n_groups n_groups");
+                              first_setting(model, "mamba_n_groups mamba_ngroups n_groups");
         return states % TILE == 0 && (weight->rows % TILE == 0 || !has_inverse_scales(scheme));
     }
-    return weight->rows % TILE == 0 || !is_joined_before_another(&model->family, leaf_of(module));
+    const char *leaf = leaf_of(module);
+    if (has_word(fused_gate_and_up, leaf))
+        return weight->rows / 2 % TILE == 0;
+    if (has_word(fused_qkv, leaf)) {
+        const size_t heads = first_setting(model, "num_attention_heads n_head") *
+                             first_setting(model, "head_dim kv_channels"),
+                     queries = heads > 0 && heads < weight->rows ? heads : weight->cols;
+        return queries % TILE == 0 && (weight->rows - MIN(queries, weight->rows)) / 2 % TILE == 0;
+    }
+    return weight->rows % TILE == 0 || !is_joined_before_another(&model->family, leaf);
 }
 
 static const char *shape_reason(const Output *output, const Weight *weight, const char *module,

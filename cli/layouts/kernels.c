@@ -19,7 +19,7 @@ static Size share_of(const Model *model, const Weight *weight, const char *modul
         size.cols /= gpus;
     else if (has_word("k_proj v_proj wk wv", leaf) && kv_heads > 0)
         size.rows /= MIN(gpus, kv_heads);
-    else if (equal(leaf, "gate_up_proj") && gpus > 1)
+    else if (has_word(fused_gate_and_up, leaf) && gpus > 1)
         size.rows /= 2 * gpus;
     else if (!has_word(replicated_projections, leaf) && !strstr(module, ".indexer.") &&
              !has_fragment(model->family.chunked, module))

@@ -51,6 +51,8 @@ static void add_places(List *places, List *frail, const Path *path, const char *
         append(places, text("%s" NOT_AN_EXPERT ANY_PARTS, scope));
     for (size_t i = first; i < path->end; i++) {
         const char *part = path->parts.items[i];
+        if (has_word(shared_experts, part)) /* loaders swap these names */
+            append(places, text("%s" ANY_PARTS "shared_(experts?|mlp)\\." ANY_PARTS, scope));
         if (is_word(part) && !has_word(path->family->containers, part))
             append(places, text("%s" ANY_PARTS "%s\\." ANY_PARTS, scope, part));
     }

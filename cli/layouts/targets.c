@@ -256,17 +256,17 @@ Json *target_list(const Modules *modules, const Scheme *scheme) {
     return has_unnamed(&members) ? push(list, new_string(NO_NAME)) : list;
 }
 
-static void add_tied_heads(Json *list, const Modules *modules) {
-    FOR_EACH (const Module, module, modules->all) {
-        if (module->scheme && is_language_head(module->name))
-            return;
+char *untargeted_pattern(const Modules *modules, const List *schemes) {
+    List patterns = {0};
+    FOR_EACH (const Scheme, scheme, *schemes) {
+        const Json *targets = target_list(modules, scheme);
+        for (size_t i = 0; i < length_of(targets); i++)
+            append(&patterns, string_of(item_at(targets, i)) + strlen("re:"));
     }
-    push(list, new_string("re:" ANY_PARTS "(lm_head|proj_out|output_projection|embed_out|"
-                          "(lm_head|predictions)\\.decoder)$"));
-    push(list, new_string("re:(output|decoder)$"));
+    return text("re:(?!%s).*", join_texts(&patterns, "|"));
 }
 
-Json *ignore_list(const Modules *modules, bool targets_linear) {
+Json *ignore_list(const Modules *modules) {
     const Spared quantized = find_spared(modules, NULL);
     bool has_towers = false;
     const List patterns = other_patterns(&quantized, true, &has_towers);
@@ -283,8 +283,6 @@ Json *ignore_list(const Modules *modules, bool targets_linear) {
         if (!starts_with(stack.key, "re:"))
             push(list, new_string(stack.key));
     }
-    if (targets_linear)
-        add_tied_heads(list, modules);
     FOR_EACH (const char, pattern, patterns)
         push(list, new_string(text("re:%s", pattern)));
     /* Engines often build a tower's layers without names. */

@@ -20,8 +20,9 @@ Modules find_modules(const Output *output);
 
 /* Matches the modules in this scheme, and no others. */
 Json *target_list(const Modules *modules, const Scheme *scheme);
-/* Matches the wide ones, since SGLang refuses a Linear that neither list has. If a target is the
- * class Linear, it also matches the heads that the file lacks because they are tied. */
-Json *ignore_list(const Modules *modules, bool targets_linear);
+/* Matches every name that the target list of none of these schemes does. */
+char *untargeted_pattern(const Modules *modules, const List *schemes);
+/* Matches the wide ones, since SGLang refuses a Linear that neither list has. */
+Json *ignore_list(const Modules *modules);
 
 #endif

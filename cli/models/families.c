@@ -37,6 +37,8 @@ static const StackForm
     just_experts[] = FORMS("experts", "gate_proj", "up_proj", "down_proj"),
     switch_fc[] = {FORM("switch_mlp.fc1", "up_proj"), FORM("switch_mlp.fc2", "down_proj"), {0}};
 
+const char fused_qkv[] = "qkv_proj qkv query_key_value c_attn wqkv Wqkv W_pack";
+const char fused_gate_and_up[] = "gate_up_proj input_linear w13 Wi";
 const char replicated_projections[] = "q_a_proj kv_a_proj_with_mqa wq_a wkv_a_with_mqa wkv";
 const char down_projections[] = "down_proj w2 fc2 dense_4h_to_h";
 

@@ -74,6 +74,8 @@ extern const Family in_comfyui;   /* every model there, since its files do not n
 extern const Family in_llama_cpp; /* every model there, under GGUF's names */
 extern const Family families[];   /* up to one without names */
 
+/* The leaves that a file stores as one matrix, and that an engine takes for three or two. */
+extern const char fused_qkv[], fused_gate_and_up[];
 /* The leaves that every GPU holds whole under tensor parallelism. */
 extern const char replicated_projections[];
 /* The leaves that read an MLP's inner values, among which are a model's largest activations. */

@@ -43,15 +43,18 @@ const char *expert_number(const char *module) {
                : NULL;
 }
 
+const char shared_experts[] = "shared_expert shared_experts shared_mlp";
+
 const char *shared_expert_part(const char *module) {
-    static const char *const names[] = {"shared_expert.", "shared_experts.", "shared_mlp."};
-    for (const char *part = module; part; part = next_part(part)) {
-        for (size_t i = 0; i < COUNT_OF(names); i++) {
-            if (part > module && starts_with(part, names[i]))
-                return part;
-        }
+    const char *found = NULL;
+    for (const char *part = next_part(module); part && !found; part = next_part(part)) {
+        if (!starts_with(part, "shared_") || !strchr(part, '.'))
+            continue;
+        char *name = start_of(part, strcspn(part, "."));
+        found = has_word(shared_experts, name) ? part : NULL;
+        release(name);
     }
-    return NULL;
+    return found;
 }
 
 bool has_word(const char *words, const char *word) {

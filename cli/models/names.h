@@ -23,7 +23,8 @@ const char *last_number(const char *module);
 /* The expert's number, or NULL if it is no part of one. */
 const char *expert_number(const char *module);
 
-/* Where the part starts that names a shared expert, or NULL. */
+/* The parts that name a shared expert, and where the module has one of them, or NULL. */
+extern const char shared_experts[];
 const char *shared_expert_part(const char *module);
 
 /* For the lists of words in families.h. They may be NULL. */

@@ -80,7 +80,25 @@ def test_fp8_block_has_the_target_that_sglang_reads():
     quantize("nvfp4", "--set=*.o_proj=fp8_block")
     groups = {g["weights"]["strategy"]: g["targets"] for g in settings()["config_groups"].values()}
     assert ["Linear" in groups[name] for name in ("block", "tensor_group")] == [True, False]
-    assert is_listed_wide("proj_out") & is_listed_wide("lm_head")
+    for unknown in ("proj_out", "lm_head", f"{L}.mlp.router", ""):  # which Linear must not match
+        assert is_listed_wide(unknown)
+    assert not is_listed_wide(f"{L}.self_attn.o_proj")
+    assert not is_listed_wide(f"{L}.mlp.gate_up_proj")
+
+
+@pytest.mark.parametrize(
+    ("module", "rows", "is_quantized"),
+    [
+        ("self_attn.qkv_proj", 384, True),
+        ("self_attn.qkv_proj", 256, False),
+        ("mlp.gate_up_proj", 256, True),
+        ("mlp.gate_up_proj", 384, False),
+    ],
+)
+def test_the_parts_of_a_fused_weight_start_on_tiles(module, rows, is_quantized):
+    save({f"{L}.{module}.weight": weights(rows, 128)})
+    quantize("fp8_block")
+    assert (f"{L}.{module}" in quantized()) == is_quantized
 
 
 # ---- Sets ----
@@ -109,6 +127,14 @@ def test_shared_experts_that_no_engine_fuses_stand_alone():
     save(experts() | SHARED, model_type="ernie4_5_moe")
     quantize("nvfp4", "--skip=*.shared_experts.*")
     assert declared(f"{L}.mlp.experts.0.up_proj")
+
+
+def test_wide_shared_experts_are_declared_under_each_loaders_name():
+    dense = linears("model.layers.9.mlp", MLP)
+    save(dense | linears(f"{L}.mlp.shared_mlp", MLP), model_type="hy_v3")
+    quantize("nvfp4", "--skip=*.shared_mlp.*")
+    assert declared(f"{L}.mlp.shared_experts.up_proj") is None
+    assert declared("model.layers.9.mlp.up_proj")
 
 
 def test_repack_keeps_wide_shared_experts_and_says_not_to_fuse_them():

@@ -68,7 +68,7 @@ def test_set_alone_leaves_the_rest_and_reaches_into_stacks():
     save_model(experts=2, stacked=True)
     quantize("--set=*.1.mlp.experts.down_proj=mxfp4", "--scale-rule=floor")
     assert len(with_format("mxfp4")) == 6
-    assert formats()[f"{L}.mlp.experts.gate_up_proj"] == "BF16"
+    assert {x for name, x in formats().items() if name.startswith(f"{L}.mlp.experts")} == {"BF16"}
 
 
 def test_a_rule_is_for_the_formats_that_take_it():

@@ -71,6 +71,9 @@ def compare(cls, usual_complaints):
     decoded, more = load(cls, "back")
     if unusual := (complaints | more) - usual_complaints:
         return Outcome("FAIL", brief(unusual))
+    for module in quantized.modules():  # rounded activations would hide an error in the weights
+        if scheme := getattr(module, "quantization_scheme", None):
+            scheme.input_activations = None
     try:
         expected = logits(decoded)
     except Exception as error:
