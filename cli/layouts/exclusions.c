@@ -55,6 +55,10 @@ static void add_names(Json *names, const Json *kin, const Entry *entry) {
     for (size_t i = 0; i < length_of(leaves); i++)
         add_name(names,
                  text("%.*s%s", (int)(leaf - module), module, string_of(item_at(leaves, i))));
+    const char *mamba = leaves ? strstr(module, ".mamba.") : NULL;
+    if (mamba) /* which engines call the mixer */
+        add_name(names,
+                 text("%.*s.mixer%s", (int)(mamba - module), module, strchr(mamba + 1, '.')));
     release(module);
 }
 

@@ -90,6 +90,9 @@ static Json *declare(const Output *output) {
 /* Where it decodes, transformers takes the size of a tile from the number of scales. */
 static List loaders(const Output *output) {
     const List list = engines_loaders(output);
+    Loader *vllm = find_loader(&list, VLLM);
+    if (vllm && output->cache) /* whose type it does not read from this layout's config */
+        append(&vllm->flags, "--kv-cache-dtype fp8");
     FOR_EACH (const Entry, entry, output->entries) {
         if (entry->out.scheme && entry->source->rows > TILE && entry->source->rows % TILE != 0) {
             obstruct(&list, TRANSFORMERS,

@@ -256,14 +256,19 @@ Json *target_list(const Modules *modules, const Scheme *scheme) {
     return has_unnamed(&members) ? push(list, new_string(NO_NAME)) : list;
 }
 
+/* SGLang ignores a fused layer if `ignore` matches its parts, even where the file stores it fused,
+ * and even with .linear after their names. So this spares those names too. */
 char *untargeted_pattern(const Modules *modules, const List *schemes) {
-    List patterns = {0};
+    List spared = {0};
     FOR_EACH (const Scheme, scheme, *schemes) {
         const Json *targets = target_list(modules, scheme);
         for (size_t i = 0; i < length_of(targets); i++)
-            append(&patterns, string_of(item_at(targets, i)) + strlen("re:"));
+            append(&spared, without_suffix(string_of(item_at(targets, i)) + strlen("re:"), "$"));
     }
-    return text("re:(?!%s).*", join_texts(&patterns, "|"));
+    const List parts = unstored_parts(modules->family, modules->kin);
+    if (parts.count > 0)
+        append(&spared, text(ANY_PARTS "(%s)", join_texts(&parts, "|")));
+    return text("re:(?!(%s)(\\.linear)?$).*", join_texts(&spared, "|"));
 }
 
 Json *ignore_list(const Modules *modules) {

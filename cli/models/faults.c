@@ -2,15 +2,13 @@
 
 #define FP4 "nvfp4 mxfp4"
 #define LISTS "modelopt fp8"
-#define BEAM                                                                                       \
-    "it loads this model only in fp8_channel, or in modelopt's nvfp4 with quantized activations"
+#define BEAM "it is known to load this model only in fp8_channel, with dynamic activations"
 
 /* clang-format off */
 const Fault faults[] = {
     {"afmoe deepseek xversemoe", SGLANG, "it multiplies by this model's experts without their scales",
      .is_silent = true, .quantized = ".experts."},
-    {"beam", SGLANG, BEAM, .formats = "mxfp4 mxfp8 fp8_tensor fp8_block"},
-    {"beam", SGLANG, BEAM, .layouts = "compressed-tensors", .formats = "nvfp4"},
+    {"beam", SGLANG, BEAM, .formats = FP4 " mxfp8 fp8_tensor fp8_block"},
     {"beam", SGLANG, BEAM, .if_weight_only = true},
     {"falconh1", SGLANG, "it cannot tell one layer's attention from another's",
      .is_silent = true, .quantized = ".self_attn.", .unquantized = ".self_attn."},

@@ -40,6 +40,19 @@ void find_kin(const Family *family, Json *leaves) {
     release_json(in_use);
 }
 
+List unstored_parts(const Family *family, const Json *leaves) {
+    const List rules = split_text(family->joined, " ");
+    List parts = {0};
+    FOR_EACH (const char, rule, rules) {
+        const List names = split_text(rule, "=+");
+        for (size_t i = 1; has_key(leaves, names.items[0]) && i < names.count; i++) {
+            if (!has_key(leaves, names.items[i]))
+                add_once(&parts, names.items[i]);
+        }
+    }
+    return parts;
+}
+
 bool is_joined_before_another(const Family *family, const char *leaf) {
     const size_t length = strlen(leaf);
     for (const char *at = family->joined; (at = strpbrk(at, "=+")); at++) {

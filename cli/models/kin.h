@@ -14,6 +14,9 @@ static inline const char *kin_name(const Json *leaves, const char *leaf) {
     return string_of(item_at(value_at(leaves, leaf), 0));
 }
 
+/* The names that loaders have for the parts of those kin, where they are no kin themselves. */
+List unstored_parts(const Family *family, const Json *leaves);
+
 /* Whether a loader puts another matrix's rows after its own. */
 bool is_joined_before_another(const Family *family, const char *leaf);
 

@@ -84,6 +84,7 @@ def test_fp8_block_has_the_target_that_sglang_reads():
         assert is_listed_wide(unknown)
     assert not is_listed_wide(f"{L}.self_attn.o_proj")
     assert not is_listed_wide(f"{L}.mlp.gate_up_proj")
+    assert not is_listed_wide(f"{L}.mlp.up_proj.linear")  # which SGLang asks about too
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,8 @@ def test_the_parts_of_a_fused_weight_start_on_tiles(module, rows, is_quantized):
     save({f"{L}.{module}.weight": weights(rows, 128)})
     quantize("fp8_block")
     assert (f"{L}.{module}" in quantized()) == is_quantized
+    part = f"{L}.{module}".replace("qkv_", "k_").replace("gate_up_", "up_")
+    assert not is_listed_wide(part)  # or SGLang would ignore the whole
 
 
 # ---- Sets ----
@@ -196,6 +199,14 @@ def test_a_wide_stack_is_declared(flags, stack):
     quantize(*flags.split())
     assert is_listed_wide(f"{L}.{stack.removesuffix('.weight')}")
     assert is_listed_wide(f"{L}.mlp.experts") or is_listed_wide(f"{L}.mlp.experts.0.up_proj")
+
+
+@pytest.mark.parametrize("flags", LAYOUTS[1:])
+def test_a_list_has_the_name_that_engines_give_mamba(flags):
+    layers = [linears(f"model.layers.{i}.mamba", "out_proj") for i in (0, 1)]
+    save(layers[0] | layers[1], model_type="granitemoehybrid")
+    quantize(*flags.split(), "--skip=*.1.*")
+    assert [is_listed_wide(f"model.layers.{i}.mixer.out_proj") for i in (0, 1)] == [False, True]
 
 
 @pytest.mark.parametrize("flags", LAYOUTS[1:])

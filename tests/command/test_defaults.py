@@ -167,7 +167,9 @@ def test_the_caches_scales_go_through_every_layout_that_has_them():
     with_a_cache("0")
     names = {"modelopt": ("k_proj.k", "v_proj.v"), "fp8": "kv", CT: "kv"}
     for step, layout in enumerate(["modelopt", "modelopt", "fp8", CT, CT], 1):
-        assert "carried" not in run("repack", step - 1, step, "--layout", layout).stderr
+        result = run("repack", step - 1, step, "--layout", layout)
+        assert "carried" not in result.stderr
+        assert ("--kv-cache-dtype fp8" in result.stdout) == (layout == "fp8")
         stored, settings = load(Path(str(step))), settings_of(str(step))
         assert [float(stored[f"{ATTENTION}.{n}_scale"]) for n in names[layout]] == [0.5, 0.25]
         if layout == CT:
