@@ -3,6 +3,7 @@ classes, and a bad config can hang."""
 
 import collections
 import gc
+import json
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -12,7 +13,12 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+from safetensors.torch import load_file, save_file
+
 SECONDS = 120
+# A format and a layout in which the scales of a KV cache are kept.
+CACHE_CASES = ["nvfp4 compressed-tensors", "nvfp4 modelopt", "fp8_tensor fp8"]
 
 
 class Outcome(NamedTuple):
@@ -37,6 +43,26 @@ def mxcvt(*words):
     return subprocess.run(
         [command, *map(str, words), "--threads=1"], capture_output=True, text=True
     )
+
+
+def check_cache(model, case, loaded_scales):
+    """Gives the model scales for its KV cache, and repacks it. `loaded_scales` takes a folder and
+    the run's report, and gives the values that the engine has for those scales."""
+    format, layout = case.split()
+    mxcvt("quantize", model, "first", "--format", format).check_returncode()
+    tensors, path = load_file("first/model.safetensors"), Path("first/config.json")
+    config = json.loads(path.read_text())
+    for layer in range(config["num_hidden_layers"]):
+        for kind, value in (("k", 0.5), ("v", 0.25)):
+            tensors[f"model.layers.{layer}.self_attn.{kind}_scale"] = torch.tensor([value])
+    cache = {"num_bits": 8, "type": "float", "strategy": "tensor", "symmetric": True}
+    config["quantization_config"]["kv_cache_scheme"] = cache | {"dynamic": False}
+    save_file(tensors, "first/model.safetensors")
+    path.write_text(json.dumps(config))
+    run = mxcvt("repack", "first", "out", "--layout", layout)
+    run.check_returncode()
+    found = loaded_scales("out", run.stdout)
+    return Outcome("ok" if found == {0.5, 0.25} else "FAIL", f"the cache's scales are {found}")
 
 
 def warns_of(engine, said, folder):

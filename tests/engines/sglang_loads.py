@@ -21,14 +21,18 @@ import sglang_on_cpu
 import torch
 from children import Outcome, brief_cause, distance, each_in_a_child, judge_unclaimed, mxcvt
 
-FEWEST_LOADED = 660
-SECOND_LAYER = "--skip=*[!t]?.1.*"  # and not the second of the experts
+FEWEST_LOADED = 870
+# Layers by their numbers, and not experts. A hybrid model has each kind of layer in one of these.
+ODD_LAYERS, EVEN_LAYERS = "--skip=*[!t]?.[13].*", "--skip=*[!t]?.[02].*"
 SWEEP = [
     *("nvfp4", "mxfp4", "fp8_tensor", "fp8_channel", "fp8_block"),
-    f"nvfp4 --activations=dynamic {SECOND_LAYER}",
-    f"nvfp4 --layout=modelopt {SECOND_LAYER}",
+    f"nvfp4 --activations=dynamic {ODD_LAYERS}",
+    f"fp8_block {EVEN_LAYERS}",
+    f"nvfp4 --layout=modelopt {ODD_LAYERS}",
+    f"nvfp4 --layout=modelopt --activations=dynamic {EVEN_LAYERS}",
     "fp8_tensor --layout=modelopt --activations=dynamic",
-    f"fp8_block --layout=fp8 {SECOND_LAYER}",
+    f"fp8_block --layout=fp8 {ODD_LAYERS}",
+    f"fp8_tensor --layout=fp8 {EVEN_LAYERS}",
     "fp8_tensor --layout=fp8",
 ]
 MIXTURES = [
@@ -193,6 +197,11 @@ def examine_model(models, case):
     return {f"{name} {each}": examine(source, each, on_two) for each in cases}
 
 
+def cache_scales(folder, _):
+    weights = sglang_on_cpu.load(folder, fuse=False).weights
+    return {float(x) for name, x in weights.items() if name.endswith((".k_scale", ".v_scale"))}
+
+
 def main(models, *cases):
     models = Path(models).resolve()
     children.SECONDS = 600
@@ -206,11 +215,16 @@ def main(models, *cases):
         return run(cases)["FAIL"]
     folders = sorted(path.parent for path in models.glob("aligned/*/model.safetensors"))
     known = sglang_on_cpu.ModelRegistry.models
+    caches = each_in_a_child(
+        lambda case: children.check_cache(models / "aligned/llama", case, cache_scales),
+        children.CACHE_CASES,
+    )
     named, swept = (
         run(CASES),
         run(f.name for f in folders if config_of(f)["architectures"][0] in known),
     )
-    return named["ok"] < len(CASES) or swept["FAIL"] or swept["ok"] < FEWEST_LOADED
+    failed = caches["ok"] < len(children.CACHE_CASES) or named["ok"] < len(CASES)
+    return failed or swept["FAIL"] or swept["ok"] < FEWEST_LOADED
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import re
 import sys
 from pathlib import Path
 
+import children
 import torch
 import vllm_on_cpu
 from children import Outcome, brief_cause, distance, each_in_a_child, judge_unclaimed, mxcvt
@@ -123,7 +124,7 @@ def examine(models, case):
     if said[1] == "not":
         return judge_unclaimed("vLLM", said[2], folder, lambda: compare(case, folder, expected, []))
     try:
-        return compare(case, folder, expected, said[2].partition("#")[0].split()[3:])
+        return compare(case, folder, expected, flags_of(said[2]))
     except Exception as error:
         return Outcome("FAIL", brief_cause(error))
 
@@ -145,6 +146,16 @@ def compare(case, folder, expected, flags):
         return Outcome("FAIL", f"the scales of activations are {input_scales}")
     detail = f"{len(quantized)} of {len(expected)} quantized; {worst} is off by {gap:.3f}"
     return Outcome("ok" if gap < 0.01 else "FAIL", detail)
+
+
+def flags_of(command):
+    return command.partition("#")[0].split()[3:]
+
+
+def cache_scales(folder, report):
+    flags = flags_of(re.search("^loads in vLLM: (.*)", report, re.MULTILINE)[1])
+    buffers = vllm_on_cpu.loaded_model(folder, flags).named_buffers()
+    return {float(x) for name, x in buffers if name.endswith(("._k_scale", "._v_scale"))}
 
 
 def survives_deep_gemm(models, name):
@@ -182,6 +193,10 @@ def main():
     failed = False
     if whole:
         failed |= each_in_a_child(lambda case: examine(models, case), CASES)["ok"] < len(CASES)
+        failed |= each_in_a_child(
+            lambda case: children.check_cache(models / "llama", case, cache_scales),
+            children.CACHE_CASES,
+        )["ok"] < len(children.CACHE_CASES)
         failed |= not each_in_a_child(lambda n: survives_deep_gemm(models, n), ["llama"])["ok"]
         failed |= not each_in_a_child(lambda n: speak(models, n), ["SmolLM2-135M-Instruct"])["ok"]
     given = {"layout": options.layout, "skip": options.skip}

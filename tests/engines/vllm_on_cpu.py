@@ -254,13 +254,14 @@ replace_runner()
 # ---- What the checks use ----
 
 
-def loaded_weights(folder, flags=()):
-    """Each matrix as vLLM's model holds it after loading, the names of the quantized ones, and the
-    values that its scales of activations have. `flags` are as `vllm serve` takes them."""
+def loaded_model(folder, flags=()):
+    """`flags` are as `vllm serve` takes them."""
     settings = SETTINGS.copy()
     if flags:
         given = vllm.EngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args(flags)
-        settings |= {"dtype": given.dtype, "quantization_config": given.quantization_config}
+        settings |= {
+            k: getattr(given, k) for k in ("dtype", "quantization_config", "kv_cache_dtype")
+        }
     arguments = vllm.EngineArgs(
         str(folder), skip_tokenizer_init=True, language_model_only=True, **settings
     )
@@ -271,7 +272,13 @@ def loaded_weights(folder, flags=()):
         store = Path(tempfile.mkdtemp(dir=Path.cwd()), "store").as_uri()
         distributed.init_distributed_environment(1, 0, store, 0, "gloo")
         distributed.ensure_model_parallel_initialized(1, 1)
-        model = get_model(vllm_config=config)
+        return get_model(vllm_config=config)
+
+
+def loaded_weights(folder, flags=()):
+    """Each matrix as vLLM's model holds it after loading, the names of the quantized ones, and the
+    values that its scales of activations have."""
+    model = loaded_model(folder, flags)
     weights, quantized = {}, set()
     for path, module in model.named_modules():
         for name in ("weight", "w13_weight", "w2_weight"):
