@@ -53,10 +53,27 @@ static bool has_module(const Output *output, const char *fragments, const Scheme
     return found;
 }
 
+static bool layers_differ(const Output *output, const Scheme *scheme) {
+    Json *has_scheme = new_object(); /* by leaf, for the first module that has it */
+    bool differ = false;
+    FOR_EACH (const Entry, entry, output->entries) {
+        char *module = module_of(entry->name);
+        const char *leaf = leaf_of(module);
+        if (entry->source->shape.rank == 2 && !has_key(has_scheme, leaf))
+            put(has_scheme, leaf, new_boolean(entry->out.scheme == scheme));
+        differ |= entry->source->shape.rank == 2 &&
+                  !is_boolean(value_at(has_scheme, leaf), entry->out.scheme == scheme);
+        release(module);
+    }
+    release_json(has_scheme);
+    return differ;
+}
+
 static bool holds(const Fault *fault, const Output *output, const Group *group) {
     return (!fault->layouts || has_word(fault->layouts, output->layout->name)) &&
            (!fault->formats || has_word(fault->formats, group->scheme->format)) &&
            (!fault->if_weight_only || !group->is_dynamic) &&
+           (!fault->if_layers_differ || layers_differ(output, group->scheme)) &&
            (!fault->quantized || has_module(output, fault->quantized, group->scheme)) &&
            (!fault->unquantized || has_module(output, fault->unquantized, NULL));
 }

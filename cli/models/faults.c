@@ -35,5 +35,7 @@ const Fault faults[] = {
     {"mimov2 mimov2flash mimov2omni", VLLM,
      "it sorts the rows of this model's fused qkv_proj only in fp8_block, in --layout fp8",
      .is_silent = true, .is_inherited = true, .unquantized = ".self_attn.qkv_proj$"},
+    {"zamba2", VLLM, "it has other numbers for this model's layers, so all must be quantized alike",
+     .is_silent = true, .if_layers_differ = true},
     {0},
 };

@@ -201,6 +201,13 @@ def test_a_wide_stack_is_declared(flags, stack):
     assert is_listed_wide(f"{L}.mlp.experts") or is_listed_wide(f"{L}.mlp.experts.0.up_proj")
 
 
+def test_vllm_needs_all_of_zambas_layers_alike():
+    layers = [linears(f"model.layers.{i}.mamba", "out_proj") for i in (0, 1)]
+    save(layers[0] | layers[1], model_type="zamba2")
+    assert "vLLM" in engines(quantize("nvfp4"))
+    assert "with no error" in line_of(quantize("nvfp4", "--skip=*.1.*"), "vLLM")
+
+
 @pytest.mark.parametrize("flags", LAYOUTS[1:])
 def test_a_list_has_the_name_that_engines_give_mamba(flags):
     layers = [linears(f"model.layers.{i}.mamba", "out_proj") for i in (0, 1)]
