@@ -144,8 +144,14 @@ def build(name):
 def save(model, name, folder):
     variant = name.partition("+")[2]
     model.save_pretrained(folder, save_original_format=variant not in ("stacked", "transposed"))
+    file = Path(folder, "model.safetensors")
+    if name == "olmo_hybrid":  # the only names for its norms that vLLM knows
+        norms = {"attention_layer_norm": "input", "feedforward_layer_norm": "post_attention"}
+        stored = load_file(file)
+        for old, new in norms.items():
+            stored = {k.replace(old, f"{new}_layernorm"): v for k, v in stored.items()}
+        save_file(stored, file, {"format": "pt"})
     if variant == "transposed":  # as it was published
-        file = Path(folder, "model.safetensors")
         stored = {
             k: v.mT.contiguous() if ".experts." in k else v for k, v in load_file(file).items()
         }
