@@ -32,7 +32,7 @@ static void note_losses(const Plan *plan) {
             (step->entry.input_scale != 0 || (step->like && step->like->input_scale)))
             put(carried, was->input_scale->name, NULL);
         moves_any |= moves(step);
-        inverts |= moves(step) && was->tensor_scale &&
+        inverts |= moves(step) && was->scheme && was->tensor_scale &&
                    was->scheme->divisor != step->entry.out.scheme->divisor;
     }
     if (inverts)

@@ -150,7 +150,7 @@ static size_t first_setting(const Model *model, const char *keys) {
 /* Whether each of the matrices that an engine sees in the weight starts on a tile. */
 static bool parts_start_on_tiles(const Model *model, const Weight *weight, const char *module,
                                  const Scheme *scheme) {
-    const size_t chunks = MAX(first_setting(model, "num_key_value_heads"), 1),
+    const size_t kv_heads = first_setting(model, "num_key_value_heads"), chunks = MAX(kv_heads, 1),
                  chunk = weight->rows / chunks;
     /* vLLM tells whether tiles start again in each chunk by counting the scales. */
     if (has_fragment(model->family.chunked, module))
