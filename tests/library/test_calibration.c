@@ -54,7 +54,9 @@ TEST(each_tier_has_a_kernel_of_its_own) {
     FOR_EACH_TIER (isa) {
         const Kernels *kernels;
         assert_ok(mxcvt_find_kernels(&kernels, isa));
-        assert_true(kernels->isa == isa && kernels->feedback != below);
+        /* The Ice Lake tier adds only shortcuts to AVX-512's general kernels. */
+        const bool inherits = isa == MXCVT_ISA_AVX512ICL;
+        assert_true(kernels->isa == isa && (kernels->feedback == below) == inherits);
         below = kernels->feedback;
     }
 }
