@@ -57,6 +57,8 @@ static void add_places(List *places, List *frail, const Path *path, const char *
             append(places, text("%s" ANY_PARTS "%s\\." ANY_PARTS, scope, part));
     }
     const char *parent = first < path->end ? path->parts.items[path->end - 1] : NULL;
+    if (parent && has_word("attn self_attn attention", parent))
+        append(frail, text("%s" ANY_PARTS "(attn|self_attn|attention)\\.", scope));
     if (parent && is_word(parent))
         append(frail, text("%s" ANY_PARTS "%s\\.", scope, parent));
     if (first > 0)

@@ -69,10 +69,10 @@ static bool layers_differ(const Output *output, const Scheme *scheme) {
     return differ;
 }
 
-static bool holds(const Fault *fault, const Output *output, const Group *group) {
+static bool holds(const Fault *fault, const Output *output, const Group *group, bool mixed) {
     return (!fault->layouts || has_word(fault->layouts, output->layout->name)) &&
            (!fault->formats || has_word(fault->formats, group->scheme->format)) &&
-           (!fault->if_weight_only || !group->is_dynamic) &&
+           (!fault->if_weight_only || !group->is_dynamic) && (!fault->if_mixed || mixed) &&
            (!fault->if_layers_differ || layers_differ(output, group->scheme)) &&
            (!fault->quantized || has_module(output, fault->quantized, group->scheme)) &&
            (!fault->unquantized || has_module(output, fault->unquantized, NULL));
@@ -121,7 +121,7 @@ static Obstacle obstacle(Engines engine, const Output *output, const Group *grou
         (has_format(group->scheme, "fp8_block") || is_packed(group->scheme)))
         meet(&found, stops(text("it has no %s head", group->scheme->format)));
     FOR_EACH (const Fault, fault, model->faults) {
-        if (fault->engine == engine && holds(fault, output, group))
+        if (fault->engine == engine && holds(fault, output, group, mixed))
             meet(&found, (Obstacle){fault->reason, fault->is_silent, fault->is_inherited});
     }
     if (engine == TRANSFORMERS)

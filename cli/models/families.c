@@ -53,7 +53,7 @@ const Family every_family = {
         "to_qkv=to_q+to_k+to_v gate_up_proj=gate_proj+up_proj gate_up_proj=w1+w3 w13=w1+w3 "
         "fused_qkv_a_proj=q_a_proj+kv_a_proj_with_mqa fused_qkv_a_proj=wq_a+wkv_a_with_mqa "
         "fused_qkv_a_proj_with_mqa=q_a_proj+kv_a_proj_with_mqa fused_wqa_wkv=wq_a+wkv "
-        "in_proj_qkvz=in_proj_qkv+in_proj_z in_proj_ba=in_proj_b+in_proj_a",
+        "in_proj_qkvz=in_proj_qkv+in_proj_z in_proj_ba=in_proj_b+in_proj_a down_proj=w2",
     .outputs = "o_proj out_proj dense wo Wo down_proj fc2 dense_4h_to_h",
     .containers =
         "model language_model llm thinker transformer backbone encoder decoder layers layer h "

@@ -18,6 +18,9 @@ const Fault faults[] = {
      "it stops at this model's packed shared experts whenever it does not fuse them, as under expert "
      "parallelism; it loads nvfp4 in --layout modelopt",
      .layouts = "compressed-tensors", .formats = FP4, .quantized = ".shared_experts."},
+    {"glm4vmoe glmasr hrmtext hyv3 mistral3 mixtral modernbert opt qwen25vl qwen2audio", SGLANG,
+     "it does not find this model's layers in this layout's list of formats; mix them in compressed-tensors",
+     .is_silent = true, .layouts = "modelopt", .if_mixed = true},
     {"gptbigcode", SGLANG, "it takes the scales of c_attn for those of q, k and v in turn; use fp8_tensor",
      .is_silent = true, .formats = FP4 " mxfp8 fp8_channel fp8_block", .quantized = ".c_attn$"},
     {"gptj", SGLANG, "it takes this model's head for quantized", .is_silent = true, .layouts = "modelopt"},

@@ -18,6 +18,7 @@ typedef struct Fault {
     const char *quantized;   /* fragments: such a module has one of those formats */
     const char *unquantized; /* fragments: such a matrix is not quantized */
     bool if_weight_only;
+    bool if_mixed;         /* the model has several formats */
     bool if_layers_differ; /* a projection has the format in some layers only */
 } Fault;
 

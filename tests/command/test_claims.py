@@ -140,6 +140,13 @@ def test_wide_shared_experts_are_declared_under_each_loaders_name():
     assert declared("model.layers.9.mlp.up_proj")
 
 
+def test_a_dense_w2_is_declared_as_down_proj_too():
+    dense = linears("model.layers.9.feed_forward", "w1 w2 w3")
+    save(dense | linears(f"{L}.feed_forward.experts.0", "w1 w2 w3"), model_type="lfm2_moe")
+    quantize("nvfp4", "--set=*.experts.*=fp8_channel")
+    assert declared("model.layers.9.feed_forward.down_proj") == "tensor_group"
+
+
 def test_repack_keeps_wide_shared_experts_and_says_not_to_fuse_them():
     save(experts() | SHARED, model_type="ernie4_5_moe")
     quantize("nvfp4", "--layout=modelopt", "--skip=*.shared_experts.*", out="published")
@@ -199,6 +206,22 @@ def test_a_wide_stack_is_declared(flags, stack):
     quantize(*flags.split())
     assert is_listed_wide(f"{L}.{stack.removesuffix('.weight')}")
     assert is_listed_wide(f"{L}.mlp.experts") or is_listed_wide(f"{L}.mlp.experts.0.up_proj")
+
+
+def test_wide_attention_is_declared_under_each_loaders_name():
+    save(linears(f"{L}.attn", "Wo") | linears(f"{L}.mlp", "Wo"), model_type="modernbert")
+    quantize("nvfp4", "--skip=*attn*")
+    assert declared(f"{L}.attention.out_proj") is None
+    assert declared(f"{L}.mlp.down_proj")
+
+
+def test_sglang_is_not_claimed_for_a_mixture_whose_names_it_lacks():
+    save(linears(f"{L}.mlp", MLP), model_type="hy_v3")
+    flags = "--layout=modelopt", "--activations=dynamic"
+    assert "SGLang" in engines(quantize("nvfp4", *flags))
+    assert "with no error" in line_of(
+        quantize("nvfp4", *flags, "--set=*attn*=fp8_tensor"), "SGLang"
+    )
 
 
 def test_vllm_needs_all_of_zambas_layers_alike():
