@@ -21,7 +21,7 @@ import sglang_on_cpu
 import torch
 from children import Outcome, brief_cause, distance, each_in_a_child, judge_unclaimed, mxcvt
 
-FEWEST_LOADED = 870
+FEWEST_LOADED = 1050
 # Layers by their numbers, and not experts. A hybrid model has each kind of layer in one of these.
 ODD_LAYERS, EVEN_LAYERS = "--skip=*[!t]?.[13].*", "--skip=*[!t]?.[02].*"
 SWEEP = [
@@ -34,6 +34,10 @@ SWEEP = [
     f"fp8_block --layout=fp8 {ODD_LAYERS}",
     f"fp8_tensor --layout=fp8 {EVEN_LAYERS}",
     "fp8_tensor --layout=fp8",
+    "nvfp4 --set=*experts*=fp8_channel",
+    "nvfp4 --layout=modelopt --skip=*experts*",
+    "nvfp4 --layout=modelopt --activations=dynamic --set=*att*=fp8_tensor",
+    "fp8_block --skip=*att*",
 ]
 MIXTURES = [
     "nvfp4 --set=*.self_attn.*=fp8_channel",
