@@ -27,7 +27,7 @@ check compressed-tensors --format nvfp4 --scale-rule search
 check comfyui.safetensors --format nvfp4 --scale-rule amax --layout comfyui
 check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil --layout mxcvt
 check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
-check mxcvt-fp8_block.safetensors --format fp8_block --layout mxcvt
+check mxcvt-fp8_block.safetensors --format fp8_block --scale-rule amax --layout mxcvt
 
 # Stacks of experts that were split without a record, and the layouts of 1.1.
 for name in split-gpt-oss split-llama4 fp8 gpt-oss llama.gguf mlx modelopt; do
