@@ -265,7 +265,13 @@ char *untargeted_pattern(const Modules *modules, const List *schemes) {
         for (size_t i = 0; i < length_of(targets); i++)
             append(&spared, without_suffix(string_of(item_at(targets, i)) + strlen("re:"), "$"));
     }
-    const List parts = unstored_parts(modules->family, modules->kin);
+    const Spared quantized = find_spared(modules, NULL);
+    Json *leaves = new_object();
+    FOR_EACH_MEMBER (leaf, modules->kin) {
+        if (has_key(quantized.places, kin_name(modules->kin, leaf.key)))
+            put(leaves, leaf.key, NULL);
+    }
+    const List parts = unstored_parts(modules->family, leaves);
     if (parts.count > 0)
         append(&spared, text(ANY_PARTS "(%s)", join_texts(&parts, "|")));
     return text("re:(?!(%s)(\\.linear)?$).*", join_texts(&spared, "|"));

@@ -138,6 +138,7 @@ const Family families[] = {
     {"hyv4", .wide = ".indexer."},
     {"minicpm3", .wide = ".kv_b_proj$"},
     /* As scripts/test vllm finds them. */
+    {"olmohybrid", .joined = "in_proj_ba.a_proj=a_proj in_proj_ba.b_proj=b_proj"},
     {"bert camembert data2vectext ernie falconh1 gemma3n gemma3ntext minicpm3 modernbertdecoder "
      "paddleocrvl paligemma phimoe roberta robertaprelayernorm rocbert whisper xlmroberta "
      "xlmrobertaxl xmod zamba2", .traits = RENAMED},

@@ -14,7 +14,7 @@ static inline const char *kin_name(const Json *leaves, const char *leaf) {
     return string_of(item_at(value_at(leaves, leaf), 0));
 }
 
-/* The names that loaders have for the parts of those kin, where they are no kin themselves. */
+/* The names that loaders have for the parts of the object's leaves, except those that it has. */
 List unstored_parts(const Family *family, const Json *leaves);
 
 /* Whether a loader puts another matrix's rows after its own. */

@@ -101,7 +101,7 @@ def test_the_parts_of_a_fused_weight_start_on_tiles(module, rows, is_quantized):
     quantize("fp8_block")
     assert (f"{L}.{module}" in quantized()) == is_quantized
     part = f"{L}.{module}".replace("qkv_", "k_").replace("gate_up_", "up_")
-    assert not is_listed_wide(part)  # or SGLang would ignore the whole
+    assert is_listed_wide(part) != is_quantized  # SGLang and transformers go by the parts
 
 
 # ---- Sets ----
@@ -222,6 +222,12 @@ def test_sglang_is_not_claimed_for_a_mixture_whose_names_it_lacks():
     assert "with no error" in line_of(
         quantize("nvfp4", *flags, "--set=*attn*=fp8_tensor"), "SGLang"
     )
+
+
+def test_olmo_hybrids_gates_are_listed_under_vllms_names():
+    save(linears(f"{L}.linear_attn", "b_proj"), model_type="olmo_hybrid")
+    quantize("fp8_tensor", "--layout=fp8", "--skip=*.b_proj")
+    assert is_listed_wide(f"{L}.linear_attn.in_proj_ba.b_proj")
 
 
 def test_vllm_needs_all_of_zambas_layers_alike():
