@@ -12,26 +12,29 @@ as_a_part = {
   'override_options': ['c_std=c11', 'unity=off'], # whatever a parent project has
 }
 
-# Each tier is a static library with its own flags: name -> [folder, flags].
+avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']
+if on_windows and cc.get_id() == 'gcc'
+  # There GCC spills wide vectors with aligned moves, to a stack that it aligns to only 16 bytes.
+  avx2_flags += '-Wa,-muse-unaligned-vector-move'
+endif
+avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+icl_flags = avx512_flags + ['-mavx512vbmi', '-mavx512vbmi2', '-mavx512vnni', '-mgfni']
+
+# Each tier is a static library with its own flags: name -> [source, flags].
 tiers = {}
+x86_tiers = {
+  'avx2': [files('avx2/kernels.c'), avx2_flags],
+  'avx512': [files('avx512/kernels.c'), avx512_flags],
+  'avx512icl': [files('avx512icl/kernels.c'), icl_flags],
+}
 if host_machine.cpu_family() == 'aarch64'
-  tiers += {'neon': ['neon', []]}
+  tiers += {'neon': ['neon/kernels.c', []]}
 elif get_option('portable').require(cc.has_header('simde/arm/neon.h'), error_message: 'install libsimde-dev').allowed()
   # SIMDe asks Clang to vectorise its loops, which it cannot always do.
-  tiers += {'portable': ['neon', cc.get_supported_arguments('-Wno-pass-failed')]}
+  tiers += {'portable': ['neon/kernels.c', cc.get_supported_arguments('-Wno-pass-failed')]}
 endif
 if host_machine.cpu_family() == 'x86_64'
-  avx2_flags = ['-mavx2', '-mf16c', '-mbmi2']
-  if on_windows and cc.get_id() == 'gcc'
-    # There GCC spills wide vectors with aligned moves, to a stack that it aligns to only 16 bytes.
-    avx2_flags += '-Wa,-muse-unaligned-vector-move'
-  endif
-  avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
-  tiers += {
-    'avx2': ['avx2', avx2_flags],
-    'avx512': ['avx512', avx512_flags],
-    'avx512icl': ['avx512icl', avx512_flags + ['-mavx512vbmi', '-mavx512vbmi2', '-mavx512vnni', '-mgfni']],
-  }
+  tiers += x86_tiers
   libcpuid = dependency('libcpuid', required: get_option('libcpuid').disable_auto_if(meson.is_subproject()))
   if libcpuid.found()
     library_args += '-DHAVE_LIBCPUID'
@@ -46,15 +49,16 @@ endif
 tier_libraries = []
 foreach name, tier : tiers
   library_args += '-DHAVE_' + name.to_upper()
-  tier_libraries += static_library('tier_' + name, tier[0] / 'kernels.c', c_args: kernel_args + tier[1], kwargs: as_a_part)
+  tier_libraries += static_library('tier_' + name, tier[0], c_args: kernel_args + tier[1], kwargs: as_a_part)
 endforeach
 
-library_sources = files(
-  'amax.c', 'calibration.c', 'check.c', 'convert.c', 'cpu.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
+portable_sources = files(
+  'amax.c', 'calibration.c', 'check.c', 'convert.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
   'layout.c', 'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'quantize_calibrated.c', 'repack.c',
   'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
   'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system' / system_family + '.c',
 )
+library_sources = portable_sources + files('cpu.c')
 objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)
 parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}
 

@@ -6,7 +6,9 @@
 
 /* GCC would load a vector anew for each use. */
 ALWAYS_INLINE u16v loaded_once(u16v v) {
+#ifdef __AVX512F__
     __asm__("" : "+v"(v));
+#endif
     return v;
 }
 

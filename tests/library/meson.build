@@ -1,6 +1,11 @@
+library_under_test = mxcvt_static_dep
+if get_option('simde_tests')
+  subdir('simde')
+endif
+
 # On Windows, GCC holds cmocka's messages to a printf that lacks %zu.
 test_args = exact_math + (on_windows ? ['-Wno-format'] : [])
-test_deps = [cmocka, libm, dependency('threads'), mxcvt_static_dep, declare_dependency(compile_args: test_args)]
+test_deps = [cmocka, libm, dependency('threads'), library_under_test, declare_dependency(compile_args: test_args)]
 support = static_library(
   'support',
   'compare.c', 'formats.c', 'hostile.c', 'oracle_number.c', 'oracle_tensor.c', 'spy.c', 'support.c',
@@ -9,7 +14,7 @@ support = static_library(
   dependencies: test_deps,
 )
 
-usual_frames = get_option('b_sanitize') == 'none' and level in ['2', '3']
+usual_frames = get_option('b_sanitize') == 'none' and level in ['2', '3'] and not get_option('simde_tests')
 programs = {}
 foreach name : ['formats', 'rows', 'f64', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
                 'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
