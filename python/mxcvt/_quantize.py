@@ -5,12 +5,14 @@ from typing import Any
 
 from . import _format
 from . import _library as lib
-from ._arrays import Array, Backend, DType, adopt
+from ._arrays import Array, DType, adopt
+from ._bound import Bound, allocate, reshaped
 from ._checks import check_scales_shape, checked
+from ._indexing import quantize_rows
 from ._repack import repack
-from ._rows import Key, Selection, select
+from ._rows import Key, select
 from ._statistics import Statistics, tables
-from ._tensor import Block, Bound, Quantized, allocate, reshaped
+from ._tensor import Block, Quantized
 from ._torch_hooks import untraced
 
 
@@ -24,22 +26,6 @@ def _set_scale_options(
         options.tensor_scale = tensor_scale
         if options.tensor_scale == 0:  # which the library would take as unset
             raise lib.Error("tensor_scale must be positive and finite")
-
-
-def _quantize_rows(
-    target: Bound, picked: Selection, backend: Backend, x: Array, wide: str, options: lib.Options
-) -> None:
-    tensor, rows = target.rows(picked, to_write=True)
-    address = backend.address(x)
-    if not target.excerpt or options.rounding != lib.ROUNDINGS["stochastic"]:
-        lib.check(lib.quantize_rows(tensor, rows, address, lib.TYPES[wide], options))
-        return
-    # A value's noise depends on its place in the tensor, and not in the excerpt.
-    first_index, pitch = options.first_index, (options.row_stride or tensor.cols) * x.itemsize
-    for run, number in target.excerpt.runs():
-        options.first_index = (first_index + (number - run.first) * tensor.cols) % 2**64
-        start = address + run.first * pitch
-        lib.check(lib.quantize_rows(tensor, run, start, lib.TYPES[wide], options))
 
 
 def _quantize_each_matrix(
@@ -128,29 +114,26 @@ def quantize(
     elif scale_rule == "given" and out is None:
         raise lib.Error('scale_rule="given" needs scales, or an out that holds them')
 
+    if out is not None and (
+        not isinstance(out, Quantized)
+        or out.format != format
+        or (rows is None and tuple(out.shape) != shape)
+    ):
+        raise lib.Error(
+            f"out must be a Quantized of format {format} and shape {shape}, not {out!r}"
+        )
+    if out is not None and rows is not None:
+        quantize_rows(out, rows, backend, x, options)
+        return out
+
     x, options.row_stride = backend.as_matrix(x)
     target = None
     if out is None:
-        out, tensor = allocate(backend, format, shape, x.dtype)
+        data, new_scales, tensor = allocate(backend, format, shape)
+        out = Quantized(data, new_scales, 1.0, shape, format, x.dtype)
     else:
-        whole = rows is None
-        if (
-            not isinstance(out, Quantized)
-            or out.format != format
-            or (whole and tuple(out.shape) != shape)
-        ):
-            raise lib.Error(
-                f"out must be a Quantized of format {format} and shape {shape}, not {out!r}"
-            )
-        target = Bound.to_write(out, whole=whole)
-        if target.backend is not backend:
-            raise lib.Error("out must be from the same library as x")
-        if not whole:
-            picked = select(backend, target.shape, rows)
-            picked.require(shape)
-            _quantize_rows(target, picked, backend, x, wide, options)
-            target.write_back()
-            return out
+        target = Bound.to_write(out, whole=True)
+        target.require(backend)
         tensor = target.tensor()
     if scales is not None:
         tensor.scales = backend.address(scales)

@@ -55,7 +55,11 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
 
 
 def allow_in_torch_load(*classes: type | tuple[type, str]) -> None:
-    """By default it takes only the classes that it was told of, whichever is imported first."""
+    """By default torch.load takes only the classes that it was told of.
+
+    A program may import this package, then torch, and load a file with no call of ours between.
+    Only an import hook can run there, unless we import torch for users who have no need of it.
+    """
 
     def allow(torch: ModuleType) -> None:
         if hasattr(torch.serialization, "add_safe_globals"):  # before that, it took any

@@ -6,10 +6,11 @@ from typing import Any
 from . import _format
 from . import _library as lib
 from ._arrays import adopt, torch_backend
+from ._bound import Bound
 from ._checks import check_contents
 from ._dlpack import to_dlpack
 from ._repack import repack
-from ._tensor import Bound, Quantized, on_arrays, wrap
+from ._tensor import Quantized, on_arrays, wrap
 from ._torch_hooks import untraced
 
 # Each MX element that torchao has: our format for its bytes, and its name there.
