@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "dispatch.h"
+#include "driver/dispatch.h"
 
 static bool is_unset_or_usable(float scale) {
     return (bits_of(scale) & F32_MAGNITUDE) == 0 || is_positive_finite(scale);

@@ -2,7 +2,7 @@
 #ifndef MXCVT_CHECK_H
 #define MXCVT_CHECK_H
 
-#include "rows.h"
+#include "driver/rows.h"
 
 /* A call's options, never NULL, and the kernels that they select. */
 typedef struct Call {

@@ -25,7 +25,7 @@ tiers = {}
 x86_tiers = {
   'avx2': [files('avx2/kernels.c'), avx2_flags],
   'avx512': [files('avx512/kernels.c'), avx512_flags],
-  'avx512icl': [files('avx512icl/kernels.c'), icl_flags],
+  'avx512icl': [files('avx512/icl_kernels.c'), icl_flags],
 }
 if host_machine.cpu_family() == 'aarch64'
   tiers += {'neon': ['neon/kernels.c', []]}
@@ -53,12 +53,12 @@ foreach name, tier : tiers
 endforeach
 
 portable_sources = files(
-  'amax.c', 'calibration.c', 'check.c', 'convert.c', 'dequantize.c', 'dispatch.c', 'few.c', 'format.c',
-  'layout.c', 'noise.c', 'output.c', 'palette.c', 'plan.c', 'quantize.c', 'quantize_calibrated.c', 'repack.c',
-  'rows.c', 'run.c', 'scale_rule.c', 'search.c', 'shared_scale.c', 'status.c', 'tiling.c', 'types.c',
+  'driver/amax.c', 'driver/calibration_tables.c', 'check.c', 'driver/convert.c', 'driver/decode.c', 'driver/dispatch.c', 'driver/small_input.c', 'driver/geometry.c',
+  'driver/layout.c', 'driver/noise.c', 'driver/output.c', 'driver/decode_lut.c', 'driver/plan.c', 'driver/encode.c', 'driver/encode_calibrated.c', 'driver/repack.c',
+  'driver/rows.c', 'driver/threads.c', 'driver/scale_rule.c', 'driver/search.c', 'shared_scale.c', 'status.c', 'driver/tiling.c', 'core/types.c',
   'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system' / system_family + '.c',
 )
-library_sources = portable_sources + files('cpu.c')
+library_sources = portable_sources + files('system/cpu.c')
 objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)
 parts = {'link_whole': [objects] + tier_libraries, 'dependencies': library_deps}
 

@@ -1,7 +1,7 @@
 #include "shared_scale.h"
 
-#include "amax.h"
-#include "scale_rule.h"
+#include "driver/amax.h"
+#include "driver/scale_rule.h"
 
 uint32_t mxcvt_whole_scale(const mxcvt_tensor *tensor) {
     return has_tensor_scale(&tensor->format)

@@ -1,5 +1,5 @@
 /* The library's messages. */
-#include "common.h"
+#include "core/common.h"
 
 static const char *const texts[] = {
     [MXCVT_OK] = "success",

@@ -5,7 +5,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
-#include "vector/lanes.h"
+#include "simd/primitives.h"
 
 #define M(v) ((__m256i)(v))
 

@@ -2,8 +2,8 @@
 #ifndef MXCVT_AVX2_WORDS_H
 #define MXCVT_AVX2_WORDS_H
 
-#include "bytes.h"
-#include "shortcut/words_tmpl.h"
+#include "fast_primitives.h"
+#include "simd/fast/mx_words_tmpl.h"
 
 ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) { return max_unsigned16(first, second); }
 

@@ -3,13 +3,13 @@
 
 #ifdef __aarch64__
 #define TIER neon
-#include "planes.h"
+#include "mx_bytes.h"
 
-#include "shortcut/tier_tmpl.h"
+#include "simd/fast/tier_tmpl.h"
 #else
 #define TIER portable
 #endif
-#include "vector/tier_tmpl.h"
+#include "simd/tier_tmpl.h"
 
 void TIERED(mxcvt_bind)(Kernels *kernels) {
     bind_general(kernels);

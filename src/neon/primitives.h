@@ -13,7 +13,7 @@
 #endif
 
 #define VECTOR_BYTES 16
-#include "vector/lanes.h"
+#include "simd/primitives.h"
 
 #define U8(v) ((uint8x16_t)(v))
 #define U16(v) ((uint16x8_t)(v))

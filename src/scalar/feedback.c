@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "kernels.h"
+#include "core/kernels.h"
 #include "number.h"
 
 typedef struct Scale {

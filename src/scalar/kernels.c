@@ -2,8 +2,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "kernels.h"
-#include "noise.h"
+#include "core/kernels.h"
+#include "core/noise.h"
 #include "number.h"
 
 /* ---- Scales ---- */
@@ -222,6 +222,6 @@ static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint6
 static FeedbackKernel *const round_with_feedback = mxcvt_scalar_feedback;
 
 #define TIER scalar
-#include "kernels_tmpl.h"
+#include "core/kernels_tmpl.h"
 
 void mxcvt_bind_scalar(Kernels *kernels) { bind_general(kernels); }

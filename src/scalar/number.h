@@ -1,8 +1,8 @@
 /* One number at a time, as docs/numerics.md words it. Doubles hold every intermediate exactly. */
-#ifndef MXCVT_NUMBER_H
-#define MXCVT_NUMBER_H
+#ifndef MXCVT_SCALAR_NUMBER_H
+#define MXCVT_SCALAR_NUMBER_H
 
-#include "types.h"
+#include "core/types.h"
 
 /* `noise`, in [0, 1), drives stochastic rounding. */
 uint32_t mxcvt_code_of(double value, const TypeInfo *type, mxcvt_rounding rounding, double noise,

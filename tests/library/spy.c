@@ -1,5 +1,5 @@
-#include "cpu.h"
-#include "dispatch.h"
+#include "driver/dispatch.h"
+#include "system/cpu.h"
 
 #undef COUNT_OF
 #include "hostile.h"

@@ -1,7 +1,7 @@
 /* Calibrated rounding. tests/python/test_calibrate.py holds it against a dense solver. */
 #include <math.h>
 
-#include "dispatch.h"
+#include "driver/dispatch.h"
 #include "hostile.h"
 
 enum { MAX_ROWS = 70, MAX_COLS = 320 };

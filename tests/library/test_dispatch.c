@@ -1,6 +1,6 @@
 /* Which tier runs. With an argument, that is the tier MXCVT_ISA or the CPU should lead to. */
-#include "cpu.h"
-#include "output.h"
+#include "driver/output.h"
+#include "system/cpu.h"
 
 #undef COUNT_OF
 #include "hostile.h"

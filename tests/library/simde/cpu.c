@@ -1,6 +1,6 @@
 /* Takes the place of the library's own file: over SIMDe, every CPU has every x86 feature. */
 #define mxcvt_detect_cpu detect_real_cpu
-#include "../../../src/cpu.c" // NOLINT(bugprone-suspicious-include)
+#include "system/cpu.c" // NOLINT(bugprone-suspicious-include)
 #undef mxcvt_detect_cpu
 
 void mxcvt_detect_cpu(Cpu *cpu);

@@ -1,0 +1,58 @@
+/* Takes what kernels write to where it belongs, and past the cache if there is much of it. */
+#ifndef MXCVT_DRIVER_OUTPUT_H
+#define MXCVT_DRIVER_OUTPUT_H
+
+#include "dispatch.h"
+#include "tiling.h"
+
+typedef enum Route {
+    CACHED,
+    STREAMED, /* by the kernels */
+    RELAYED,  /* streamed from the buffer, since spans start anywhere in a cache line */
+} Route;
+
+typedef struct Output {
+    /* The bytes of a line that is not yet whole are held just before the buffer. */
+    _Alignas(CACHE_LINE) uint8_t room[CACHE_LINE + STAGE_BYTES];
+    const Plane *plane;
+    const Kernels *kernels;
+    Route route;
+    uint8_t *relayed_to;
+    size_t held;
+} Output;
+
+/* If the route needs it, this shortens the tiling's spans. */
+Route mxcvt_choose_route(Tiling *tiling, const Plane *plane);
+
+void mxcvt_relay(Output *out, const Span *span);
+void mxcvt_end_streaming(Output *out);
+
+static inline void open_output(Output *out, const Plane *plane, Route route,
+                               const Kernels *kernels) {
+    out->kernels = kernels;
+    out->plane = plane;
+    out->route = route;
+    out->relayed_to = NULL;
+    out->held = 0;
+}
+
+static inline void close_output(Output *out) {
+    if (out->route != CACHED)
+        mxcvt_end_streaming(out);
+}
+
+/* Where a kernel should write the span, and the step that must follow. */
+static inline uint8_t *begin_write(Output *out, const Span *span, Codec *codec) {
+    codec->stream = out->route == STREAMED && !span->staged;
+    return span->staged || out->route == RELAYED ? out->room + CACHE_LINE
+                                                 : span_address(out->plane, span);
+}
+
+static inline void end_write(Output *out, const Span *span) {
+    if (out->route == RELAYED)
+        mxcvt_relay(out, span);
+    else if (span->staged)
+        mxcvt_stage_out(out->room + CACHE_LINE, out->plane, span);
+}
+
+#endif

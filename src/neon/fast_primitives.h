@@ -1,0 +1,84 @@
+/* The primitives of shortcut/bytes.h in NEON, where a step is one unit. */
+#ifndef MXCVT_NEON_FAST_PRIMITIVES_H
+#define MXCVT_NEON_FAST_PRIMITIVES_H
+
+#include "primitives.h"
+
+#include "simd/fast/primitives.h"
+
+ALWAYS_INLINE Halves load_units(const uint8_t *src) {
+    return (Halves){(u16v)load(src), (u16v)load(src + VECTOR_BYTES)};
+}
+
+ALWAYS_INLINE Pair join_units(Halves halves) {
+    return (Pair){(u32v)halves.front, (u32v)halves.back};
+}
+
+ALWAYS_INLINE Planes planes_of(Halves halves) {
+    return (Planes){pack_bytes(halves.front, halves.back), pack_signs(halves.front, halves.back)};
+}
+
+ALWAYS_INLINE Halves halves_of(Planes planes) {
+    return (Halves){(u16v)vzip1q_u8(U8(planes.low), U8(planes.high)),
+                    (u16v)vzip2q_u8(U8(planes.low), U8(planes.high))};
+}
+
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Planes){(u8v)vsliq_n_u8(U8(mantissas), U8(exponents), 7),
+                    (u8v)vsriq_n_u8(U8(signs), U8(exponents), 1)};
+}
+
+ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(U8(a), U8(b)); }
+ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(U8(a), U8(b)); }
+ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)vqaddq_u8(U8(a), U8(b)); }
+ALWAYS_INLINE u8v subtract8(u8v a, u8v b) { return (u8v)vqsubq_u8(U8(a), U8(b)); }
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)vqsubq_u16(U16(a), U16(b)); }
+ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)vmaxq_u16(U16(a), U16(b)); }
+ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) { return v + (u8v)(a < b); }
+ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return any_bit((u32v)(a < b)); }
+
+ALWAYS_INLINE unsigned largest_lane(u16v v) { return vmaxvq_u16(U16(v)); }
+
+ALWAYS_INLINE unsigned lane_mask(i32v v) { return vaddvq_u32(U32((u32v)v & 1 << lane_numbers())); }
+
+ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) {
+    return high_halves((Pair){(u32v)vmull_u16(vget_low_u16(U16(a)), vget_low_u16(U16(b))),
+                              (u32v)vmull_high_u16(U16(a), U16(b))});
+}
+
+ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
+    const int32x4_t first = vmull_s16(vget_low_s16(S16(v)), vget_low_s16(S16(v)));
+    return sums + (u32v)vpaddq_s32(first, vmull_high_s16(S16(v), S16(v)));
+}
+
+ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) { return shuffle_bytes(table, index); }
+
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_unit) {
+    return first_unit == 0 ? load_table(table) : tables;
+}
+
+ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
+    (void)level;
+    return (u16v)vpmaxq_u16(U16(a), U16(b));
+}
+
+ALWAYS_INLINE u16v from_tree_order(u16v v) { return v; }
+ALWAYS_INLINE u16v to_tree_order(u16v v) { return v; }
+
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
+    return (Halves){(u16v)vzip1q_u16(U16(a), U16(b)), (u16v)vzip2q_u16(U16(a), U16(b))};
+}
+
+ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x1001 : 0x0110); }
+
+/* The products gather two codes in each high byte. */
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights) {
+    return pack_signs((u16v)first * weights, (u16v)second * weights);
+}
+
+ALWAYS_INLINE u32v join_sixes(u8v codes) {
+    const uint32x4_t twos = U32(vsliq_n_u16(U16(codes), U16((u16v)codes >> 8), 6));
+    return (u32v)vsliq_n_u32(twos, U32((u32v)twos >> 16), 12);
+}
+
+#endif

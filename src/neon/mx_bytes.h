@@ -1,0 +1,54 @@
+/* The parameters of shortcut/planes_tmpl.h. Each significand is rounded by a shift of its own. */
+#ifndef MXCVT_NEON_MX_BYTES_H
+#define MXCVT_NEON_MX_BYTES_H
+
+#include "fast_primitives.h"
+#include "simd/fast/mx_bytes_tmpl.h"
+
+struct Rounder {
+    u8v first_normal, last, codes_in_row, max;
+};
+
+ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
+    const unsigned m = bits == 4 ? 1 : plan->codec.element->mantissa_bits;
+    return (Rounder){splat8(m + 2), splat8(m + 2 + (128 >> m)), splat8(1U << m),
+                     splat8(plan->codec.element->max_code)};
+}
+
+ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second) {
+    return planes_of((Halves){first, second});
+}
+
+ALWAYS_INLINE u8v exponent_plane(Planes x) {
+    return (u8v)vsraq_n_u8(U8(x.high + x.high), U8(x.low), 7);
+}
+
+ALWAYS_INLINE uint8_t class_bits(unsigned bits) { return (void)bits, 0x7f; }
+
+/* The sign and the mantissa. */
+ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits) {
+    (void)r, (void)bits;
+    return (u8v)vbslq_u8(vdupq_n_u8(0x80), U8(x.high), U8(x.low));
+}
+
+ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
+                                bool bounded) {
+    const u8v significand = classes | 0x80;
+    const int8x16_t shift = (int8x16_t)(min8(rows, r->first_normal) - 9);
+    /* The shift sends ties up, so an even result is first nudged down. */
+    const u8v even = ~(u8v)vshlq_u8(U8(significand), shift) & 1;
+    const u8v rounded = (u8v)vrshlq_u8(U8(significand - even), shift);
+    const u8v rows_above = subtract8(bounded ? rows : min8(rows, r->last), r->first_normal);
+    return signed_codes(min8(rounded + rows_above * r->codes_in_row, r->max), classes, bits);
+}
+
+ALWAYS_INLINE u8v merge(u8v a, u8v b) { return (u8v)vpmaxq_u8(U8(a), U8(b)); }
+
+ALWAYS_INLINE u8v byte_maxima(const u8v v[GROUP_STEPS]) {
+    const u8v eights = merge(merge(merge(v[0], v[1]), merge(v[2], v[3])),
+                             merge(merge(v[4], v[5]), merge(v[6], v[7])));
+    const u8v units = merge(eights, eights);
+    return merge(units, units);
+}
+
+#endif

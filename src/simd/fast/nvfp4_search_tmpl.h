@@ -1,0 +1,138 @@
+/* NVFP4's search in 16-bit integers, which leaves the close calls to the definition.
+ *
+ * Parameter: HAS_FP4_ERRORS, if the tier has its own fp4_errors().
+ *
+ * An element over a candidate scale is found in units of 1 / 4096, to within 1.35 of them. The
+ * distance to the nearest FP4 value changes no faster than its argument, so the root of a block's
+ * 16 squared errors is within 5.4 units. No candidate is above 1.75 times the first scale. So one
+ * whose root is lower than every other's by 2 x 5.4 x 1.75, in the first's units, wins by the
+ * definition too. SURE_MARGIN adds to that enough for SEARCH_MARGIN and for rounding in f32.
+ */
+#ifndef MXCVT_FAST_NVFP4_SEARCH_TMPL_H
+#define MXCVT_FAST_NVFP4_SEARCH_TMPL_H
+
+#include "primitives.h"
+#include "simd/search_tmpl.h"
+
+enum { SURE_MARGIN = 20, CANDIDATES = SEARCH_E4M3_BELOW + 1 + SEARCH_E4M3_ABOVE, PAIRS = UNIT / 2 };
+
+#ifndef HAS_FP4_ERRORS
+/* Values below 8, less the nearest FP4 value. Either will do in a tie. */
+ALWAYS_INLINE Halves fp4_errors(Halves v) {
+    static const uint8_t sixteenths[16] = {0,  8,  8,  16, 16, 24, 24, 32,
+                                           32, 32, 48, 48, 48, 48, 64, 64};
+    const u8v quarters = pack_bytes(v.front >> 10, v.back >> 10);
+    const u8v up_to_4 = shuffle_units(load_table(sixteenths), min8(quarters, splat8(15)));
+    const Halves nearest = halves_of((Planes){{0}, up_to_4 + ((u8v)((i8v)quarters > 19) & 32)});
+    return (Halves){v.front - nearest.front, v.back - nearest.back};
+}
+#endif
+
+/* They are one too large, against the truncation that follows. */
+ALWAYS_INLINE u32v to_units(Pair unwoven, u32v factor) {
+    const f32v even = (f32v)multiply(unwoven.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    const f32v odd = (f32v)multiply(unwoven.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    return (u32v)weave_low_halves((Pair){(u32v)even, (u32v)odd});
+}
+
+/* Sets columns[j] to elements 2j and 2j + 1 of each of LANES32 blocks, over the first scale, in
+ * units of 1 / 8192. Pairs of bf16 can be transposed first, which lines them up with the factors.
+ */
+ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *factors, size_t count,
+                              mxcvt_type wide) {
+    const u32v units = multiply(load(factors), splat32(bits_of(8192)));
+    UNROLL
+    for (size_t j = 0; j < PAIRS; j++) {
+        const size_t i = j * LANES16;
+        const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / UNIT);
+        columns[j] = i / RUN_STEP * RUN_STEP >= count ? splat32(0)
+                     : wide == MXCVT_BF16             ? load(src + 2 * i)
+                                          : to_units(load_unwoven(src, i, wide), factor);
+    }
+    transpose(columns, PAIRS);
+    UNROLL
+    for (size_t j = 0; wide == MXCVT_BF16 && j < PAIRS; j++)
+        columns[j] = to_units(unweave((u16v)columns[j]), units);
+}
+
+/* 32768 times the first scale over a candidate's, by the candidate and the first's mantissa. */
+#define SIXTEENTHS(code) ((code) < 0 ? 16 + (code) : (code) < 8 ? 16 + 2 * (code) : 4 * (code))
+#define RATIO(first, step) ((65536 * SIXTEENTHS(first) / SIXTEENTHS((first) + (step)) + 1) / 2)
+#define RATIOS(step)                                                                               \
+    {RATIO(0, step), RATIO(1, step), RATIO(2, step), RATIO(3, step),                               \
+     RATIO(4, step), RATIO(5, step), RATIO(6, step), RATIO(7, step)}
+static const uint16_t ratios[CANDIDATES][8] = {RATIOS(-2), RATIOS(-1), RATIOS(0),
+                                               RATIOS(1),  RATIOS(2),  RATIOS(3),
+                                               RATIOS(4),  RATIOS(5),  RATIOS(6)};
+
+/* The candidates take turns, since each one's sum is a chain of slow steps. */
+ALWAYS_INLINE void sum_errors(u32v sums[CANDIDATES], const u32v *columns, u32v first) {
+    const u16v mantissas = weave_low_halves((Pair){first, first}) & 7;
+    u16v ratio[CANDIDATES];
+    UNROLL
+    for (size_t c = 0; c < CANDIDATES; c++) {
+        ratio[c] = lookup_words(ratios[c], mantissas);
+        sums[c] = splat32(0);
+    }
+    _Pragma("GCC unroll 1") for (size_t j = 0; j < PAIRS; j += 2) {
+        UNROLL
+        for (size_t c = 0; c < CANDIDATES; c++) {
+            const Halves errors =
+                fp4_errors((Halves){multiply_high((u16v)columns[j], ratio[c]),
+                                    multiply_high((u16v)columns[j + 1], ratio[c])});
+            sums[c] = add_squares(add_squares(sums[c], errors.front), errors.back);
+        }
+    }
+}
+
+/* Moves `code` to the winner, and returns the lanes in which that is sure. */
+ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
+    const u32v first = *code, first_scale = (u32v)normal_e4m3_values(first);
+    u32v least = splat32(F32_MAX), second = least, sums[CANDIDATES];
+    sum_errors(sums, columns, first);
+    UNROLL
+    for (uint32_t c = 0; c < CANDIDATES; c++) {
+        /* Errors sort as integers, and their last 4 bits can name the candidate. */
+        const f32v scale = (f32v)(first_scale + ((c - SEARCH_E4M3_BELOW) << 20));
+        const u32v key =
+            ((u32v)(__builtin_convertvector((i32v)sums[c], f32v) * (scale * scale)) & ~15U) | c;
+        second = min32(second, max32(least, key));
+        least = min32(least, key);
+    }
+    *code = first + (least & 15) - SEARCH_E4M3_BELOW;
+
+    /* root(second) > root(least) + margin, squared twice. */
+    const f32v margin = normal_e4m3_values(first) * (float)SURE_MARGIN;
+    const f32v lead = (f32v)second - (f32v)(least & ~15U) - margin * margin;
+    const i32v unclamped = first - (E4M3_MIN_NORMAL_CODE + SEARCH_E4M3_BELOW) <=
+                           E4M3_MAX_CODE - E4M3_MIN_NORMAL_CODE - (CANDIDATES - 1);
+    return unclamped & (lead > 0) & (lead * lead > 4 * margin * margin * (f32v)(least & ~15U));
+}
+
+ALWAYS_INLINE size_t sieve(uint16_t *unsure, uint8_t *stored, float *factors,
+                           const uint32_t *maxima, const uint8_t *src, size_t count,
+                           const ScaleRule *rule, mxcvt_type wide) {
+    const size_t blocks = count / UNIT;
+    size_t found = 0;
+    for (size_t b = 0; b < blocks; b += LANES32) {
+        const uint8_t *first_block = src + b * UNIT * wide_size(wide);
+        prefetch_input(first_block, LANES32 * UNIT * wide_size(wide));
+        u32v columns[PAIRS];
+        load_pairs(columns, first_block, factors + b, count - b * UNIT, wide);
+        const u32v first = load_scale_bytes(stored + b);
+        u32v code = first;
+        const i32v sure = find_winners(&code, columns);
+        const u32v factor = reciprocal(1 / rule->tensor_scale, (u32v)normal_e4m3_values(code));
+        store_scale_codes(stored + b, blend(sure, code, first), 1);
+        store(factors + b, blend(sure, factor, load(factors + b)));
+
+        /* A block of zeros keeps its scale. */
+        const i32v open =
+            ~sure & (load(maxima + b) != 0) & (lane_numbers() < (uint32_t)(blocks - b));
+        for (unsigned lanes = lane_mask(open); lanes; lanes &= lanes - 1)
+            unsure[found++] = (uint16_t)(b + (size_t)__builtin_ctz(lanes));
+    }
+    return found;
+}
+
+#endif

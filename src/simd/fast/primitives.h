@@ -1,0 +1,108 @@
+/* The primitives that shortcuts need beyond those of vector/lanes.h.
+ *
+ * Shortcuts work on a byte for each element, in *steps* of VECTOR_BYTES elements. Byte shuffles do
+ * not cross 128 bits, so each 128 bits hold a *unit*: 16 neighbours, which can have tables of their
+ * own.
+ */
+#ifndef MXCVT_FAST_PRIMITIVES_H
+#define MXCVT_FAST_PRIMITIVES_H
+
+#include "simd/wide_tmpl.h"
+
+enum { UNIT = 16, UNIT_SHIFT = 4, STEP_UNITS = VECTOR_BYTES / UNIT };
+
+/* Loops take at least a PIECE at a time. They have no tail: the last overlaps the one before. */
+enum { PIECE = MIN_SHORTCUT_RUN };
+#define FOR_EACH_PIECE(first, count, size)                                                         \
+    for (size_t next = 0, first = 0; next < (count);                                               \
+         next += (size), (first) = MIN(next, (count) - (size)))
+
+/* A step in 16-bit lanes: the first 8 elements of each unit, and the last 8. */
+typedef struct Halves {
+    u16v front, back;
+} Halves;
+
+/* A step's low bytes and its high bytes, in order. */
+typedef struct Planes {
+    u8v low, high;
+} Planes;
+
+ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
+
+/* From a step in order, and back. */
+ALWAYS_INLINE Halves load_units(const uint8_t *src);
+ALWAYS_INLINE Pair join_units(Halves halves);
+ALWAYS_INLINE Planes planes_of(Halves halves);
+ALWAYS_INLINE Halves halves_of(Planes planes);
+/* In each unit, the lanes of both in turn. */
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b);
+
+/* From mantissas below 128, exponents, and signs in the top bits. */
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs);
+
+/* Unsigned. Sums and differences saturate. */
+ALWAYS_INLINE u8v min8(u8v a, u8v b);
+ALWAYS_INLINE u8v max8(u8v a, u8v b);
+ALWAYS_INLINE u8v add8(u8v a, u8v b);
+ALWAYS_INLINE u8v subtract8(u8v a, u8v b);
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b);
+ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b);
+ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b);
+ALWAYS_INLINE bool any_less8(u8v a, u8v b);
+ALWAYS_INLINE u16v multiply_high(u16v a, u16v b);
+
+ALWAYS_INLINE unsigned largest_lane(u16v v);
+
+/* A bit for each lane of a comparison's result. */
+ALWAYS_INLINE unsigned lane_mask(i32v v);
+
+/* Adds to each 32-bit lane the squares of its two signed halves. */
+ALWAYS_INLINE u32v add_squares(u32v sums, u16v v);
+
+/* In each unit, table[index] for an index below 16, and zero for one of 128 or more. */
+ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index);
+/* Replaces the table of each unit from `first_unit` on. */
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_unit);
+
+/* One level, from 0 to 2, of a tree that takes 8 steps to their units' unsigned maxima. */
+ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level);
+/* Between the order of its root, where step s has lane s of each unit, and the units' own. */
+ALWAYS_INLINE u16v from_tree_order(u16v v);
+ALWAYS_INLINE u16v to_tree_order(u16v v);
+
+/* Packs the 4-bit codes of two steps, in pack_bytes()'s order, and each four 6-bit codes into their
+ * 32-bit lane. */
+ALWAYS_INLINE u16v nibble_weights(bool high_first);
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights);
+ALWAYS_INLINE u32v join_sixes(u8v codes);
+
+/* Bytes shifted as 16-bit lanes, for ISAs with no other shift. No bit may leave a byte. */
+ALWAYS_INLINE u8v shift_up8(u8v v, unsigned count) { return (u8v)((u16v)v << count); }
+
+ALWAYS_INLINE u16v lane_numbers16(void) { return (u16v)(lane_numbers() * 0x20002 + 0x10000); }
+ALWAYS_INLINE u8v byte_numbers(void) { return (u8v)(lane_numbers() * 0x04040404 + 0x03020100); }
+
+/* For shuffle_units() to fill each unit with its lane i. x86 ignores the bit that differs between
+ * units, which keeps GCC from building the index anew at each use. */
+ALWAYS_INLINE u8v word_index(unsigned i) {
+    return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & UNIT);
+}
+
+/* table[i] in each 16-bit lane, for i below 8. */
+ALWAYS_INLINE u16v lookup_words(const uint16_t table[8], u16v i) {
+    return (u16v)shuffle_units(load_table((const uint8_t *)table), (u8v)(i * 0x202 + 0x100));
+}
+
+ALWAYS_INLINE void write_vectors(uint8_t *dst, size_t offset, Pair v, bool stream) {
+    if (stream) {
+        store_streaming(dst + offset, v.first);
+        store_streaming(dst + offset + VECTOR_BYTES, v.second);
+        return;
+    }
+    if (offset % CACHE_LINE == 0)
+        prefetch(dst + offset, WRITE_AHEAD, 2 * (size_t)VECTOR_BYTES);
+    store(dst + offset, v.first);
+    store(dst + offset + VECTOR_BYTES, v.second);
+}
+
+#endif

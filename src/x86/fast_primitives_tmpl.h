@@ -1,0 +1,85 @@
+/* The primitives of shortcut/bytes.h that AVX2 and AVX-512 spell alike.
+ *
+ * Parameters: M(v), a cast to the integer vector type, and X86(name), the intrinsic of that width.
+ */
+#include "simd/fast/primitives.h"
+
+/* GCC would load a vector anew for each use. */
+ALWAYS_INLINE u16v loaded_once(u16v v) {
+#ifdef __AVX512F__
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+#ifndef HAS_BYTE_PERMUTES
+ALWAYS_INLINE Planes planes_of(Halves halves) {
+    const __m128i split = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+    const u8v front = (u8v)shuffle_each_128(M(halves.front), split);
+    const u8v back = (u8v)shuffle_each_128(M(halves.back), split);
+    return (Planes){(u8v)X86(unpacklo_epi64)(M(front), M(back)),
+                    (u8v)X86(unpackhi_epi64)(M(front), M(back))};
+}
+
+ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
+    return sums + (u32v)X86(madd_epi16)(M(v), M(v));
+}
+#endif
+
+ALWAYS_INLINE Halves halves_of(Planes planes) {
+    return (Halves){(u16v)X86(unpacklo_epi8)(M(planes.low), M(planes.high)),
+                    (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
+}
+
+ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Planes){mantissas | exponents << 7, (signs & 0x80) | exponents >> 1};
+}
+
+ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)X86(min_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)X86(max_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)X86(adds_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u8v subtract8(u8v a, u8v b) { return (u8v)X86(subs_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)X86(subs_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)X86(max_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) { return (u16v)X86(mulhi_epu16)(M(a), M(b)); }
+
+ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) {
+    return (u8v)X86(shuffle_epi8)(M(table), M(index));
+}
+
+/* The only instruction for this finds the least. */
+ALWAYS_INLINE unsigned largest_lane(u16v v) {
+    __m128i units[STEP_UNITS];
+    memcpy(units, &v, sizeof v);
+    UNROLL
+    for (size_t i = 1; i < STEP_UNITS; i++)
+        units[0] = _mm_max_epu16(units[0], units[i]);
+    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~units[0]));
+}
+
+ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
+    if (level == 0)
+        return max_unsigned16((u16v)X86(unpacklo_epi16)(M(a), M(b)),
+                              (u16v)X86(unpackhi_epi16)(M(a), M(b)));
+    if (level == 1)
+        return max_unsigned16((u16v)X86(unpacklo_epi32)(M(a), M(b)),
+                              (u16v)X86(unpackhi_epi32)(M(a), M(b)));
+    return max_unsigned16((u16v)X86(unpacklo_epi64)(M(a), M(b)),
+                          (u16v)X86(unpackhi_epi64)(M(a), M(b)));
+}
+
+ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
+    return (Halves){(u16v)X86(unpacklo_epi16)(M(a), M(b)), (u16v)X86(unpackhi_epi16)(M(a), M(b))};
+}
+
+ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x0110 : 0x1001); }
+
+ALWAYS_INLINE u8v join_nibbles(u8v first, u8v second, u16v weights) {
+    return pack_bytes((u16v)X86(maddubs_epi16)(M(first), M(weights)),
+                      (u16v)X86(maddubs_epi16)(M(second), M(weights)));
+}
+
+ALWAYS_INLINE u32v join_sixes(u8v codes) {
+    return (u32v)X86(madd_epi16)(X86(maddubs_epi16)(M(codes), M(splat16(1 | 64 << 8))),
+                                 M(splat32(1 | 4096 << 16)));
+}
