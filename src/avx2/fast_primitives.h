@@ -7,12 +7,12 @@
 #define X86(name) _mm256_##name
 #include "x86/fast_primitives_tmpl.h"
 
-ALWAYS_INLINE Halves load_units(const uint8_t *src) {
-    return (Halves){(u16v)_mm256_setr_m128i(load_128(src), load_128(src + 32)),
-                    (u16v)_mm256_setr_m128i(load_128(src + 16), load_128(src + 48))};
+ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
+    return (Words){(u16v)_mm256_setr_m128i(load_128(src), load_128(src + 32)),
+                   (u16v)_mm256_setr_m128i(load_128(src + 16), load_128(src + 48))};
 }
 
-ALWAYS_INLINE Pair join_units(Halves halves) {
+ALWAYS_INLINE Pair join_by_128(Words halves) {
     return (Pair){(u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x20),
                   (u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x31)};
 }
@@ -25,8 +25,8 @@ ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return any_bit((u32v)subtract8(b, a
 
 ALWAYS_INLINE unsigned lane_mask(i32v v) { return (unsigned)_mm256_movemask_ps((__m256)v); }
 
-ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_unit) {
-    (void)first_unit;
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane) {
+    (void)first_lane;
     return (u8v)_mm256_inserti128_si256(M(tables), load_128(table), 1);
 }
 

@@ -84,10 +84,10 @@ ALWAYS_INLINE Pair as_high_halves(u16v v) {
                   (u32v)_mm256_unpackhi_epi16(_mm256_setzero_si256(), swap_middle(M(v)))};
 }
 
-ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_low_halves(Pair pair) {
     return (u16v)_mm256_blend_epi16(M(pair.first), M(pair.second << 16), 0xaa);
 }
-ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_high_halves(Pair pair) {
     return (u16v)_mm256_blend_epi16(M(pair.first >> 16), M(pair.second), 0xaa);
 }
 

@@ -1,10 +1,10 @@
-/* FP8 and FP6 to wide values, by looking each code up in its block's long palette. */
+/* FP8 and FP6 to wide values, by looking each code up in its block's long lut. */
 #ifndef MXCVT_AVX512_ICL_DECODE_LUT_H
 #define MXCVT_AVX512_ICL_DECODE_LUT_H
 
 #include "icl_primitives.h"
 
-/* 32 codes, each in both bytes of its lane. Above a 6-bit code is a bit that palettes ignore. */
+/* 32 codes, each in both bytes of its lane. Above a 6-bit code is a bit that luts ignore. */
 ALWAYS_INLINE u8v load_twice(const uint8_t *src, unsigned bits) {
     const u8v code = byte_numbers() / 2;
     const __m512i bytes = _mm512_castsi256_si512(_mm256_maskz_loadu_epi64(bits == 6 ? 7 : 15, src));
@@ -24,60 +24,58 @@ ALWAYS_INLINE u32v paint_block(const uint8_t *src, LongTable low, LongTable high
 }
 
 ALWAYS_INLINE void paint_long_loop(uint8_t *dst, const uint8_t *src, size_t count,
-                                   const uint16_t *offsets, const uint8_t *palettes,
-                                   const Codec *codec, unsigned shift, unsigned bits, bool fp8,
-                                   bool widen) {
+                                   const uint16_t *offsets, const uint8_t *luts, const Codec *codec,
+                                   unsigned shift, unsigned bits, bool fp8, bool widen) {
     const bool stream = can_stream(dst, codec);
-    FOR_EACH_PIECE (first, count, PIECE) {
+    FOR_EACH_OVERLAPPING (first, count, UNROLLED) {
         const uint8_t *piece = src + first / 8 * bits;
-        prefetch(piece, WRITE_AHEAD, PIECE);
-        u32v values[PIECE / LANES16];
+        prefetch(piece, WRITE_AHEAD, UNROLLED);
+        u32v values[UNROLLED / LANES16];
         UNROLL
-        for (size_t i = 0; i < PIECE; i += LANES16) {
-            const uint8_t *palette = palettes + offsets[(first >> shift) + (i >> shift)];
-            values[i / LANES16] = paint_block(piece + i / 8 * bits, load_long_table(palette),
-                                              load_long_table(palette + LONG_PALETTE), bits, fp8);
+        for (size_t i = 0; i < UNROLLED; i += LANES16) {
+            const uint8_t *lut = luts + offsets[(first >> shift) + (i >> shift)];
+            values[i / LANES16] = paint_block(piece + i / 8 * bits, load_long_table(lut),
+                                              load_long_table(lut + LONG_LUT), bits, fp8);
         }
         if (widen) {
             UNROLL
             for (size_t v = 0; v < COUNT_OF(values); v++)
-                write_vectors(dst + 4 * first, v * PIECE, as_high_halves((u16v)values[v]), stream);
+                write_vectors(dst + 4 * first, v * UNROLLED, as_high_halves((u16v)values[v]),
+                              stream);
             continue;
         }
         write_vectors(dst + 2 * first, 0, (Pair){values[0], values[1]}, stream);
-        write_vectors(dst + 2 * first, PIECE, (Pair){values[2], values[3]}, stream);
+        write_vectors(dst + 2 * first, UNROLLED, (Pair){values[2], values[3]}, stream);
     }
 }
 
 ALWAYS_INLINE bool paint_any_width(uint8_t *dst, const uint8_t *src, size_t count,
-                                   const uint16_t *offsets, const uint8_t *palettes,
-                                   const Codec *codec, unsigned shift, bool widen) {
+                                   const uint16_t *offsets, const uint8_t *luts, const Codec *codec,
+                                   unsigned shift, bool widen) {
     if (codec->stored_bits == 6)
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 6, false, widen);
+        paint_long_loop(dst, src, count, offsets, luts, codec, shift, 6, false, widen);
     else if (codec->element->bits == 6)
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, false, widen);
+        paint_long_loop(dst, src, count, offsets, luts, codec, shift, 8, false, widen);
     else
-        paint_long_loop(dst, src, count, offsets, palettes, codec, shift, 8, true, widen);
+        paint_long_loop(dst, src, count, offsets, luts, codec, shift, 8, true, widen);
     return true;
 }
 
-static bool paint_long(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
-                       const uint8_t *palettes, const Codec *codec) {
+static bool decode_long_lut(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
+                            const uint8_t *luts, const Codec *codec) {
     switch (codec->block_shift) {
     case MX_BLOCK_SHIFT:
-        return paint_any_width(dst, src, count, offsets, palettes, codec, MX_BLOCK_SHIFT, false);
-    case ONE_BLOCK:
-        return paint_any_width(dst, src, count, offsets, palettes, codec, ONE_BLOCK, false);
+        return paint_any_width(dst, src, count, offsets, luts, codec, MX_BLOCK_SHIFT, false);
+    case ONE_BLOCK: return paint_any_width(dst, src, count, offsets, luts, codec, ONE_BLOCK, false);
     default:
-        return paint_any_width(dst, src, count, offsets, palettes, codec, codec->block_shift,
-                               false);
+        return paint_any_width(dst, src, count, offsets, luts, codec, codec->block_shift, false);
     }
 }
 
-/* For plain casts, whose palette of bf16 is exact. */
+/* For plain casts, whose lut of bf16 is exact. */
 static bool paint_long_f32(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
-                           const uint8_t *palettes, const Codec *codec) {
-    return paint_any_width(dst, src, count, offsets, palettes, codec, ONE_BLOCK, true);
+                           const uint8_t *luts, const Codec *codec) {
+    return paint_any_width(dst, src, count, offsets, luts, codec, ONE_BLOCK, true);
 }
 
 #endif

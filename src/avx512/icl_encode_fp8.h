@@ -21,7 +21,7 @@ static void make_divisor(Divisor *divisor, float value, const TypeInfo *type) {
     const u32v mantissa = splat32(F32_ONE | (bits_of(value) & F32_MANTISSA));
     for (uint32_t i = 0; i < 128; i += VECTOR_BYTES) {
         const u8v low =
-            planes_in_order(quotients(i, mantissa), quotients(i + LANES16, mantissa)).low;
+            split_bytes_in_order(quotients(i, mantissa), quotients(i + LANES16, mantissa)).low;
         store(divisor->classes + i, (u32v)with_top_bits(lookup_long(starts, low), low));
     }
 }
@@ -35,7 +35,7 @@ static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const fl
     const bool stream = can_stream(dst, &plan->codec);
     u8v top = {0};
 
-    FOR_EACH_PIECE (first, count, PIECE) {
+    FOR_EACH_OVERLAPPING (first, count, UNROLLED) {
         const LongTable table = load_long_table(divisors[first >> block_shift].classes);
         const u8v origin = splat8((bits_of(factors[first >> block_shift]) >> 23) - below);
         u32v codes[2];
@@ -43,8 +43,8 @@ static bool divide_bf16(uint8_t *dst, const uint8_t *src, size_t count, const fl
         for (size_t s = 0; s < 2; s++) {
             const uint8_t *step = src + 2 * first + s * TWO_STEPS;
             fetch(step, TWO_STEPS, ahead);
-            const Planes x = planes_in_order((u16v)load(step), (u16v)load(step + VECTOR_BYTES));
-            const u8v exponents = exponent_plane(x), classes = lookup_long(table, x.low);
+            const Bytes x = split_bytes_in_order((u16v)load(step), (u16v)load(step + VECTOR_BYTES));
+            const u8v exponents = exponent_bytes(x), classes = lookup_long(table, x.low);
             const __m512i raised = _mm512_mask_add_epi8(
                 M(exponents), _mm512_movepi8_mask(M(classes)), M(exponents), M(splat8(1)));
             top = max8(top, exponents);

@@ -3,8 +3,8 @@
 #include "icl_encode_fp8.h"
 #include "icl_mx_bytes.h"
 
-/* The sieve's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie between
- * FP4 values lies inside one. Replacing it subtracts the nearest. */
+/* The nvfp4_search's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie
+ * between FP4 values lies inside one. Replacing it subtracts the nearest. */
 #define HAS_FP4_ERRORS
 static uint8_t sixteenths_from_fp4[128]; /* written once, as the tier is bound */
 
@@ -21,9 +21,7 @@ ALWAYS_INLINE u16v fp4_error(u16v v) {
                                                 M(table.second));
 }
 
-ALWAYS_INLINE Halves fp4_errors(Halves v) {
-    return (Halves){fp4_error(v.front), fp4_error(v.back)};
-}
+ALWAYS_INLINE Words fp4_errors(Words v) { return (Words){fp4_error(v.front), fp4_error(v.back)}; }
 
 #define TIER avx512icl
 #include "simd/fast/tier_tmpl.h"
@@ -34,7 +32,7 @@ void mxcvt_bind_avx512icl(Kernels *kernels) {
     make_row_tables(&mxcvt_types[MXCVT_E4M3]);
     make_error_table(&mxcvt_types[MXCVT_E2M1]);
     bind_shortcuts(kernels);
-    slots_for(kernels, MXCVT_BF16)->paint_long = paint_long;
-    slots_for(kernels, MXCVT_F16)->paint_long = paint_long;
-    slots_for(kernels, MXCVT_F32)->paint_long = paint_long_f32;
+    slots_for(kernels, MXCVT_BF16)->decode_long_lut = decode_long_lut;
+    slots_for(kernels, MXCVT_F16)->decode_long_lut = decode_long_lut;
+    slots_for(kernels, MXCVT_F32)->decode_long_lut = paint_long_f32;
 }

@@ -59,24 +59,24 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
     };
 }
 
-ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second) {
+ALWAYS_INLINE Bytes split_bytes_in_order(u16v first, u16v second) {
     const LongTable both = {(u8v)loaded_once(first), (u8v)loaded_once(second)};
-    return (Planes){lookup_long(both, byte_numbers() * 2),
-                    lookup_long(both, byte_numbers() * 2 + 1)};
+    return (Bytes){lookup_long(both, byte_numbers() * 2),
+                   lookup_long(both, byte_numbers() * 2 + 1)};
 }
 
 ALWAYS_INLINE u8v with_top_bits(u8v v, u8v from) {
     return (u8v)_mm512_ternarylogic_epi32(M(v), M(from), M(splat8(0x80)), 0xd8);
 }
 
-ALWAYS_INLINE u8v exponent_plane(Planes x) {
+ALWAYS_INLINE u8v exponent_bytes(Bytes x) {
     const __m512i rotate_left = _mm512_set1_epi64((long long)0x8001020408102040);
     return (u8v)_mm512_gf2p8affine_epi64_epi8(M(with_top_bits(x.high, x.low)), rotate_left, 0);
 }
 
 ALWAYS_INLINE uint8_t class_bits(unsigned bits) { return bits == 4 ? FP4_NEGATIVE - 1 : 0x7f; }
 
-ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits) {
+ALWAYS_INLINE u8v classify(Bytes x, const Rounder *r, unsigned bits) {
     const u8v starts = lookup_long(r->class_starts, x.low);
     return bits == 4 ? signed_codes(starts, x.high, 7) : with_top_bits(starts, x.high);
 }

@@ -18,10 +18,10 @@ ALWAYS_INLINE u8v lookup_long(LongTable table, u8v index) {
     return (u8v)_mm512_permutex2var_epi8(M(table.first), M(index), M(table.second));
 }
 
-ALWAYS_INLINE Planes planes_of(Halves halves) {
+ALWAYS_INLINE Bytes split_bytes(Words halves) {
     const u8v i = byte_numbers(), low = i / 16 * 16 + i % 8 * 2 + i / 8 % 2 * 64;
     const LongTable both = {(u8v)halves.front, (u8v)halves.back};
-    return (Planes){lookup_long(both, low), lookup_long(both, low + 1)};
+    return (Bytes){lookup_long(both, low), lookup_long(both, low + 1)};
 }
 
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {

@@ -92,10 +92,10 @@ ALWAYS_INLINE u16v merge_swapped(u32v into, __mmask64 bytes, u32v from) {
     return (u16v)_mm512_mask_shuffle_epi8(M(into), bytes, M(from), _mm512_broadcast_i32x4(swap));
 }
 
-ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_low_halves(Pair pair) {
     return merge_swapped(pair.first, 0xcccccccccccccccc, pair.second);
 }
-ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_high_halves(Pair pair) {
     return merge_swapped(pair.second, 0x3333333333333333, pair.first);
 }
 

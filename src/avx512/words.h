@@ -6,7 +6,7 @@
 #include "simd/fast/mx_words_tmpl.h"
 
 ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) {
-    const Halves halves = split_units(first, second);
+    const Words halves = split_by_128(first, second);
     return max_unsigned16(halves.front, halves.back);
 }
 

@@ -10,7 +10,7 @@
 enum {
     BAND_ROWS = 32,
     MAX_CALIBRATED_BLOCK = 32,
-    RANK_STEP = 4,          /* a rank is padded to a multiple of this */
+    RANK_MULTIPLE = 4,      /* a rank is padded to a multiple of this */
     CANDIDATES_AT_ONCE = 3, /* their number is a multiple of this */
 };
 

@@ -1,9 +1,10 @@
 /* The table of kernels that the tiers fill in.
  *
  * Kernels know nothing of threads, errors or shapes. They take a run of elements whose count is a
- * multiple of RUN_STEP and of the block size, up to MAX_RUN and MAX_RUN_BLOCKS, and touch exactly
- * that much of the wide and the packed array. Arrays with an entry per block are the driver's
- * scratch: they have SLACK spare entries, so that kernels may read and write them in whole vectors.
+ * multiple of RUN_MULTIPLE and of the block size, up to MAX_RUN and MAX_RUN_BLOCKS, and touch
+ * exactly that much of the wide and the packed array. Arrays with an entry per block are the
+ * driver's scratch: they have SLACK spare entries, so that kernels may read and write them in whole
+ * vectors.
  */
 #ifndef MXCVT_CORE_KERNELS_H
 #define MXCVT_CORE_KERNELS_H
@@ -11,7 +12,7 @@
 #include "feedback.h"
 
 enum {
-    RUN_STEP = 64,
+    RUN_MULTIPLE = 64,
     MAX_RUN = 4096,
     MAX_RUN_BLOCKS = 256,
     MIN_BLOCK_SIDE = 8, /* other than 1; the sides between are powers of two */
@@ -63,7 +64,7 @@ typedef void EncodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const 
 typedef void WordsKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                          const uint32_t *words, const Codec *codec);
 
-/* It takes half a RUN_STEP too. */
+/* It takes half a RUN_MULTIPLE too. */
 typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const Codec *codec);
 
@@ -90,18 +91,18 @@ enum {
 
 /* A modest scale keeps all that matters among the normal numbers, where a power of two changes no
  * rounding. */
-static inline bool is_modest(float scale) { return scale >= 0x1p-100F && scale <= 0x1p100F; }
+static inline bool is_safe_scale(float scale) { return scale >= 0x1p-100F && scale <= 0x1p100F; }
 
 /* The codes of bf16 values over a divisor, as if the type had no subnormals and no largest value:
  * (exponent field + rebias) << mantissa_bits, plus a stair that `addends` give for the mantissa. */
-typedef struct Staircase {
+typedef struct QuotientTable {
     uint8_t addends[16];
     int rebias;
-} Staircase;
+} QuotientTable;
 
 /* Whichever table a tier divides by, for one wide scale. */
 typedef union Divisor {
-    Staircase staircase;
+    QuotientTable staircase;
     _Alignas(64) uint8_t classes[128];
 } Divisor;
 
@@ -126,14 +127,14 @@ typedef struct Plan {
     ScaleRule rule;
     bool chooses_scales; /* else they are read; choosing needs blocks of 32, or NVFP4 */
     Thresholds thresholds;
-    Staircase scale_codes; /* NVFP4's, from maxima */
-    Lookahead lookahead;   /* for given scales, and for dividing */
+    QuotientTable scale_codes; /* NVFP4's, from maxima */
+    Lookahead lookahead;       /* for given scales, and for dividing */
 } Plan;
 
-/* A palette has the low bytes of some codes' values under one scale, and then their high bytes.
+/* A lut has the low bytes of some codes' values under one scale, and then their high bytes.
  * A short one is for a type's first codes; FP8's has mantissas and exponents instead. A long one is
  * for codes from 0x80 on. Those of FP8 are its negative ones, whose sign a positive code clears. */
-enum { SHORT_PALETTE = 16, LONG_PALETTE = 128 };
+enum { SHORT_LUT = 16, LONG_LUT = 128 };
 
 /* The fused slot: maxima, scales and encoding in one. It saturates. */
 typedef bool QuantizeShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
@@ -154,10 +155,10 @@ typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
 typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                             const Divisor *divisors, const Plan *plan);
 
-/* Decodes blocks of 16 or more; of 32, with long palettes. Block b's is at palettes + offsets[b].
+/* Decodes blocks of 16 or more; of 32, with long luts. Block b's is at luts + offsets[b].
  */
 typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
-                           const uint8_t *palettes, const Codec *codec);
+                           const uint8_t *luts, const Codec *codec);
 
 /* For blocks that are columns, of which these take a whole run's width. The scales that the first
  * chooses stand only if the fused slot accepts every row. */
@@ -175,12 +176,12 @@ typedef struct WideKernels {
     WordsKernel *encode_with_words;
     DecodeKernel *decode;
     CastKernel *cast[ROUNDING_COUNT];
-    QuantizeShortcut *quantize_mx, *quantize_nvfp4;
-    FewShortcut *quantize_few;
-    SieveShortcut *sieve;
+    QuantizeShortcut *encode_mx, *encode_nvfp4;
+    FewShortcut *encode_small;
+    SieveShortcut *nvfp4_search;
     DivideShortcut *divide;
-    PaintShortcut *paint_fp4, *paint_fp8; /* with short palettes */
-    PaintShortcut *paint_long;
+    PaintShortcut *decode_fp4_lut, *decode_fp8_lut; /* with short luts */
+    PaintShortcut *decode_long_lut;
     ColumnScalesShortcut *column_scales;
     DecodeColumnsShortcut *decode_columns;
 } WideKernels;
@@ -203,7 +204,7 @@ typedef struct Kernels {
     /* Two 16-bit words for each counter; see noise.h. */
     void (*noise)(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key);
     /* For x / divisor / second_divisor, which must be a normal f32 for x from 1 to 2. */
-    void (*staircase)(Staircase *staircase, float divisor, float second_divisor,
+    void (*staircase)(QuotientTable *staircase, float divisor, float second_divisor,
                       const TypeInfo *type);
     void (*divisor)(Divisor *divisor, float value, const TypeInfo *type);
 } Kernels;

@@ -30,9 +30,9 @@
                                       unsigned block_shift) {                                      \
         maxima(out, src, count, block_shift, wide);                                                \
     }                                                                                              \
-    static void TIERED(search_##name)(uint8_t *stored, float *factors, const uint8_t *src,         \
+    static void TIERED(search_##name)(uint8_t *scales, float *factors, const uint8_t *src,         \
                                       size_t count, unsigned block_shift, const ScaleRule *rule) { \
-        search(stored, factors, src, count, block_shift, rule, wide);                              \
+        search(scales, factors, src, count, block_shift, rule, wide);                              \
     }                                                                                              \
     static void TIERED(encode_##name##_with_words)(uint8_t *dst, const uint8_t *src, size_t count, \
                                                    const float *factors, const uint32_t *words,    \

@@ -106,7 +106,7 @@ static double read_column(const Solver *s, size_t col, double *u) {
 static double step_back(double *restrict p, float *gains, const double *u, double d, size_t rank) {
     double pu[MXCVT_MAX_RANK], weight = 0;
     memset(pu, 0, rank * sizeof *pu);
-    for (size_t b = 0; b < rank; b += RANK_STEP) {
+    for (size_t b = 0; b < rank; b += RANK_MULTIPLE) {
         const double *rows = p + b * rank;
         for (size_t a = 0; a < rank; a++)
             pu[a] += rows[a] * u[b] + rows[rank + a] * u[b + 1] + rows[2 * rank + a] * u[b + 2] +
@@ -194,7 +194,7 @@ mxcvt_status mxcvt_calibration_create(mxcvt_calibration **calibration, const mxc
     if (rank > MXCVT_MAX_RANK)
         return MXCVT_ERROR_STATISTICS;
 
-    const size_t block = geometry.block_cols, padded = round_up(rank, RANK_STEP),
+    const size_t block = geometry.block_cols, padded = round_up(rank, RANK_MULTIPLE),
                  block_bytes = sizeof(BlockModel) + floats_in_block(block, padded) * sizeof(float);
     if (geometry.blocks_across > PTRDIFF_MAX / block_bytes - 1)
         return MXCVT_ERROR_TOO_LARGE;

@@ -23,7 +23,7 @@ typedef struct ConvertJob {
     const Groups *groups; /* or NULL */
     Plane dst, src;
     Tiling tiling;
-    Route route;
+    StoreMode route;
     Codec codec;
 } ConvertJob;
 
@@ -36,7 +36,7 @@ typedef struct Scratch {
             uint16_t noise[1 + MAX_STAGED + SLACK];
             uint32_t words[MAX_TILE_BLOCKS + SLACK];
         };
-        Painter painter; /* for widening */
+        DecodeLuts painter; /* for widening */
     };
     uint8_t codes[MAX_TILE_BLOCKS + SLACK];
     float factors[MAX_TILE_BLOCKS + SLACK];
@@ -50,17 +50,17 @@ static void load_groups(const ConvertJob *job, Scratch *s, const Tile *tile) {
     prefetch(groups.scale_words + first, 2 * size, size);
     job->call.kernels->pick_codes(s->codes, groups.scale_words + first, tile->blocks,
                                   groups.scale_shift);
-    memset(s->codes + tile->blocks, E8M0_ONE, RUN_STEP);
+    memset(s->codes + tile->blocks, E8M0_ONE, RUN_MULTIPLE);
     if (groups.random_words) {
         memcpy(s->words, groups.random_words + first, size);
-        memset(s->words + tile->blocks, 0, RUN_STEP / GROUP * sizeof *s->words);
+        memset(s->words + tile->blocks, 0, RUN_MULTIPLE / GROUP * sizeof *s->words);
     }
 }
 
 /* The fused slot has no use for them, so they are not made sooner. */
 static const float *find_factors(const ConvertJob *job, Scratch *s, const Span *span) {
     if (job->groups) {
-        const size_t padded = round_up(span->count / GROUP, RUN_STEP / 2);
+        const size_t padded = round_up(span->count / GROUP, RUN_MULTIPLE / 2);
         job->call.kernels->expand_e8m0(s->factors, s->codes + span->block, padded);
         if (is_wide(job->from))
             job->call.kernels->reciprocals(s->factors, padded, 1);
@@ -234,7 +234,7 @@ static mxcvt_status convert(void *dst, mxcvt_type to, const void *src, mxcvt_typ
                      : indirect ? MXCVT_F32
                                 : source,
                      indirect || options->rounding == MXCVT_ROUND_STOCHASTIC);
-    job.route = mxcvt_choose_route(&job.tiling, &job.dst);
+    job.route = mxcvt_choose_store_mode(&job.tiling, &job.dst);
     job.codec.block_shift = job.tiling.block_shift;
     mxcvt_run(convert_tiles, &job, job.tiling.tiles, count, options->threads);
     return MXCVT_OK;

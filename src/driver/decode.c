@@ -7,7 +7,7 @@
 
 typedef struct Scratch {
     Output output;
-    Painter painter;
+    DecodeLuts painter;
     uint8_t codes[MAX_RUN];
     uint8_t stored[MAX_TILE_BLOCKS * sizeof(float)];
     float factors[MAX_TILE_BLOCKS + SLACK];
@@ -17,7 +17,7 @@ typedef struct Scratch {
 
 static void find_factors(const MatrixWalk *walk, Scratch *s) {
     const mxcvt_tensor *tensor = walk->matrix.tensor;
-    mxcvt_scale_values(s->factors, walk->call.kernels, s->stored, round_up(s->blocks, RUN_STEP),
+    mxcvt_scale_values(s->factors, walk->call.kernels, s->stored, round_up(s->blocks, RUN_MULTIPLE),
                        tensor->format.scale, tensor->tensor_scale);
     s->has_factors = true;
 }
@@ -36,7 +36,7 @@ static void load_scales(const MatrixWalk *walk, Scratch *s, size_t first, size_t
     }
 }
 
-/* A palette for one block must serve many elements. */
+/* A lut for one block must serve many elements. */
 static void plan_painting(const MatrixWalk *walk, Scratch *s) {
     const Tiling *t = &walk->tiling;
     mxcvt_plan_painting(&s->painter, walk->call.kernels, walk->matrix.wide, &walk->codec,
@@ -82,7 +82,7 @@ static size_t dequantize_columns(const MatrixWalk *walk, Scratch *s, const Tile 
                                  Codec *codec) {
     DecodeColumnsShortcut *decode =
         kernels_for(walk->call.kernels, walk->matrix.wide)->decode_columns;
-    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
+    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_MULTIPLE);
     const uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
     if (!decode || most.cols == 0 || walk->matrix.tensor->format.scale != MXCVT_E8M0)
         return 0;
@@ -140,7 +140,7 @@ mxcvt_status mxcvt_dequantize_rows(void *dst, mxcvt_type dst_type, const mxcvt_t
     if (mxcvt_dequantize_few(&walk.call, m))
         return MXCVT_OK;
     plan_walk(&walk, dst_type, false);
-    walk.route = mxcvt_choose_route(&walk.tiling, &walk.wide);
+    walk.route = mxcvt_choose_store_mode(&walk.tiling, &walk.wide);
     mxcvt_run(dequantize_tiles, &walk, walk.tiling.tiles, m->rows.count * src->cols,
               options->threads);
     return MXCVT_OK;

@@ -4,12 +4,12 @@
 
 enum { PALETTES_PAY_FROM = 16384 /* elements */, BATCH = 256 /* entries */ };
 
-typedef uint8_t Bytes __attribute__((vector_size(SHORT_PALETTE)));
-typedef uint16_t Words __attribute__((vector_size(2 * SHORT_PALETTE)));
+typedef uint8_t u8x16 __attribute__((vector_size(SHORT_LUT)));
+typedef uint16_t u16x16 __attribute__((vector_size(2 * SHORT_LUT)));
 
-static const Bytes first_codes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+static const u8x16 first_codes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
-void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, const Codec *codec,
+void mxcvt_plan_painting(DecodeLuts *p, const Kernels *kernels, mxcvt_type wide, const Codec *codec,
                          size_t elements) {
     const WideKernels *slots = kernels_for(kernels, wide);
     const TypeInfo *element = codec->element;
@@ -21,12 +21,12 @@ void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, co
     /* Palettes hold 16 bits, which for f32 are exact only in a cast that keeps Inf. */
     if (wide == MXCVT_F32 && (codec->scaled || codec->saturate))
         return;
-    p->entries = SHORT_PALETTE;
-    if (element->bits > 4 && slots->paint_long && codec->block_shift >= 5) {
-        p->entries = LONG_PALETTE;
-        p->paint = slots->paint_long;
+    p->entries = SHORT_LUT;
+    if (element->bits > 4 && slots->decode_long_lut && codec->block_shift >= 5) {
+        p->entries = LONG_LUT;
+        p->paint = slots->decode_long_lut;
     } else if (element->bits != 6) {
-        p->paint = element->bits == 4 ? slots->paint_fp4 : slots->paint_fp8;
+        p->paint = element->bits == 4 ? slots->decode_fp4_lut : slots->decode_fp8_lut;
     }
     p->kernels = kernels;
     p->wide = wide == MXCVT_F32 ? MXCVT_BF16 : wide;
@@ -35,54 +35,54 @@ void mxcvt_plan_painting(Painter *p, const Kernels *kernels, mxcvt_type wide, co
     p->first = p->end = p->base = 0;
 }
 
-/* Where higher binades would not follow from a palette, it gets the exponent of NaN. */
-static void to_mantissas_and_exponents(Bytes *low, Bytes *high, const TypeInfo *element) {
+/* Where higher binades would not follow from a lut, it gets the exponent of NaN. */
+static void to_mantissas_and_exponents(u8x16 *low, u8x16 *high, const TypeInfo *element) {
     const unsigned first_normal = 1U << element->mantissa_bits;
     *high = *high << 1 | *low >> 7;
     *low &= 0x7f;
     if ((*high)[first_normal] < 2)
-        *high |= (Bytes)(first_codes >= (uint8_t)first_normal);
+        *high |= (u8x16)(first_codes >= (uint8_t)first_normal);
 }
 
-static void split_values(const Painter *p, uint8_t *palette, const Words *values) {
-    for (size_t i = 0; i < p->entries; i += SHORT_PALETTE, values++) {
-        Bytes low = __builtin_convertvector(*values, Bytes);
-        Bytes high = __builtin_convertvector(*values >> 8, Bytes);
-        if (p->entries == SHORT_PALETTE && p->codec.element->bits == 8)
+static void split_values(const DecodeLuts *p, uint8_t *lut, const u16x16 *values) {
+    for (size_t i = 0; i < p->entries; i += SHORT_LUT, values++) {
+        u8x16 low = __builtin_convertvector(*values, u8x16);
+        u8x16 high = __builtin_convertvector(*values >> 8, u8x16);
+        if (p->entries == SHORT_LUT && p->codec.element->bits == 8)
             to_mantissas_and_exponents(&low, &high, p->codec.element);
-        memcpy(palette + i, &low, sizeof low);
-        memcpy(palette + p->entries + i, &high, sizeof high);
+        memcpy(lut + i, &low, sizeof low);
+        memcpy(lut + p->entries + i, &high, sizeof high);
     }
 }
 
-static void make_palettes(Painter *p, size_t first, const float *factors, size_t count) {
+static void make_palettes(DecodeLuts *p, size_t first, const float *factors, size_t count) {
     const size_t entries = p->entries, batch = BATCH >> p->codec.block_shift;
-    const size_t first_code = entries == LONG_PALETTE ? 0x80 : 0;
-    Bytes codes[BATCH / SHORT_PALETTE];
-    Words values[BATCH / SHORT_PALETTE];
+    const size_t first_code = entries == LONG_LUT ? 0x80 : 0;
+    u8x16 codes[BATCH / SHORT_LUT];
+    u16x16 values[BATCH / SHORT_LUT];
     for (size_t i = 0; i < COUNT_OF(codes); i++)
-        codes[i] = first_codes + (uint8_t)(first_code + (i * SHORT_PALETTE & (entries - 1)));
+        codes[i] = first_codes + (uint8_t)(first_code + (i * SHORT_LUT & (entries - 1)));
 
     for (size_t done = 0; done < count; done += batch) {
         const size_t size = MIN(count - done, batch);
-        float padded[BATCH / SHORT_PALETTE + SLACK / 4] = {0};
-        for (size_t i = 0; i < BATCH / SHORT_PALETTE; i++)
+        float padded[BATCH / SHORT_LUT + SLACK / 4] = {0};
+        for (size_t i = 0; i < BATCH / SHORT_LUT; i++)
             padded[i] = factors[done + MIN(i, size - 1)];
         kernels_for(p->kernels, p->wide)
-            ->decode((uint8_t *)values, (const uint8_t *)codes, round_up(size * entries, RUN_STEP),
-                     padded, &p->codec);
+            ->decode((uint8_t *)values, (const uint8_t *)codes,
+                     round_up(size * entries, RUN_MULTIPLE), padded, &p->codec);
         for (size_t i = 0; i < size; i++)
-            split_values(p, p->palettes + (first + done + i) * 2 * entries,
-                         values + i * entries / SHORT_PALETTE);
+            split_values(p, p->luts + (first + done + i) * 2 * entries,
+                         values + i * entries / SHORT_LUT);
     }
 }
 
-static void pad_offsets(Painter *p, size_t blocks) {
-    memset(p->offsets + blocks, 0, RUN_STEP / 16 * sizeof *p->offsets);
+static void pad_offsets(DecodeLuts *p, size_t blocks) {
+    memset(p->offsets + blocks, 0, RUN_MULTIPLE / 16 * sizeof *p->offsets);
 }
 
-void mxcvt_paint_by_factors(Painter *p, const float *factors, size_t blocks) {
-    p->ready = p->paint && blocks * 2 * p->entries <= PALETTE_ROOM;
+void mxcvt_paint_by_factors(DecodeLuts *p, const float *factors, size_t blocks) {
+    p->ready = p->paint && blocks * 2 * p->entries <= LUT_ROOM;
     for (size_t b = 0; p->ready && b < blocks; b++) {
         p->offsets[b] = (uint16_t)(b * 2 * p->entries);
         p->ready = !(bits_of(factors[b]) & F32_SIGN);
@@ -93,23 +93,23 @@ void mxcvt_paint_by_factors(Painter *p, const float *factors, size_t blocks) {
     pad_offsets(p, blocks);
 }
 
-static void make_for_codes(Painter *p, unsigned first, unsigned end, mxcvt_type scale,
+static void make_for_codes(DecodeLuts *p, unsigned first, unsigned end, mxcvt_type scale,
                            float tensor_scale) {
-    for (; first < end; first += RUN_STEP) {
-        Bytes codes[RUN_STEP / SHORT_PALETTE];
-        float factors[RUN_STEP];
+    for (; first < end; first += RUN_MULTIPLE) {
+        u8x16 codes[RUN_MULTIPLE / SHORT_LUT];
+        float factors[RUN_MULTIPLE];
         for (size_t i = 0; i < COUNT_OF(codes); i++)
-            codes[i] = first_codes + (uint8_t)(first + i * SHORT_PALETTE);
-        mxcvt_scale_values(factors, p->kernels, (const uint8_t *)codes, RUN_STEP, scale,
+            codes[i] = first_codes + (uint8_t)(first + i * SHORT_LUT);
+        mxcvt_scale_values(factors, p->kernels, (const uint8_t *)codes, RUN_MULTIPLE, scale,
                            tensor_scale);
-        make_palettes(p, first ? first - p->base : 0, factors, MIN(end - first, RUN_STEP));
+        make_palettes(p, first ? first - p->base : 0, factors, MIN(end - first, RUN_MULTIPLE));
     }
 }
 
-/* Makes sure of the palettes of codes [first, end). Returns false if there is no room for them. */
-static bool cover_codes(Painter *p, unsigned first, unsigned end, mxcvt_type scale,
+/* Makes sure of the luts of codes [first, end). Returns false if there is no room for them. */
+static bool cover_codes(DecodeLuts *p, unsigned first, unsigned end, mxcvt_type scale,
                         float tensor_scale) {
-    const unsigned room = PALETTE_ROOM / 2 >> p->codec.block_shift;
+    const unsigned room = LUT_ROOM / 2 >> p->codec.block_shift;
     if (end - first >= room)
         return false;
     if (p->end == 0)
@@ -126,7 +126,7 @@ static bool cover_codes(Painter *p, unsigned first, unsigned end, mxcvt_type sca
     return true;
 }
 
-void mxcvt_paint_by_codes(Painter *p, const uint8_t *codes, size_t blocks, mxcvt_type scale,
+void mxcvt_paint_by_codes(DecodeLuts *p, const uint8_t *codes, size_t blocks, mxcvt_type scale,
                           float tensor_scale) {
     if (!p->paint)
         return;

@@ -79,7 +79,7 @@ static void measure_span(const QuantizeJob *job, Scratch *s, const uint8_t *src,
 
 static void load_given_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
     const Kernels *kernels = job->walk.call.kernels;
-    const size_t padded = round_up(blocks, RUN_STEP);
+    const size_t padded = round_up(blocks, RUN_MULTIPLE);
     mxcvt_load_scales(&job->walk.matrix, first, blocks, s->stored);
     mxcvt_scale_values(s->factors, kernels, s->stored, padded,
                        job->walk.matrix.tensor->format.scale, 1);
@@ -180,8 +180,8 @@ static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
 static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *tile) {
     const MatrixWalk *walk = &job->walk;
     const mxcvt_tensor *tensor = walk->matrix.tensor;
-    if (!s->plan.chooses_scales || tile->cols < MIN_FUSED_RUN || tile->cols % RUN_STEP != 0 ||
-        walk->gguf || walk->route == RELAYED || walk->wide.narrow ||
+    if (!s->plan.chooses_scales || tile->cols < MIN_FUSED_RUN || tile->cols % RUN_MULTIPLE != 0 ||
+        walk->gguf || walk->route == STREAMED_FROM_BUFFER || walk->wide.narrow ||
         tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
         return false;
     s->plan.codec.stream = walk->route == STREAMED;
@@ -211,7 +211,7 @@ static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile) 
 /* Returns how many of the tile's columns it has done. */
 static size_t quantize_columns(const QuantizeJob *job, Scratch *s, const Tile *tile) {
     const MatrixWalk *walk = &job->walk;
-    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_STEP);
+    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_MULTIPLE);
     uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
     if (!s->fused || most.cols < MIN_FUSED_RUN || walk->wide.narrow)
         return 0;
@@ -322,7 +322,7 @@ static float quantize(QuantizeJob *job) {
     if (mxcvt_quantize_few(&walk->call, m))
         return 1;
     plan_walk(walk, m->tensor->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
-    walk->route = walk->gguf ? CACHED : mxcvt_choose_route(&walk->tiling, &walk->data);
+    walk->route = walk->gguf ? CACHED : mxcvt_choose_store_mode(&walk->tiling, &walk->data);
     job->kernels = kernels_for(walk->call.kernels, m->wide);
     job->rule = mxcvt_make_scale_rule(m->tensor, options);
     job->all_zero = false;

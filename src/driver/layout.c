@@ -58,26 +58,26 @@ ALWAYS_INLINE void move_gguf_scales(uint8_t *data, size_t first, size_t count, u
 }
 
 /* Blocks that follow one another in the tensor's own numbering. */
-typedef struct Stretch {
+typedef struct BlockRange {
     size_t first, count;
     size_t done; /* how many came before */
-} Stretch;
+} BlockRange;
 
-ALWAYS_INLINE Stretch stretch_at(const Matrix *m, size_t first, size_t count, size_t done) {
+ALWAYS_INLINE BlockRange range_at(const Matrix *m, size_t first, size_t count, size_t done) {
     const size_t across = m->geometry.blocks_across, left = count - done;
     if (left == 0)
-        return (Stretch){0};
-    return (Stretch){stored_block(m, first + done),
-                     m->geometry.scattered ? MIN(left, across - (first + done) % across) : left,
-                     done};
+        return (BlockRange){0};
+    return (BlockRange){stored_block(m, first + done),
+                        m->geometry.scattered ? MIN(left, across - (first + done) % across) : left,
+                        done};
 }
 
-#define FOR_EACH_STRETCH(s, m, first, blocks)                                                      \
-    for (Stretch s = stretch_at(m, first, blocks, 0); (s).count > 0;                               \
-         (s) = stretch_at(m, first, blocks, (s).done + (s).count))
+#define FOR_EACH_RANGE(s, m, first, blocks)                                                        \
+    for (BlockRange s = range_at(m, first, blocks, 0); (s).count > 0;                              \
+         (s) = range_at(m, first, blocks, (s).done + (s).count))
 
-ALWAYS_INLINE void move_stretch(const Matrix *m, size_t first, size_t count, uint8_t *codes,
-                                Direction direction) {
+ALWAYS_INLINE void move_range(const Matrix *m, size_t first, size_t count, uint8_t *codes,
+                              Direction direction) {
     const mxcvt_format *format = &m->tensor->format;
     const size_t size = mxcvt_types[format->scale].bits / 8;
     if (format->scale_layout == MXCVT_SCALES_CUBLAS) {
@@ -96,8 +96,8 @@ ALWAYS_INLINE void move_stretch(const Matrix *m, size_t first, size_t count, uin
 ALWAYS_INLINE void move_scales(const Matrix *m, size_t first, size_t count, uint8_t *codes,
                                Direction direction) {
     const size_t size = mxcvt_types[m->tensor->format.scale].bits / 8;
-    FOR_EACH_STRETCH (s, m, first, count)
-        move_stretch(m, s.first, s.count, codes + s.done * size, direction);
+    FOR_EACH_RANGE (s, m, first, count)
+        move_range(m, s.first, s.count, codes + s.done * size, direction);
 }
 
 static void zero_scales_from(const Matrix *m, size_t row, size_t col) {
@@ -134,8 +134,8 @@ void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t
     const size_t size = mxcvt_types[matrix->tensor->format.scale].bits / 8;
     move_scales(matrix, first, count, codes, LOAD);
     /* Any modest scale will do. */
-    if (count % RUN_STEP != 0)
-        memset(codes + count * size, 0x3f, (RUN_STEP - count % RUN_STEP) * size);
+    if (count % RUN_MULTIPLE != 0)
+        memset(codes + count * size, 0x3f, (RUN_MULTIPLE - count % RUN_MULTIPLE) * size);
 }
 
 void mxcvt_prefetch_scales(const Matrix *m, size_t first, size_t count) {
@@ -246,7 +246,7 @@ ALWAYS_INLINE void move_groups(uint8_t *data, size_t first, size_t count, uint8_
 
 ALWAYS_INLINE void move_gguf(const Matrix *m, size_t first, size_t count, uint8_t *codes,
                              Direction direction) {
-    FOR_EACH_STRETCH (s, m, first, count) {
+    FOR_EACH_RANGE (s, m, first, count) {
         uint8_t *own = codes + s.done * m->geometry.block_cols;
         if (has_tensor_scale(&m->tensor->format))
             move_groups(m->tensor->data, s.first, s.count, own, true, direction);

@@ -22,11 +22,11 @@ static inline uint8_t *scale_address(const Matrix *m, size_t block) {
  * any scale is stored: it may clear theirs too. */
 void mxcvt_zero_scale_padding(const Matrix *matrix);
 void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const uint8_t *codes);
-/* Fills `codes` up to a multiple of RUN_STEP. */
+/* Fills `codes` up to a multiple of RUN_MULTIPLE. */
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes);
 void mxcvt_prefetch_scales(const Matrix *matrix, size_t first, size_t count);
 
-/* Scales as f32, times the tensor scale given. `count` is a multiple of RUN_STEP. */
+/* Scales as f32, times the tensor scale given. `count` is a multiple of RUN_MULTIPLE. */
 void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *codes, size_t count,
                         mxcvt_type type, float tensor_scale);
 

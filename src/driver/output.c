@@ -4,7 +4,7 @@
 
 enum { STREAM_BYTES = 32 << 20 };
 
-Route mxcvt_choose_route(Tiling *t, const Plane *plane) {
+StoreMode mxcvt_choose_store_mode(Tiling *t, const Plane *plane) {
     if (packed_size(t->rows * t->cols, plane->bits) < STREAM_BYTES || !mxcvt_prefers_streaming())
         return CACHED;
     /* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
@@ -14,21 +14,21 @@ Route mxcvt_choose_route(Tiling *t, const Plane *plane) {
     if (t->pitch)
         return CACHED;
     t->max_span = MIN(t->max_span, (size_t)STAGE_BYTES * 8 / MAX(plane->bits, 8));
-    return RELAYED;
+    return STREAMED_FROM_BUFFER;
 }
 
 static void release_held(Output *out) {
     if (out->held > 0)
-        memcpy(out->relayed_to - out->held, out->room + CACHE_LINE - out->held, out->held);
+        memcpy(out->streamed_to - out->held, out->room + CACHE_LINE - out->held, out->held);
     out->held = 0;
 }
 
-void mxcvt_relay(Output *out, const Span *span) {
+void mxcvt_stream_buffer(Output *out, const Span *span) {
     uint8_t *dst = span_address(out->plane, span);
     const size_t size = packed_size(span->cols, out->plane->bits);
-    if (dst != out->relayed_to)
+    if (dst != out->streamed_to)
         release_held(out);
-    out->relayed_to = dst + size;
+    out->streamed_to = dst + size;
 
     const uint8_t *src = out->room + CACHE_LINE - out->held;
     dst -= out->held;

@@ -5,52 +5,52 @@
 #include "dispatch.h"
 #include "tiling.h"
 
-typedef enum Route {
+typedef enum StoreMode {
     CACHED,
-    STREAMED, /* by the kernels */
-    RELAYED,  /* streamed from the buffer, since spans start anywhere in a cache line */
-} Route;
+    STREAMED,             /* by the kernels */
+    STREAMED_FROM_BUFFER, /* streamed from the buffer, since spans start anywhere in a cache line */
+} StoreMode;
 
 typedef struct Output {
     /* The bytes of a line that is not yet whole are held just before the buffer. */
     _Alignas(CACHE_LINE) uint8_t room[CACHE_LINE + STAGE_BYTES];
     const Plane *plane;
     const Kernels *kernels;
-    Route route;
-    uint8_t *relayed_to;
+    StoreMode mode;
+    uint8_t *streamed_to;
     size_t held;
 } Output;
 
-/* If the route needs it, this shortens the tiling's spans. */
-Route mxcvt_choose_route(Tiling *tiling, const Plane *plane);
+/* If the mode needs it, this shortens the tiling's spans. */
+StoreMode mxcvt_choose_store_mode(Tiling *tiling, const Plane *plane);
 
-void mxcvt_relay(Output *out, const Span *span);
+void mxcvt_stream_buffer(Output *out, const Span *span);
 void mxcvt_end_streaming(Output *out);
 
-static inline void open_output(Output *out, const Plane *plane, Route route,
+static inline void open_output(Output *out, const Plane *plane, StoreMode mode,
                                const Kernels *kernels) {
     out->kernels = kernels;
     out->plane = plane;
-    out->route = route;
-    out->relayed_to = NULL;
+    out->mode = mode;
+    out->streamed_to = NULL;
     out->held = 0;
 }
 
 static inline void close_output(Output *out) {
-    if (out->route != CACHED)
+    if (out->mode != CACHED)
         mxcvt_end_streaming(out);
 }
 
 /* Where a kernel should write the span, and the step that must follow. */
 static inline uint8_t *begin_write(Output *out, const Span *span, Codec *codec) {
-    codec->stream = out->route == STREAMED && !span->staged;
-    return span->staged || out->route == RELAYED ? out->room + CACHE_LINE
-                                                 : span_address(out->plane, span);
+    codec->stream = out->mode == STREAMED && !span->staged;
+    return span->staged || out->mode == STREAMED_FROM_BUFFER ? out->room + CACHE_LINE
+                                                             : span_address(out->plane, span);
 }
 
 static inline void end_write(Output *out, const Span *span) {
-    if (out->route == RELAYED)
-        mxcvt_relay(out, span);
+    if (out->mode == STREAMED_FROM_BUFFER)
+        mxcvt_stream_buffer(out, span);
     else if (span->staged)
         mxcvt_stage_out(out->room + CACHE_LINE, out->plane, span);
 }

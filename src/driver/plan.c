@@ -41,12 +41,12 @@ QuantizeShortcut *mxcvt_make_plan(Plan *plan, const Call *call, mxcvt_type wide,
     plan->chooses_scales = false;
     if (rule->scale != &mxcvt_types[MXCVT_E4M3]) {
         find_thresholds(&plan->thresholds, 0, 1, 127);
-        return kernels->quantize_mx;
+        return kernels->encode_mx;
     }
-    if (!kernels->quantize_nvfp4 || elements < TABLES_PAY_FROM || !is_modest(rule->tensor_scale))
+    if (!kernels->encode_nvfp4 || elements < TABLES_PAY_FROM || !is_safe_scale(rule->tensor_scale))
         return NULL;
     plan_nvfp4(plan, call->kernels);
-    return kernels->quantize_nvfp4;
+    return kernels->encode_nvfp4;
 }
 
 bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec) {
@@ -57,7 +57,7 @@ bool mxcvt_can_divide(const Call *call, mxcvt_type wide, const Codec *codec) {
 bool mxcvt_make_divisors(Divisor *divisors, const Kernels *kernels, const float *factors,
                          size_t count, const TypeInfo *element) {
     for (size_t i = 0; i < count; i++) {
-        if (!is_modest(factors[i]))
+        if (!is_safe_scale(factors[i]))
             return false;
         kernels->divisor(&divisors[i], factors[i], element);
     }

@@ -1,4 +1,5 @@
-/* The search for a run's scales: the sieve where there is one, and the definition for the rest. */
+/* The search for a run's scales: the nvfp4_search where there is one, and the definition for the
+ * rest. */
 #ifndef MXCVT_DRIVER_SEARCH_H
 #define MXCVT_DRIVER_SEARCH_H
 

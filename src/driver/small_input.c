@@ -26,7 +26,7 @@ static uint8_t *first_codes(const Matrix *m) {
 
 ALWAYS_INLINE bool encode_few(const Call *call, void *dst, uint8_t *stored, const void *src,
                               mxcvt_type wide, size_t blocks, const Codec *codec) {
-    FewShortcut *quantize = kernels_for(call->kernels, wide)->quantize_few;
+    FewShortcut *quantize = kernels_for(call->kernels, wide)->encode_small;
     if (!quantize || call->options->rounding != MXCVT_ROUND_NEAREST || !codec->saturate)
         return false;
     const uint32_t carry = mxcvt_e8m0_carry(call->options->scale_rule, codec->element);

@@ -11,22 +11,22 @@ enum {
     BATCHES_PER_THREAD = 16,       /* so that a late or slow thread holds nobody up */
 };
 
-typedef struct Team {
+typedef struct SharedWork {
     Worker *worker;
     void *job;
     size_t units, batch;
     size_t unstarted; /* each thread starts the next, so only one touches this at a time */
     atomic_size_t next_unit;
-} Team;
+} SharedWork;
 
 /* If a thread cannot be started, the others do its share. */
-static void take_part(void *argument) {
-    Team *team = argument;
-    Thread next = {take_part, team, 0};
-    const bool started = team->unstarted-- > 0 && mxcvt_start_thread(&next);
+static void work_on_batches(void *argument) {
+    SharedWork *work = argument;
+    Thread next = {work_on_batches, work, 0};
+    const bool started = work->unstarted-- > 0 && mxcvt_start_thread(&next);
     const FpMode saved = enter_fp_mode();
-    for (size_t first; (first = atomic_fetch_add(&team->next_unit, team->batch)) < team->units;)
-        team->worker(team->job, first, MIN(first + team->batch, team->units));
+    for (size_t first; (first = atomic_fetch_add(&work->next_unit, work->batch)) < work->units;)
+        work->worker(work->job, first, MIN(first + work->batch, work->units));
     leave_fp_mode(saved);
     if (started)
         mxcvt_join_thread(&next);
@@ -36,8 +36,9 @@ void mxcvt_run(Worker *worker, void *job, size_t units, size_t elements, uint32_
     const size_t useful = MIN(units, elements / ELEMENTS_PER_THREAD);
     const size_t size = MIN(threads, useful);
     if (size > 1) {
-        Team team = {worker, job, units, divide_up(units, size * BATCHES_PER_THREAD), size - 1, 0};
-        take_part(&team);
+        SharedWork work = {worker,   job, units, divide_up(units, size * BATCHES_PER_THREAD),
+                           size - 1, 0};
+        work_on_batches(&work);
     } else if (units > 0) {
         const FpMode saved = enter_fp_mode();
         worker(job, 0, units);

@@ -5,7 +5,7 @@
 
 #include "core/common.h"
 
-typedef void Worker(void *job, size_t first_unit, size_t end_unit);
+typedef void Worker(void *job, size_t first_lane, size_t end_unit);
 
 /* `elements`, the size of the whole job, decides how many of `threads` are worth starting. */
 void mxcvt_run(Worker *worker, void *job, size_t units, size_t elements, uint32_t threads);

@@ -53,14 +53,14 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     }
 
     const size_t tile_elements = TILE_BYTES / source_bytes(type);
-    t->grain = MAX(block, RUN_STEP);
+    t->grain = MAX(block, RUN_MULTIPLE);
     t->max_span = small_spans ? MAX_STAGED : tile_elements;
     t->tile_cols = shared || has_column_blocks(t) ? tile_elements
                    : one_across                   ? cols
                                                   : MIN(tile_elements, MAX_TILE_BLOCKS * block);
 
     if (t->parts > 1)
-        t->tile_cols -= t->tile_cols % (cols * (RUN_STEP / BYTE_ALIGNED));
+        t->tile_cols -= t->tile_cols % (cols * (RUN_MULTIPLE / BYTE_ALIGNED));
 
     /* Stacked rows must share one scale, or have theirs in the order that they are stacked. */
     const bool can_stack = one_across ? shared || tall : !tall && !has_column_blocks(t);

@@ -10,7 +10,7 @@ typedef struct MatrixWalk {
     Matrix matrix;
     Tiling tiling;
     Plane wide, data;
-    Route route;
+    StoreMode route;
     Codec codec;
     bool gguf;
 } MatrixWalk;

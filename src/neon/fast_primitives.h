@@ -6,26 +6,26 @@
 
 #include "simd/fast/primitives.h"
 
-ALWAYS_INLINE Halves load_units(const uint8_t *src) {
-    return (Halves){(u16v)load(src), (u16v)load(src + VECTOR_BYTES)};
+ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
+    return (Words){(u16v)load(src), (u16v)load(src + VECTOR_BYTES)};
 }
 
-ALWAYS_INLINE Pair join_units(Halves halves) {
+ALWAYS_INLINE Pair join_by_128(Words halves) {
     return (Pair){(u32v)halves.front, (u32v)halves.back};
 }
 
-ALWAYS_INLINE Planes planes_of(Halves halves) {
-    return (Planes){pack_bytes(halves.front, halves.back), pack_signs(halves.front, halves.back)};
+ALWAYS_INLINE Bytes split_bytes(Words halves) {
+    return (Bytes){pack_bytes(halves.front, halves.back), pack_signs(halves.front, halves.back)};
 }
 
-ALWAYS_INLINE Halves halves_of(Planes planes) {
-    return (Halves){(u16v)vzip1q_u8(U8(planes.low), U8(planes.high)),
-                    (u16v)vzip2q_u8(U8(planes.low), U8(planes.high))};
+ALWAYS_INLINE Words join_bytes(Bytes planes) {
+    return (Words){(u16v)vzip1q_u8(U8(planes.low), U8(planes.high)),
+                   (u16v)vzip2q_u8(U8(planes.low), U8(planes.high))};
 }
 
-ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
-    return (Planes){(u8v)vsliq_n_u8(U8(mantissas), U8(exponents), 7),
-                    (u8v)vsriq_n_u8(U8(signs), U8(exponents), 1)};
+ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Bytes){(u8v)vsliq_n_u8(U8(mantissas), U8(exponents), 7),
+                   (u8v)vsriq_n_u8(U8(signs), U8(exponents), 1)};
 }
 
 ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(U8(a), U8(b)); }
@@ -53,8 +53,8 @@ ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
 
 ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) { return shuffle_bytes(table, index); }
 
-ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_unit) {
-    return first_unit == 0 ? load_table(table) : tables;
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane) {
+    return first_lane == 0 ? load_table(table) : tables;
 }
 
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
@@ -65,8 +65,8 @@ ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
 ALWAYS_INLINE u16v from_tree_order(u16v v) { return v; }
 ALWAYS_INLINE u16v to_tree_order(u16v v) { return v; }
 
-ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
-    return (Halves){(u16v)vzip1q_u16(U16(a), U16(b)), (u16v)vzip2q_u16(U16(a), U16(b))};
+ALWAYS_INLINE Words interleave_words(u16v a, u16v b) {
+    return (Words){(u16v)vzip1q_u16(U16(a), U16(b)), (u16v)vzip2q_u16(U16(a), U16(b))};
 }
 
 ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x1001 : 0x0110); }

@@ -15,18 +15,18 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
                      splat8(plan->codec.element->max_code)};
 }
 
-ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second) {
-    return planes_of((Halves){first, second});
+ALWAYS_INLINE Bytes split_bytes_in_order(u16v first, u16v second) {
+    return split_bytes((Words){first, second});
 }
 
-ALWAYS_INLINE u8v exponent_plane(Planes x) {
+ALWAYS_INLINE u8v exponent_bytes(Bytes x) {
     return (u8v)vsraq_n_u8(U8(x.high + x.high), U8(x.low), 7);
 }
 
 ALWAYS_INLINE uint8_t class_bits(unsigned bits) { return (void)bits, 0x7f; }
 
 /* The sign and the mantissa. */
-ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits) {
+ALWAYS_INLINE u8v classify(Bytes x, const Rounder *r, unsigned bits) {
     (void)r, (void)bits;
     return (u8v)vbslq_u8(vdupq_n_u8(0x80), U8(x.high), U8(x.low));
 }

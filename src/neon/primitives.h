@@ -76,10 +76,10 @@ ALWAYS_INLINE Pair as_high_halves(u16v v) {
                   (u32v)vzip2q_u16(vdupq_n_u16(0), U16(v))};
 }
 
-ALWAYS_INLINE u16v weave_low_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_low_halves(Pair pair) {
     return (u16v)vtrn1q_u16(U16(pair.first), U16(pair.second));
 }
-ALWAYS_INLINE u16v weave_high_halves(Pair pair) {
+ALWAYS_INLINE u16v interleave_high_halves(Pair pair) {
     return (u16v)vtrn2q_u16(U16(pair.first), U16(pair.second));
 }
 

@@ -26,11 +26,11 @@ static uint32_t e8m0_code(uint32_t maximum, const ScaleRule *rule) {
     return (uint32_t)MIN(MAX(code, 0), 254);
 }
 
-static void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *maxima, size_t blocks,
+static void e8m0_scales(uint8_t *scales, float *factors, const uint32_t *maxima, size_t blocks,
                         const ScaleRule *rule) {
     for (size_t b = 0; b < blocks; b++) {
-        stored[b] = (uint8_t)e8m0_code(maxima[b], rule);
-        factors[b] = maxima[b] == 0 ? 1 : 1 / e8m0_value(stored[b]);
+        scales[b] = (uint8_t)e8m0_code(maxima[b], rule);
+        factors[b] = maxima[b] == 0 ? 1 : 1 / e8m0_value(scales[b]);
     }
 }
 
@@ -40,7 +40,7 @@ static float reciprocal(float numerator, float value) {
     return isinf(quotient) ? FLT_MAX : quotient;
 }
 
-static void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima, size_t blocks,
+static void float_scales(uint8_t *scales, float *factors, const uint32_t *maxima, size_t blocks,
                          const ScaleRule *rule) {
     const size_t size = rule->scale->bits / 8;
     const float smallest = float_of(min_normal_bits(rule->scale));
@@ -49,7 +49,7 @@ static void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima
         uint32_t code = rule->scale->nan_code;
         if (maxima[b] < F32_INF && !isnan(rule->tensor_scale))
             code = nearest_code(MAX(ideal, smallest), rule->scale, true);
-        memcpy(stored + b * size, &code, size);
+        memcpy(scales + b * size, &code, size);
 
         const float scale = mxcvt_value_of(code, rule->scale);
         const float divisor = maxima[b] == 0 ? 1 : scale;
@@ -118,15 +118,15 @@ static void search_e4m3(uint8_t *code, float *factor, const uint8_t *block, size
     }
 }
 
-static void search(uint8_t *stored, float *factors, const uint8_t *src, size_t count,
+static void search(uint8_t *scales, float *factors, const uint8_t *src, size_t count,
                    unsigned block_shift, const ScaleRule *rule, mxcvt_type wide) {
     const size_t size = (size_t)1 << block_shift;
     for (size_t b = 0; b < count / size; b++) {
         const uint8_t *block = src + b * size * wide_size(wide);
         if (rule->scale == &mxcvt_types[MXCVT_E8M0])
-            search_e8m0(&stored[b], &factors[b], block, size, wide);
+            search_e8m0(&scales[b], &factors[b], block, size, wide);
         else
-            search_e4m3(&stored[b], &factors[b], block, size, rule, wide);
+            search_e4m3(&scales[b], &factors[b], block, size, rule, wide);
     }
 }
 

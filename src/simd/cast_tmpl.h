@@ -15,15 +15,16 @@ ALWAYS_INLINE void cast_loop(uint8_t *dst, const uint8_t *src, size_t count, con
         prefetch(src + i * wide_size(from), WRITE_AHEAD, LANES16 * wide_size(from));
         prefetch_output(dst + i * wide_size(to), LANES16 * wide_size(to), stream);
         const bool to_nearest = to == MXCVT_F32 || rounding == MXCVT_ROUND_NEAREST;
-        const Pair x = to_nearest ? load_wide(src, i, from) : load_unwoven(src, i, from);
-        const Pair tamed = {tame(x.first, limit, F32_SIGN), tame(x.second, limit, F32_SIGN)};
+        const Pair x = to_nearest ? load_wide(src, i, from) : load_deinterleaved(src, i, from);
+        const Pair clamped = {clamp_wide(x.first, limit, F32_SIGN),
+                              clamp_wide(x.second, limit, F32_SIGN)};
         if (to_nearest) {
-            store_wide(dst, i, tamed, to, stream);
+            store_wide(dst, i, clamped, to, stream);
         } else if (to == MXCVT_BF16) {
             /* An f32 is a bf16 code and 16 bits of fraction. */
-            store_or_stream(dst + 2 * i, (u32v)round_fixed(tamed, noise, i, rounding), stream);
+            store_or_stream(dst + 2 * i, (u32v)round_fixed(clamped, noise, i, rounding), stream);
         } else {
-            const u16v signs = weave_high_halves(x) & BF16_SIGN;
+            const u16v signs = interleave_high_halves(x) & BF16_SIGN;
             store_or_stream(dst + 2 * i, (u32v)(round32(x, &f16, noise, i, rounding, true) | signs),
                             stream);
         }

@@ -27,10 +27,10 @@ ALWAYS_INLINE Pair scale_in_order(u16v lanes, bool int8, const float *factors, s
 
 ALWAYS_INLINE u16v scale_to_bf16(u16v lanes, bool int8, const float *factors, size_t i,
                                  unsigned block_shift) {
-    const Pair x = int8 ? int8_values(unweave(lanes)) : unweave(lanes);
-    const Pair f = load_unwoven_factors(factors, i, block_shift);
+    const Pair x = int8 ? int8_values(deinterleave(lanes)) : deinterleave(lanes);
+    const Pair f = load_deinterleaved_factors(factors, i, block_shift);
     const Pair product = {multiply(x.first, f.first), multiply(x.second, f.second)};
-    return round_to_bf16(weave_high_halves(product), weave_low_halves(product));
+    return round_to_bf16(interleave_high_halves(product), interleave_low_halves(product));
 }
 
 ALWAYS_INLINE void store_bf16_lanes(uint8_t *dst, size_t i, u16v values, mxcvt_type wide,
@@ -52,12 +52,12 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
     if (decoding == BY_EXPONENT)
         find_exponents(&exponents, factors, count, shift, u.rebias);
 
-    for (size_t step = 0; step < count; step += STEP) {
+    for (size_t step = 0; step < count; step += MX_BLOCK) {
 
         prefetch(src, WRITE_AHEAD, 1);
-        prefetch_output(dst + step * wide_size(wide), STEP * wide_size(wide), stream);
+        prefetch_output(dst + step * wide_size(wide), MX_BLOCK * wide_size(wide), stream);
         UNROLL
-        for (size_t lane = 0; lane < STEP; lane += LANES16, src += LANES16 / 8 * stored_bits) {
+        for (size_t lane = 0; lane < MX_BLOCK; lane += LANES16, src += LANES16 / 8 * stored_bits) {
             const size_t i = step + lane;
             const Codes codes = load_codes(src, &u, stored_bits);
             if (stored_bits == 8 && !int8)
@@ -94,17 +94,17 @@ ALWAYS_INLINE bool decode_any_width(uint8_t *dst, const uint8_t *src, size_t cou
     }
 }
 
-ALWAYS_INLINE bool decode_fast(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
-                               const Codec *codec, mxcvt_type wide) {
+ALWAYS_INLINE bool decode_finite(uint8_t *dst, const uint8_t *src, size_t count,
+                                 const float *factors, const Codec *codec, mxcvt_type wide) {
     const unsigned shift = codec->block_shift;
     const bool int8 = codec->element->twos_complement;
     /* No element passes 2^(emax + 1), so no product with a factor up to this one overflows. */
     const int headroom = max_exponent(&mxcvt_types[wide]) - max_exponent(codec->element) - 1;
     const uint32_t largest = codec->saturate ? (uint32_t)(127 + headroom) << 23 : F32_MAX;
 
-    if (shift >= STEP_SHIFT && !int8 &&
-        all_factors(factors, count, shift, MODEST_MIN, MIN(largest, MODEST_MAX), F32_MANTISSA,
-                    ZERO_BLOCK_FACTOR))
+    if (shift >= MX_BLOCK_SHIFT && !int8 &&
+        all_factors(factors, count, shift, SAFE_SCALE_MIN, MIN(largest, SAFE_SCALE_MAX),
+                    F32_MANTISSA, ZERO_BLOCK_FACTOR))
         return decode_any_width(dst, src, count, factors, codec, wide, BY_EXPONENT);
     if (!all_factors_up_to(factors, count, shift, largest))
         return false;
@@ -112,8 +112,8 @@ ALWAYS_INLINE bool decode_fast(uint8_t *dst, const uint8_t *src, size_t count, c
                 : decode_any_width(dst, src, count, factors, codec, wide, BY_PRODUCT);
 }
 
-ALWAYS_INLINE void decode_carefully(uint8_t *dst, const uint8_t *src, size_t count,
-                                    const float *factors, const Codec *codec, mxcvt_type wide) {
+ALWAYS_INLINE void decode_any_code(uint8_t *dst, const uint8_t *src, size_t count,
+                                   const float *factors, const Codec *codec, mxcvt_type wide) {
     const unsigned stored_bits = codec->stored_bits;
     const Unpacker u = make_unpacker(codec, stored_bits);
     const bool int8 = codec->element->twos_complement;
@@ -126,15 +126,17 @@ ALWAYS_INLINE void decode_carefully(uint8_t *dst, const uint8_t *src, size_t cou
             int8 ? codes.top : with_specials(unscaled_values(codes, &u, stored_bits), codes, &u);
         const Pair x = codec->scaled ? scale_in_order(lanes, int8, factors, i, codec->block_shift)
                                      : as_high_halves(lanes);
-        store_wide(dst, i, (Pair){tame(x.first, limit, nan_sign), tame(x.second, limit, nan_sign)},
-                   wide, false);
+        store_wide(
+            dst, i,
+            (Pair){clamp_wide(x.first, limit, nan_sign), clamp_wide(x.second, limit, nan_sign)},
+            wide, false);
     }
 }
 
 ALWAYS_INLINE void decode(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const Codec *codec, mxcvt_type wide) {
-    if (!decode_fast(dst, src, count, factors, codec, wide))
-        decode_carefully(dst, src, count, factors, codec, wide);
+    if (!decode_finite(dst, src, count, factors, codec, wide))
+        decode_any_code(dst, src, count, factors, codec, wide);
 }
 
 #endif

@@ -48,13 +48,14 @@ ALWAYS_INLINE Rounded round_by_exponent(const Encoder *e, size_t i, u16v offset,
 
 ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wide,
                                        mxcvt_rounding rounding, Scaling scaling, bool specials) {
-    const Pair x = load_unwoven(e->src, i, wide);
-    const Pair factors = load_unwoven_factors(e->factors, i, e->block_shift);
+    const Pair x = load_deinterleaved(e->src, i, wide);
+    const Pair factors = load_deinterleaved_factors(e->factors, i, e->block_shift);
     const Pair y = {apply_factors(x.first, factors.first, scaling, rounding),
                     apply_factors(x.second, factors.second, scaling, rounding)};
 
     /* The signs are the source's, because arithmetic need not keep a NaN's. */
-    Rounded r = {.signs = wide == MXCVT_F32 ? weave_high_halves(x) : (u16v)load(e->src + 2 * i)};
+    Rounded r = {.signs =
+                     wide == MXCVT_F32 ? interleave_high_halves(x) : (u16v)load(e->src + 2 * i)};
     if (scaling == MULTIPLY_WITH_WORDS)
         r.codes = round_by_words(
             y,
@@ -66,11 +67,11 @@ ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wi
         r.codes = round32(y, &e->rounder32, e->noise, i, rounding, false);
     else
         r.codes =
-            round16(round_to_odd(weave_high_halves(y), weave_low_halves(y)),
+            round16(round_to_odd(interleave_high_halves(y), interleave_low_halves(y)),
                     splat16(BF16_ONE + e->rounder16.rebias), &e->rounder16, rounding, specials);
 
     if (__builtin_expect(e->has_nan_factor, 0)) {
-        const u16v kept = (u16v)(weave_high_halves(factors) < BF16_INF);
+        const u16v kept = (u16v)(interleave_high_halves(factors) < BF16_INF);
         r = (Rounded){r.codes & kept, r.signs & kept};
     }
     return r;
@@ -80,7 +81,8 @@ ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t step, size_t lane, mx
                                   mxcvt_rounding rounding, Scaling scaling, bool specials) {
     if (scaling != ADD_EXPONENT)
         return round_by_factors(e, step + lane, wide, rounding, scaling, specials);
-    const u16v offset = load_exponent(e->exponents, step + lane / STEP * STEP, e->block_shift);
+    const u16v offset =
+        load_exponent(e->exponents, step + lane / MX_BLOCK * MX_BLOCK, e->block_shift);
     return round_by_exponent(e, step + lane, offset, wide, rounding, specials);
 }
 
@@ -123,7 +125,7 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
                                unsigned stored_bits) {
     const TypeInfo type = *codec->element;
     const u16v nibble_order = nibble_order_of(codec);
-    const size_t step = MAX(2 * LANES16, STEP);
+    const size_t step = MAX(2 * LANES16, MX_BLOCK);
     e.rounder16 = make_rounder16(&type, codec->saturate);
     e.rounder32 = make_rounder32(&type, codec->saturate);
     Exponents exponents;
@@ -160,8 +162,8 @@ ALWAYS_INLINE void encode(uint8_t *dst, const uint8_t *src, size_t count, const 
     const unsigned shift = codec->block_shift;
     const bool int8 = codec->element->twos_complement;
     Encoder e = {.src = src, .factors = factors, .noise = noise, .block_shift = shift};
-    if (rounding != MXCVT_ROUND_STOCHASTIC && shift >= STEP_SHIFT && !int8 && !codec->divide &&
-        all_factors(factors, count, shift, MODEST_MIN, MODEST_MAX, F32_MANTISSA, F32_ONE)) {
+    if (rounding != MXCVT_ROUND_STOCHASTIC && shift >= MX_BLOCK_SHIFT && !int8 && !codec->divide &&
+        all_factors(factors, count, shift, SAFE_SCALE_MIN, SAFE_SCALE_MAX, F32_MANTISSA, F32_ONE)) {
         encode_any_width(dst, count, e, codec, wide, rounding, ADD_EXPONENT);
         return;
     }

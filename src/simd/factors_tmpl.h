@@ -4,19 +4,17 @@
 
 #include "wide_tmpl.h"
 
-/* Blocks from this size up have one factor for a whole step of the element loops. */
-enum { STEP = 32, STEP_SHIFT = 5 };
-
 /* The factors of LANES32 elements from i on. */
 ALWAYS_INLINE u32v load_factors(const float *factors, size_t i, unsigned block_shift) {
     return permute32(load(factors + (i >> block_shift)), lane_numbers() >> block_shift);
 }
 
 /* The factors of LANES16 elements from i on: the even ones', and the odd ones'. */
-ALWAYS_INLINE Pair load_unwoven_factors(const float *factors, size_t i, unsigned block_shift) {
+ALWAYS_INLINE Pair load_deinterleaved_factors(const float *factors, size_t i,
+                                              unsigned block_shift) {
     const u32v blocks = lane_numbers() * 2 >> block_shift;
     if (__builtin_expect(block_shift == 0, 0))
-        return load_unwoven((const uint8_t *)factors, i, MXCVT_F32);
+        return load_deinterleaved((const uint8_t *)factors, i, MXCVT_F32);
     const u32v shared = permute32(load(factors + (i >> block_shift)), blocks);
     return (Pair){shared, shared};
 }
@@ -24,14 +22,14 @@ ALWAYS_INLINE Pair load_unwoven_factors(const float *factors, size_t i, unsigned
 /* Factors that are powers of two, as bf16 plus `rebias`. Each is in both halves of its word,
  * because broadcasting a word from memory takes no vector instruction. */
 typedef struct Exponents {
-    uint32_t words[MAX_RUN / STEP];
+    uint32_t words[MAX_RUN / MX_BLOCK];
 } Exponents;
 
 ALWAYS_INLINE void find_exponents(Exponents *exponents, const float *factors, size_t count,
                                   unsigned block_shift, unsigned rebias) {
     for (size_t b = 0; b <= (count - 1) >> block_shift; b += LANES32)
         store(exponents->words + b,
-              (u32v)(weave_high_halves((Pair){load(factors + b), load(factors + b)}) +
+              (u32v)(interleave_high_halves((Pair){load(factors + b), load(factors + b)}) +
                      (uint16_t)rebias));
 }
 
@@ -63,6 +61,6 @@ ALWAYS_INLINE bool all_factors_up_to(const float *factors, size_t count, unsigne
 
 /* Modest powers of two move no element's exponent out of bf16's normal range, and bring no bf16
  * subnormal into an element's range. Applying one is an integer addition. */
-enum { MODEST_MIN = (127 - 100) << 23, MODEST_MAX = (127 + 100) << 23 };
+enum { SAFE_SCALE_MIN = (127 - 100) << 23, SAFE_SCALE_MAX = (127 + 100) << 23 };
 
 #endif

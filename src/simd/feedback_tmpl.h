@@ -10,7 +10,7 @@
     UNROLL                                                                                         \
     for (size_t v = 0; v < BAND_VECTORS; v++)
 
-enum { PIECE_WORDS = 8, PIECE_BYTES = 4 * PIECE_WORDS };
+enum { LOADED_WORDS = 8, LOADED_BYTES = 4 * LOADED_WORDS };
 
 ALWAYS_INLINE f32v get(const void *row, size_t v) {
     return (f32v)load((const float *)row + v * LANES32);
@@ -18,11 +18,11 @@ ALWAYS_INLINE f32v get(const void *row, size_t v) {
 ALWAYS_INLINE void put(void *row, size_t v, f32v x) { store((float *)row + v * LANES32, (u32v)x); }
 
 /* From each of LANES32 rows, one after another. */
-ALWAYS_INLINE void load_pieces(u32v *words, const uint8_t *src, size_t row_bytes) {
+ALWAYS_INLINE void load_row_starts(u32v *words, const uint8_t *src, size_t row_bytes) {
     UNROLL
-    for (size_t i = 0; i < PIECE_WORDS; i++) {
-        const size_t row = i * VECTOR_BYTES / PIECE_BYTES;
-        words[i] = load_32s(src + row * row_bytes + i * VECTOR_BYTES % PIECE_BYTES, row_bytes);
+    for (size_t i = 0; i < LOADED_WORDS; i++) {
+        const size_t row = i * VECTOR_BYTES / LOADED_BYTES;
+        words[i] = load_32s(src + row * row_bytes + i * VECTOR_BYTES % LOADED_BYTES, row_bytes);
     }
 }
 
@@ -31,16 +31,16 @@ ALWAYS_INLINE void load_band(Band *band, const uint8_t *src, size_t row_bytes, c
                              size_t block, mxcvt_type wide) {
     const size_t in_word = 4 / wide_size(wide);
     for (size_t v = 0; v < BAND_VECTORS; v++) {
-        for (size_t j = 0; j < block; j += PIECE_WORDS * in_word) {
-            u32v words[PIECE_WORDS];
-            load_pieces(words, src + v * LANES32 * row_bytes + j * wide_size(wide), row_bytes);
-            transpose(words, PIECE_WORDS);
+        for (size_t j = 0; j < block; j += LOADED_WORDS * in_word) {
+            u32v words[LOADED_WORDS];
+            load_row_starts(words, src + v * LANES32 * row_bytes + j * wide_size(wide), row_bytes);
+            transpose(words, LOADED_WORDS);
             UNROLL
-            for (size_t i = 0; i < PIECE_WORDS; i++) {
+            for (size_t i = 0; i < LOADED_WORDS; i++) {
                 if (wide == MXCVT_F32) {
                     put(band->values[turns[j + i]], v, (f32v)words[i]);
                 } else {
-                    const Pair two = load_unwoven((const uint8_t *)&words[i], 0, wide);
+                    const Pair two = load_deinterleaved((const uint8_t *)&words[i], 0, wide);
                     put(band->values[turns[j + 2 * i]], v, (f32v)two.first);
                     put(band->values[turns[j + 2 * i + 1]], v, (f32v)two.second);
                 }
@@ -52,19 +52,19 @@ ALWAYS_INLINE void load_band(Band *band, const uint8_t *src, size_t row_bytes, c
 /* out[i] = start[i] + the sum of matrix[i][k] * in[k], in tiles that stay in registers. */
 static void add_product(BandRow *out, BandRow *start, const float *matrix, BandRow *in, size_t rows,
                         size_t depth) {
-    for (size_t i = 0; i < rows; i += RANK_STEP) {
+    for (size_t i = 0; i < rows; i += RANK_MULTIPLE) {
         for (size_t v = 0; v < BAND_VECTORS; v += 2) {
-            f32v sums[RANK_STEP][2];
+            f32v sums[RANK_MULTIPLE][2];
             UNROLL
-            for (size_t t = 0; t < 2 * (size_t)RANK_STEP; t++)
+            for (size_t t = 0; t < 2 * (size_t)RANK_MULTIPLE; t++)
                 sums[t / 2][t % 2] = get(start[i + t / 2], v + t % 2);
             _Pragma("GCC unroll 4") for (size_t k = 0; k < depth; k++) {
                 UNROLL
-                for (size_t t = 0; t < 2 * (size_t)RANK_STEP; t++)
+                for (size_t t = 0; t < 2 * (size_t)RANK_MULTIPLE; t++)
                     sums[t / 2][t % 2] += matrix[(i + t / 2) * depth + k] * get(in[k], v + t % 2);
             }
             UNROLL
-            for (size_t t = 0; t < 2 * (size_t)RANK_STEP; t++)
+            for (size_t t = 0; t < 2 * (size_t)RANK_MULTIPLE; t++)
                 put(out[i + t / 2], v + t % 2, sums[t / 2][t % 2]);
         }
     }

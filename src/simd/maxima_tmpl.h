@@ -13,7 +13,7 @@ ALWAYS_INLINE u32v load_magnitudes(const uint8_t *src, mxcvt_type wide) {
     return load(src) & (wide == MXCVT_F32 ? F32_MAGNITUDE : 0x7fff7fffU);
 }
 
-/* Halves the lanes that each block occupies. */
+/* Words the lanes that each block occupies. */
 ALWAYS_INLINE u32v fold(Pair pair, mxcvt_type wide) {
     return larger(even_lanes(pair), odd_lanes(pair), wide);
 }
@@ -67,9 +67,9 @@ ALWAYS_INLINE void block_maxima(uint32_t *out, const uint8_t *src, size_t count,
 }
 
 ALWAYS_INLINE void run_maximum(uint32_t *out, const uint8_t *src, size_t count, mxcvt_type wide) {
-    const size_t step_bytes = RUN_STEP * wide_size(wide);
+    const size_t step_bytes = RUN_MULTIPLE * wide_size(wide);
     u32v top = {0};
-    for (size_t i = 0; i < count; i += RUN_STEP, src += step_bytes) {
+    for (size_t i = 0; i < count; i += RUN_MULTIPLE, src += step_bytes) {
         prefetch_input(src, step_bytes);
         u32v step = load_magnitudes(src, wide);
         UNROLL

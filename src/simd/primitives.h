@@ -57,8 +57,8 @@ ALWAYS_INLINE u16v low_halves(Pair pair);
 ALWAYS_INLINE u16v high_halves(Pair pair);
 ALWAYS_INLINE Pair as_high_halves(u16v v);
 /* Likewise, but taking lanes from the two vectors in turn. */
-ALWAYS_INLINE u16v weave_low_halves(Pair pair);
-ALWAYS_INLINE u16v weave_high_halves(Pair pair);
+ALWAYS_INLINE u16v interleave_low_halves(Pair pair);
+ALWAYS_INLINE u16v interleave_high_halves(Pair pair);
 
 /* Two vectors' lanes as bytes, in an order that in_order() undoes. pack_bytes takes lanes below
  * 256; pack_signs keeps only each lane's top bit. */

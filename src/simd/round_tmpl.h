@@ -96,13 +96,15 @@ ALWAYS_INLINE u32v position(u32v x, const Rounder32 *r, mxcvt_rounding rounding,
     return if_greater32(magnitude, splat32(F32_INF), r->nan, place);
 }
 
-/* The whole parts of unwoven fixed-point numbers, after the noise of elements i on is added. */
+/* The whole parts of deinterleaved fixed-point numbers, after the noise of elements i on is added.
+ */
 ALWAYS_INLINE u16v round_fixed(Pair fixed, const uint16_t *noise, size_t i,
                                mxcvt_rounding rounding) {
     if (rounding == MXCVT_ROUND_ZERO)
-        return weave_high_halves(fixed);
+        return interleave_high_halves(fixed);
     const u32v words = load(noise + i);
-    return weave_high_halves((Pair){fixed.first + (words & 0xffff), fixed.second + (words >> 16)});
+    return interleave_high_halves(
+        (Pair){fixed.first + (words & 0xffff), fixed.second + (words >> 16)});
 }
 
 ALWAYS_INLINE u16v round32(Pair x, const Rounder32 *r, const uint16_t *noise, size_t i,
@@ -119,7 +121,7 @@ ALWAYS_INLINE u16v round_by_words(Pair x, u32v words, const Rounder32 *r) {
     finer.subnormal_steps += r->shift << 23;
     finer.shift = splat32(0);
     words &= (0x10000 << r->shift) - 1;
-    return weave_high_halves(
+    return interleave_high_halves(
         (Pair){(position(x.first, &finer, MXCVT_ROUND_STOCHASTIC, false) + words) >> r->shift,
                (position(x.second, &finer, MXCVT_ROUND_STOCHASTIC, false) + words) >> r->shift});
 }
@@ -128,7 +130,7 @@ ALWAYS_INLINE u16v round_by_words(Pair x, u32v words, const Rounder32 *r) {
 ALWAYS_INLINE u16v round_int8(Pair x, const Rounder32 *r) {
     const f32v first = (f32v)min32(x.first & F32_MAGNITUDE, r->max) + 0x1p17F;
     const f32v second = (f32v)min32(x.second & F32_MAGNITUDE, r->max) + 0x1p17F;
-    return weave_low_halves((Pair){(u32v)first, (u32v)second});
+    return interleave_low_halves((Pair){(u32v)first, (u32v)second});
 }
 
 static inline void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {

@@ -9,15 +9,15 @@ ALWAYS_INLINE u32v load_scale_bytes(const uint8_t *codes) {
 }
 
 /* Writes exactly LANES32 codes of `size` bytes. */
-ALWAYS_INLINE void store_scale_codes(uint8_t *stored, u32v codes, size_t size) {
+ALWAYS_INLINE void store_scale_codes(uint8_t *scales, u32v codes, size_t size) {
     const u16v halves = low_halves((Pair){codes, codes});
     if (size == 4) {
-        store(stored, codes);
+        store(scales, codes);
     } else if (size == 2) {
-        memcpy(stored, &halves, 2 * LANES32);
+        memcpy(scales, &halves, 2 * LANES32);
     } else {
         const u8v bytes = in_order(pack_bytes(halves, halves));
-        memcpy(stored, &bytes, LANES32);
+        memcpy(scales, &bytes, LANES32);
     }
 }
 
@@ -44,7 +44,7 @@ static inline void pick_codes(uint8_t *codes, const uint8_t *words, size_t count
         codes[i] = (uint8_t)(read_uint(words, i, 4) >> shift);
 }
 
-static inline void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *maxima,
+static inline void e8m0_scales(uint8_t *scales, float *factors, const uint32_t *maxima,
                                size_t blocks, const ScaleRule *rule) {
     const uint32_t carry = rule->carry;
     const int emax = max_exponent(rule->element);
@@ -60,7 +60,7 @@ static inline void e8m0_scales(uint8_t *stored, float *factors, const uint32_t *
             if_greater32(maximum, splat32(0), e8m0_values(254 - code), splat32(F32_ONE));
 
         store(factors + b, if_greater32(maximum, splat32(F32_MAX), splat32(F32_NAN), factor));
-        store_scale_codes(stored + b, if_greater32(maximum, splat32(F32_MAX), splat32(255), code),
+        store_scale_codes(scales + b, if_greater32(maximum, splat32(F32_MAX), splat32(255), code),
                           1);
     }
 }
@@ -76,7 +76,7 @@ static inline void reciprocals(float *values, size_t count, float numerator) {
         store(values + i, reciprocal(numerator, load(values + i)));
 }
 
-static inline void float_scales(uint8_t *stored, float *factors, const uint32_t *maxima,
+static inline void float_scales(uint8_t *scales, float *factors, const uint32_t *maxima,
                                 size_t blocks, const ScaleRule *rule) {
     const TypeInfo type = *rule->scale;
     const float tensor_scale = rule->tensor_scale, numerator = 1 / tensor_scale;
@@ -98,7 +98,7 @@ static inline void float_scales(uint8_t *stored, float *factors, const uint32_t 
         scale = if_greater32(maximum, finite, splat32(F32_NAN), scale << dropped);
         const u32v divisor = if_greater32(maximum, splat32(0), scale, splat32(F32_ONE));
         store(factors + b, rule->divide ? divisor : reciprocal(numerator, scale));
-        store_scale_codes(stored + b * (type.bits / 8), code, type.bits / 8);
+        store_scale_codes(scales + b * (type.bits / 8), code, type.bits / 8);
     }
 }
 

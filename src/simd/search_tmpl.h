@@ -135,17 +135,17 @@ ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, Blocks blocks, const Sc
     }
 }
 
-ALWAYS_INLINE void search(uint8_t *stored, float *factors, const uint8_t *src, size_t count,
+ALWAYS_INLINE void search(uint8_t *scales, float *factors, const uint8_t *src, size_t count,
                           unsigned block_shift, const ScaleRule *rule, mxcvt_type wide) {
     const size_t block = (size_t)1 << block_shift;
     for (size_t b = 0; b * block < count; b += LANES32) {
         const Blocks blocks = {src + b * block * wide_size(wide), count - b * block, block};
-        u32v code = load_scale_bytes(stored + b), factor = load(factors + b);
+        u32v code = load_scale_bytes(scales + b), factor = load(factors + b);
         if (rule->scale == &mxcvt_types[MXCVT_E8M0])
             search_e8m0(&code, &factor, blocks, wide);
         else
             search_e4m3(&code, &factor, blocks, rule, wide);
-        store_scale_codes(stored + b, code, 1);
+        store_scale_codes(scales + b, code, 1);
         store(factors + b, factor);
     }
 }

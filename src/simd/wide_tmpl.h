@@ -69,11 +69,13 @@ ALWAYS_INLINE Pair load_wide(const uint8_t *src, size_t i, mxcvt_type wide) {
 
 /* Products are formed on a vector's even elements and on its odd ones, which is a cheaper way to
  * 32-bit lanes and back than keeping them in order. */
-ALWAYS_INLINE Pair unweave(u16v bf16) { return (Pair){(u32v)bf16 << 16, (u32v)bf16 & 0xffff0000}; }
+ALWAYS_INLINE Pair deinterleave(u16v bf16) {
+    return (Pair){(u32v)bf16 << 16, (u32v)bf16 & 0xffff0000};
+}
 
-ALWAYS_INLINE Pair load_unwoven(const uint8_t *src, size_t i, mxcvt_type wide) {
+ALWAYS_INLINE Pair load_deinterleaved(const uint8_t *src, size_t i, mxcvt_type wide) {
     if (wide == MXCVT_BF16)
-        return unweave((u16v)load(src + 2 * i));
+        return deinterleave((u16v)load(src + 2 * i));
     const Pair x = load_wide(src, i, wide);
     return (Pair){even_lanes(x), odd_lanes(x)};
 }
@@ -81,7 +83,7 @@ ALWAYS_INLINE Pair load_unwoven(const uint8_t *src, size_t i, mxcvt_type wide) {
 /* ---- Writing ---- */
 
 /* Makes a NaN F32_NAN, and clamps any other magnitude to `limit`. */
-ALWAYS_INLINE u32v tame(u32v x, uint32_t limit, uint32_t nan_sign) {
+ALWAYS_INLINE u32v clamp_wide(u32v x, uint32_t limit, uint32_t nan_sign) {
     const u32v magnitude = x & F32_MAGNITUDE;
     return if_greater32(magnitude, splat32(F32_INF), (x & nan_sign) | F32_NAN,
                         (x & F32_SIGN) | min32(magnitude, splat32(limit)));
@@ -118,7 +120,7 @@ static inline void stream_lines(uint8_t *dst, const uint8_t *src, size_t size) {
         store_streaming(dst + i, load(src + i));
 }
 
-/* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be tame. */
+/* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be clamp_wide. */
 ALWAYS_INLINE void store_wide(uint8_t *dst, size_t i, Pair x, mxcvt_type wide, bool stream) {
     dst += i * wide_size(wide);
     if (wide == MXCVT_F32) {

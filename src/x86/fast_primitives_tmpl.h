@@ -13,12 +13,12 @@ ALWAYS_INLINE u16v loaded_once(u16v v) {
 }
 
 #ifndef HAS_BYTE_PERMUTES
-ALWAYS_INLINE Planes planes_of(Halves halves) {
+ALWAYS_INLINE Bytes split_bytes(Words halves) {
     const __m128i split = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
     const u8v front = (u8v)shuffle_each_128(M(halves.front), split);
     const u8v back = (u8v)shuffle_each_128(M(halves.back), split);
-    return (Planes){(u8v)X86(unpacklo_epi64)(M(front), M(back)),
-                    (u8v)X86(unpackhi_epi64)(M(front), M(back))};
+    return (Bytes){(u8v)X86(unpacklo_epi64)(M(front), M(back)),
+                   (u8v)X86(unpackhi_epi64)(M(front), M(back))};
 }
 
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
@@ -26,13 +26,13 @@ ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
 }
 #endif
 
-ALWAYS_INLINE Halves halves_of(Planes planes) {
-    return (Halves){(u16v)X86(unpacklo_epi8)(M(planes.low), M(planes.high)),
-                    (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
+ALWAYS_INLINE Words join_bytes(Bytes planes) {
+    return (Words){(u16v)X86(unpacklo_epi8)(M(planes.low), M(planes.high)),
+                   (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
 }
 
-ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs) {
-    return (Planes){mantissas | exponents << 7, (signs & 0x80) | exponents >> 1};
+ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs) {
+    return (Bytes){mantissas | exponents << 7, (signs & 0x80) | exponents >> 1};
 }
 
 ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)X86(min_epu8)(M(a), M(b)); }
@@ -49,10 +49,10 @@ ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) {
 
 /* The only instruction for this finds the least. */
 ALWAYS_INLINE unsigned largest_lane(u16v v) {
-    __m128i units[STEP_UNITS];
+    __m128i units[LANES128];
     memcpy(units, &v, sizeof v);
     UNROLL
-    for (size_t i = 1; i < STEP_UNITS; i++)
+    for (size_t i = 1; i < LANES128; i++)
         units[0] = _mm_max_epu16(units[0], units[i]);
     return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~units[0]));
 }
@@ -68,8 +68,8 @@ ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {
                           (u16v)X86(unpackhi_epi64)(M(a), M(b)));
 }
 
-ALWAYS_INLINE Halves interleave_words(u16v a, u16v b) {
-    return (Halves){(u16v)X86(unpacklo_epi16)(M(a), M(b)), (u16v)X86(unpackhi_epi16)(M(a), M(b))};
+ALWAYS_INLINE Words interleave_words(u16v a, u16v b) {
+    return (Words){(u16v)X86(unpacklo_epi16)(M(a), M(b)), (u16v)X86(unpackhi_epi16)(M(a), M(b))};
 }
 
 ALWAYS_INLINE u16v nibble_weights(bool high_first) { return splat16(high_first ? 0x0110 : 0x1001); }

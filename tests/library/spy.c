@@ -27,19 +27,19 @@ static bool count_if(bool accepted, size_t count) {
         const Plan copy = maybe_streaming(plan);                                                   \
         return count_if(real.slot(dst, stored, src, count, &copy), count);                         \
     }
-QUANTIZE_SPY(quantize_mx)
-QUANTIZE_SPY(quantize_nvfp4)
+QUANTIZE_SPY(encode_mx)
+QUANTIZE_SPY(encode_nvfp4)
 
 #define PAINT_SPY(slot)                                                                            \
     static bool spy_##slot(uint8_t *dst, const uint8_t *src, size_t count,                         \
-                           const uint16_t *offsets, const uint8_t *palettes, const Codec *codec) { \
+                           const uint16_t *offsets, const uint8_t *luts, const Codec *codec) {     \
         Codec copy = *codec;                                                                       \
         copy.stream = random_below(2);                                                             \
-        return count_if(real.slot(dst, src, count, offsets, palettes, &copy), count);              \
+        return count_if(real.slot(dst, src, count, offsets, luts, &copy), count);                  \
     }
-PAINT_SPY(paint_fp4)
-PAINT_SPY(paint_fp8)
-PAINT_SPY(paint_long)
+PAINT_SPY(decode_fp4_lut)
+PAINT_SPY(decode_fp8_lut)
+PAINT_SPY(decode_long_lut)
 
 static bool spy_divide(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                        const Divisor *divisors, const Plan *plan) {
@@ -52,14 +52,14 @@ static bool spy_decode_columns(uint8_t *dst, const uint8_t *src, size_t count,
     return count_if(real.decode_columns(dst, src, count, stored, codec), count);
 }
 
-static bool spy_quantize_few(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
+static bool spy_encode_small(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
                              const Codec *codec, uint32_t carry) {
-    return count_if(real.quantize_few(dst, stored, src, blocks, codec, carry), blocks * MX_BLOCK);
+    return count_if(real.encode_small(dst, stored, src, blocks, codec, carry), blocks * MX_BLOCK);
 }
 
-static size_t spy_sieve(uint16_t *unsure, uint8_t *stored, float *factors, const uint32_t *maxima,
+static size_t spy_nvfp4_search(uint16_t *unsure, uint8_t *stored, float *factors, const uint32_t *maxima,
                         const uint8_t *src, size_t count, const ScaleRule *rule) {
-    const size_t found = real.sieve(unsure, stored, factors, maxima, src, count, rule);
+    const size_t found = real.nvfp4_search(unsure, stored, factors, maxima, src, count, rule);
     sieved += count / 16;
     unsure_blocks += found;
     return found;
@@ -73,15 +73,15 @@ static void start_watching(mxcvt_isa isa, mxcvt_type wide) {
     real = *watched;
     taken = 0;
 #define WATCH(slot) watched->slot = real.slot ? spy_##slot : NULL
-    WATCH(quantize_mx);
-    WATCH(quantize_nvfp4);
+    WATCH(encode_mx);
+    WATCH(encode_nvfp4);
     WATCH(divide);
     WATCH(decode_columns);
-    WATCH(quantize_few);
-    WATCH(sieve);
-    WATCH(paint_fp4);
-    WATCH(paint_fp8);
-    WATCH(paint_long);
+    WATCH(encode_small);
+    WATCH(nvfp4_search);
+    WATCH(decode_fp4_lut);
+    WATCH(decode_fp8_lut);
+    WATCH(decode_long_lut);
 }
 
 static void stop_watching(mxcvt_isa isa, const mxcvt_tensor *t, mxcvt_type wide, bool same,

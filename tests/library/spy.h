@@ -12,7 +12,7 @@ typedef enum Demand { ANY_SHARE, SOME, ALL } Demand;
 void spy_on_quantize(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, mxcvt_options options,
                      Demand demand);
 
-/* `demand` binds the tiers that have palettes for these types. */
+/* `demand` binds the tiers that have luts for these types. */
 void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_options options,
                        Demand demand);
 
@@ -20,7 +20,8 @@ void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_option
  * a cast. */
 void spy_on_flat_encoding(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, Demand demand);
 
-/* The share of blocks that the sieve has left to the definition, since this was last asked. */
+/* The share of blocks that the nvfp4_search has left to the definition, since this was last asked.
+ */
 double share_left_by_sieve(void);
 
 bool any_tier_has_shortcuts(void);

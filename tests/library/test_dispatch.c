@@ -86,7 +86,7 @@ TEST(a_relay_writes_just_its_spans) {
     const Kernels *kernels;
     assert_ok(
         mxcvt_find_kernels(&kernels, mxcvt_default_isa() ? MXCVT_ISA_AUTO : MXCVT_ISA_SCALAR));
-    open_output(&out, &plane, RELAYED, kernels);
+    open_output(&out, &plane, STREAMED_FROM_BUFFER, kernels);
     for (size_t at = 0; at + STAGE_BYTES <= SIZE; at += random_below(3) ? 0 : random_below(100)) {
         const Span span = {
             .row = at, .rows = 1, .cols = 1 + random_below(random_below(8) ? 130 : STAGE_BYTES)};

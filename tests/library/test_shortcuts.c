@@ -289,7 +289,7 @@ static void fill_every_code(mxcvt_tensor *t, bool finite) {
     }
 }
 
-/* Scales drift up or down, so that the palettes in use must be moved along. */
+/* Scales drift up or down, so that the luts in use must be moved along. */
 TEST(every_code_under_every_one_byte_scale) {
     for (size_t i = 0; i < (size_t)6 * 2 * 2; i++) {
         const mxcvt_format format =

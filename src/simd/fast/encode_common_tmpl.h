@@ -77,9 +77,9 @@ ALWAYS_INLINE u8v limits_by_row(u8v limits, unsigned first) {
 }
 
 /* From doubled magnitudes less their origins. */
-ALWAYS_INLINE u8v round_to_fp4(Halves v, u8v limits) {
+ALWAYS_INLINE u8v round_to_fp4(Words v, u8v limits) {
     static const uint8_t last_codes[16] = {0, 1, 1, 2, 4, 6, 7, 7};
-    const Planes planes = planes_of(v);
+    const Bytes planes = split_bytes(v);
     const u8v rows = min8(planes.high, splat8(7));
     return decrement_if_less(shuffle_units(load_table(last_codes), rows), planes.low,
                              shuffle_units(limits, rows));
@@ -107,7 +107,7 @@ ALWAYS_INLINE void write_steps(uint8_t *dst, size_t i, u8v first, u8v second, co
                                unsigned bits) {
     if (bits == 4 && __builtin_expect(w->stored_bits == 4, 1)) {
         const u8v bytes = join_nibbles(first, second, w->nibble_weights);
-        const u32v twice_shuffled = lane_numbers() % STEP_UNITS * 4 + lane_numbers() / STEP_UNITS;
+        const u32v twice_shuffled = lane_numbers() % LANES128 * 4 + lane_numbers() / LANES128;
         if (i / 2 % CACHE_LINE == 0)
             prefetch_output(dst + i / 2, 1, w->stream);
         store_or_stream(dst + i / 2,

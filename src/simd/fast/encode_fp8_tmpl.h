@@ -6,7 +6,7 @@
 #include "quotient_table_tmpl.h"
 
 static void make_divisor(Divisor *divisor, float value, const TypeInfo *type) {
-    make_staircase(&divisor->staircase, value, 1, type);
+    make_quotient_table(&divisor->staircase, value, 1, type);
 }
 
 /* For the steps that have a subnormal code, which a staircase cannot give. */
@@ -14,7 +14,7 @@ static __attribute__((noinline)) void divide_plainly(uint8_t *dst, const uint8_t
                                                      float divisor, const Codec *codec) {
     const float factors[LANES32] = {divisor};
     const Encoder e = {.src = src, .factors = factors, .block_shift = ONE_BLOCK};
-    encode_loop(dst, PIECE, e, codec, MXCVT_BF16, MXCVT_ROUND_NEAREST, DIVIDE, 8);
+    encode_loop(dst, UNROLLED, e, codec, MXCVT_BF16, MXCVT_ROUND_NEAREST, DIVIDE, 8);
 }
 
 /* Codes count from m + 2 rows below zero. A row and its stairs reach into the next, so it is the
@@ -27,24 +27,24 @@ ALWAYS_INLINE bool divide_loop(uint8_t *dst, const uint8_t *src, size_t count, c
     const unsigned block_shift = codec->block_shift;
     const Lookahead ahead = plan->lookahead;
     const bool stream = can_stream(dst, codec);
-    uint16_t doubtful[MAX_RUN / PIECE];
+    uint16_t doubtful[MAX_RUN / UNROLLED];
     size_t doubts = 0;
     u8v top = {0};
 
-    FOR_EACH_PIECE (first, count, PIECE) {
-        const Staircase *staircase = &divisors[first >> block_shift].staircase;
+    FOR_EACH_OVERLAPPING (first, count, UNROLLED) {
+        const QuotientTable *staircase = &divisors[first >> block_shift].staircase;
         const u8v origin = splat8((unsigned)-staircase->rebias - (m + 2));
         const u8v addends = load_table(staircase->addends);
         u8v least = splat8(255), rounded[2];
         UNROLL
-        for (size_t i = 0; i < PIECE; i += VECTOR_BYTES) {
+        for (size_t i = 0; i < UNROLLED; i += VECTOR_BYTES) {
             const uint8_t *step = src + 2 * (first + i);
             if (2 * i % CACHE_LINE == 0)
                 fetch(step, TWO_STEPS, ahead);
-            const Halves x = {(u16v)load(step), (u16v)load(step + VECTOR_BYTES)};
-            const Planes planes = planes_of((Halves){x.front + x.front, x.back + x.back});
+            const Words x = {(u16v)load(step), (u16v)load(step + VECTOR_BYTES)};
+            const Bytes planes = split_bytes((Words){x.front + x.front, x.back + x.back});
             const u8v rows = min8(subtract8(planes.high, origin), last_row);
-            const u8v codes = shift_up8(rows, m) + climb(addends, planes.low);
+            const u8v codes = shift_up8(rows, m) + quotient_steps(addends, planes.low);
             top = max8(top, planes.high);
             least = min8(least, codes - splat8(2U << m));
             rounded[i / VECTOR_BYTES % 2] = in_order(

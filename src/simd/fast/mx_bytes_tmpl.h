@@ -9,11 +9,11 @@
 
 typedef struct Rounder Rounder;
 
-ALWAYS_INLINE Planes planes_in_order(u16v first, u16v second);
-ALWAYS_INLINE u8v exponent_plane(Planes x);
+ALWAYS_INLINE Bytes split_bytes_in_order(u16v first, u16v second);
+ALWAYS_INLINE u8v exponent_bytes(Bytes x);
 /* All that rounding needs of each sign and mantissa. Its class_bits() are zero just if the mantissa
  * is. */
-ALWAYS_INLINE u8v classify(Planes x, const Rounder *r, unsigned bits);
+ALWAYS_INLINE u8v classify(Bytes x, const Rounder *r, unsigned bits);
 ALWAYS_INLINE uint8_t class_bits(unsigned bits);
 /* The codes. Rows are `bounded` if none is past the largest value's. */
 ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
@@ -41,9 +41,10 @@ ALWAYS_INLINE Step step_again(const Step *steps, const uint8_t *group, size_t s,
 }
 
 /* Of an f16's mantissa, FP4 needs two bits, and whether any other is set. */
-ALWAYS_INLINE Planes load_planes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
-    Planes x = planes_in_order(load_words(src, i, source), load_words(src, i + LANES16, source));
-    *exponents = source == FROM_F16_BITS ? x.high >> 2 & 31 : exponent_plane(x);
+ALWAYS_INLINE Bytes load_bytes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
+    Bytes x =
+        split_bytes_in_order(load_words(src, i, source), load_words(src, i + LANES16, source));
+    *exponents = source == FROM_F16_BITS ? x.high >> 2 & 31 : exponent_bytes(x);
     if (source == FROM_F16_BITS)
         x.low = x.high << 5 | min8(x.low, splat8(1));
     return x;
@@ -52,7 +53,7 @@ ALWAYS_INLINE Planes load_planes(u8v *exponents, const uint8_t *src, size_t i, S
 ALWAYS_INLINE Step load_step(const uint8_t *src, size_t i, const Rounder *r, Source source,
                              unsigned bits) {
     Step step;
-    step.classes = classify(load_planes(&step.exponents, src, i, source), r, bits);
+    step.classes = classify(load_bytes(&step.exponents, src, i, source), r, bits);
     return step;
 }
 
@@ -62,7 +63,7 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
         fetch_share(group, s, 0, source);
-        const Planes x = load_planes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
+        const Bytes x = load_bytes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
         steps[s].classes = classify(x, r, bits);
         raised[s] = steps[s].exponents;
         if (carry != 0)
@@ -90,7 +91,7 @@ ALWAYS_INLINE Origins load_origins(const uint8_t *origins, unsigned block_shift,
 ALWAYS_INLINE u8v raise_top(u8v top, Step step) { return max8(top, step.exponents); }
 ALWAYS_INLINE u8v top_exponents(u8v top) { return top; }
 
-ALWAYS_INLINE u8v strays(Step step, Origins origins, unsigned bits) {
+ALWAYS_INLINE u8v underflows(Step step, Origins origins, unsigned bits) {
     return (u8v)(origins == 0) & (step.exponents | (step.classes & class_bits(bits)));
 }
 

@@ -53,7 +53,7 @@ ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
 
 /* Where subnormal codes abound, the general kernel rounds as this would, with less ado. */
 ALWAYS_INLINE bool is_worth_reading_scales(const Codec *codec, unsigned bits) {
-    return bits == 4 || (bits == 8 && codec->scaled) || codec->block_shift < STEP_SHIFT;
+    return bits == 4 || (bits == 8 && codec->scaled) || codec->block_shift < MX_BLOCK_SHIFT;
 }
 
 ALWAYS_INLINE bool reads_twice(Source source) {
@@ -117,7 +117,7 @@ ALWAYS_INLINE u8v raise_top(u8v top, Step x) {
 
 ALWAYS_INLINE u8v top_exponents(u8v top) { return (u8v)((u16v)top >> 8); }
 
-ALWAYS_INLINE u8v strays(Step x, Origins origins, unsigned bits) {
+ALWAYS_INLINE u8v underflows(Step x, Origins origins, unsigned bits) {
     (void)bits;
     const u16v both =
         ((u16v)(origins.first == 0) & x.first) | ((u16v)(origins.second == 0) & x.second);
@@ -129,7 +129,7 @@ ALWAYS_INLINE u16v round_any_row(u16v v, const Rounder *r, unsigned bits) {
                    MXCVT_ROUND_NEAREST, false);
 }
 
-ALWAYS_INLINE u8v round_any_rows(Halves v, const Rounder *r, unsigned bits) {
+ALWAYS_INLINE u8v round_any_rows(Words v, const Rounder *r, unsigned bits) {
     return pack_bytes(round_any_row(v.front, r, bits), round_any_row(v.back, r, bits));
 }
 
@@ -140,7 +140,7 @@ ALWAYS_INLINE u16v round_normal_row(u16v v, const Rounder *r) {
     return multiply_high(multiply_high(v, r->to_cells), splat16(3972));
 }
 
-ALWAYS_INLINE u8v round_normal_rows(Halves v, const Rounder *r) {
+ALWAYS_INLINE u8v round_normal_rows(Words v, const Rounder *r) {
     const u8v codes = pack_bytes(round_normal_row(v.front, r), round_normal_row(v.back, r));
     if (__builtin_expect(!any_less8(codes - r->first_subnormal, r->subnormals), 1))
         return min8(subtract8(codes, r->subnormals), r->max);
@@ -150,8 +150,8 @@ ALWAYS_INLINE u8v round_normal_rows(Halves v, const Rounder *r) {
 ALWAYS_INLINE u8v round_step(Step x, Origins origins, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
     (void)bounded;
-    const Halves v = {subtract16(doubled(x.first, source), origins.first),
-                      subtract16(doubled(x.second, source), origins.second)};
+    const Words v = {subtract16(doubled(x.first, source), origins.first),
+                     subtract16(doubled(x.second, source), origins.second)};
     const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
                       : bits == 8 ? round_normal_rows(v, r)
                                   : round_any_rows(v, r, bits);

@@ -18,21 +18,21 @@ enum { SURE_MARGIN = 20, CANDIDATES = SEARCH_E4M3_BELOW + 1 + SEARCH_E4M3_ABOVE,
 
 #ifndef HAS_FP4_ERRORS
 /* Values below 8, less the nearest FP4 value. Either will do in a tie. */
-ALWAYS_INLINE Halves fp4_errors(Halves v) {
+ALWAYS_INLINE Words fp4_errors(Words v) {
     static const uint8_t sixteenths[16] = {0,  8,  8,  16, 16, 24, 24, 32,
                                            32, 32, 48, 48, 48, 48, 64, 64};
     const u8v quarters = pack_bytes(v.front >> 10, v.back >> 10);
     const u8v up_to_4 = shuffle_units(load_table(sixteenths), min8(quarters, splat8(15)));
-    const Halves nearest = halves_of((Planes){{0}, up_to_4 + ((u8v)((i8v)quarters > 19) & 32)});
-    return (Halves){v.front - nearest.front, v.back - nearest.back};
+    const Words nearest = join_bytes((Bytes){{0}, up_to_4 + ((u8v)((i8v)quarters > 19) & 32)});
+    return (Words){v.front - nearest.front, v.back - nearest.back};
 }
 #endif
 
 /* They are one too large, against the truncation that follows. */
-ALWAYS_INLINE u32v to_units(Pair unwoven, u32v factor) {
-    const f32v even = (f32v)multiply(unwoven.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
-    const f32v odd = (f32v)multiply(unwoven.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
-    return (u32v)weave_low_halves((Pair){(u32v)even, (u32v)odd});
+ALWAYS_INLINE u32v to_units(Pair deinterleaved, u32v factor) {
+    const f32v even = (f32v)multiply(deinterleaved.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    const f32v odd = (f32v)multiply(deinterleaved.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+    return (u32v)interleave_low_halves((Pair){(u32v)even, (u32v)odd});
 }
 
 /* Sets columns[j] to elements 2j and 2j + 1 of each of LANES32 blocks, over the first scale, in
@@ -45,14 +45,14 @@ ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *fa
     for (size_t j = 0; j < PAIRS; j++) {
         const size_t i = j * LANES16;
         const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / UNIT);
-        columns[j] = i / RUN_STEP * RUN_STEP >= count ? splat32(0)
-                     : wide == MXCVT_BF16             ? load(src + 2 * i)
-                                          : to_units(load_unwoven(src, i, wide), factor);
+        columns[j] = i / RUN_MULTIPLE * RUN_MULTIPLE >= count ? splat32(0)
+                     : wide == MXCVT_BF16                     ? load(src + 2 * i)
+                                          : to_units(load_deinterleaved(src, i, wide), factor);
     }
     transpose(columns, PAIRS);
     UNROLL
     for (size_t j = 0; wide == MXCVT_BF16 && j < PAIRS; j++)
-        columns[j] = to_units(unweave((u16v)columns[j]), units);
+        columns[j] = to_units(deinterleave((u16v)columns[j]), units);
 }
 
 /* 32768 times the first scale over a candidate's, by the candidate and the first's mantissa. */
@@ -67,7 +67,7 @@ static const uint16_t ratios[CANDIDATES][8] = {RATIOS(-2), RATIOS(-1), RATIOS(0)
 
 /* The candidates take turns, since each one's sum is a chain of slow steps. */
 ALWAYS_INLINE void sum_errors(u32v sums[CANDIDATES], const u32v *columns, u32v first) {
-    const u16v mantissas = weave_low_halves((Pair){first, first}) & 7;
+    const u16v mantissas = interleave_low_halves((Pair){first, first}) & 7;
     u16v ratio[CANDIDATES];
     UNROLL
     for (size_t c = 0; c < CANDIDATES; c++) {
@@ -77,9 +77,8 @@ ALWAYS_INLINE void sum_errors(u32v sums[CANDIDATES], const u32v *columns, u32v f
     _Pragma("GCC unroll 1") for (size_t j = 0; j < PAIRS; j += 2) {
         UNROLL
         for (size_t c = 0; c < CANDIDATES; c++) {
-            const Halves errors =
-                fp4_errors((Halves){multiply_high((u16v)columns[j], ratio[c]),
-                                    multiply_high((u16v)columns[j + 1], ratio[c])});
+            const Words errors = fp4_errors((Words){multiply_high((u16v)columns[j], ratio[c]),
+                                                    multiply_high((u16v)columns[j + 1], ratio[c])});
             sums[c] = add_squares(add_squares(sums[c], errors.front), errors.back);
         }
     }
@@ -109,9 +108,9 @@ ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
     return unclamped & (lead > 0) & (lead * lead > 4 * margin * margin * (f32v)(least & ~15U));
 }
 
-ALWAYS_INLINE size_t sieve(uint16_t *unsure, uint8_t *stored, float *factors,
-                           const uint32_t *maxima, const uint8_t *src, size_t count,
-                           const ScaleRule *rule, mxcvt_type wide) {
+ALWAYS_INLINE size_t nvfp4_search(uint16_t *unsure, uint8_t *scales, float *factors,
+                                  const uint32_t *maxima, const uint8_t *src, size_t count,
+                                  const ScaleRule *rule, mxcvt_type wide) {
     const size_t blocks = count / UNIT;
     size_t found = 0;
     for (size_t b = 0; b < blocks; b += LANES32) {
@@ -119,11 +118,11 @@ ALWAYS_INLINE size_t sieve(uint16_t *unsure, uint8_t *stored, float *factors,
         prefetch_input(first_block, LANES32 * UNIT * wide_size(wide));
         u32v columns[PAIRS];
         load_pairs(columns, first_block, factors + b, count - b * UNIT, wide);
-        const u32v first = load_scale_bytes(stored + b);
+        const u32v first = load_scale_bytes(scales + b);
         u32v code = first;
         const i32v sure = find_winners(&code, columns);
         const u32v factor = reciprocal(1 / rule->tensor_scale, (u32v)normal_e4m3_values(code));
-        store_scale_codes(stored + b, blend(sure, code, first), 1);
+        store_scale_codes(scales + b, blend(sure, code, first), 1);
         store(factors + b, blend(sure, factor, load(factors + b)));
 
         /* A block of zeros keeps its scale. */

@@ -9,36 +9,36 @@
 
 #include "simd/wide_tmpl.h"
 
-enum { UNIT = 16, UNIT_SHIFT = 4, STEP_UNITS = VECTOR_BYTES / UNIT };
+enum { UNIT = 16, UNIT_SHIFT = 4, LANES128 = VECTOR_BYTES / UNIT };
 
-/* Loops take at least a PIECE at a time. They have no tail: the last overlaps the one before. */
-enum { PIECE = MIN_SHORTCUT_RUN };
-#define FOR_EACH_PIECE(first, count, size)                                                         \
+/* Loops take at least a UNROLLED at a time. They have no tail: the last overlaps the one before. */
+enum { UNROLLED = MIN_SHORTCUT_RUN };
+#define FOR_EACH_OVERLAPPING(first, count, size)                                                   \
     for (size_t next = 0, first = 0; next < (count);                                               \
          next += (size), (first) = MIN(next, (count) - (size)))
 
 /* A step in 16-bit lanes: the first 8 elements of each unit, and the last 8. */
-typedef struct Halves {
+typedef struct Words {
     u16v front, back;
-} Halves;
+} Words;
 
 /* A step's low bytes and its high bytes, in order. */
-typedef struct Planes {
+typedef struct Bytes {
     u8v low, high;
-} Planes;
+} Bytes;
 
 ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
 
 /* From a step in order, and back. */
-ALWAYS_INLINE Halves load_units(const uint8_t *src);
-ALWAYS_INLINE Pair join_units(Halves halves);
-ALWAYS_INLINE Planes planes_of(Halves halves);
-ALWAYS_INLINE Halves halves_of(Planes planes);
+ALWAYS_INLINE Words load_by_128(const uint8_t *src);
+ALWAYS_INLINE Pair join_by_128(Words halves);
+ALWAYS_INLINE Bytes split_bytes(Words halves);
+ALWAYS_INLINE Words join_bytes(Bytes planes);
 /* In each unit, the lanes of both in turn. */
-ALWAYS_INLINE Halves interleave_words(u16v a, u16v b);
+ALWAYS_INLINE Words interleave_words(u16v a, u16v b);
 
 /* From mantissas below 128, exponents, and signs in the top bits. */
-ALWAYS_INLINE Planes bf16_planes(u8v mantissas, u8v exponents, u8v signs);
+ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs);
 
 /* Unsigned. Sums and differences saturate. */
 ALWAYS_INLINE u8v min8(u8v a, u8v b);
@@ -61,8 +61,8 @@ ALWAYS_INLINE u32v add_squares(u32v sums, u16v v);
 
 /* In each unit, table[index] for an index below 16, and zero for one of 128 or more. */
 ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index);
-/* Replaces the table of each unit from `first_unit` on. */
-ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_unit);
+/* Replaces the table of each unit from `first_lane` on. */
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane);
 
 /* One level, from 0 to 2, of a tree that takes 8 steps to their units' unsigned maxima. */
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level);

@@ -14,7 +14,7 @@
 ALWAYS_INLINE u8v high_nibbles(u8v v) { return v >> 4; }
 
 /* The stairs of doubled mantissas. */
-ALWAYS_INLINE u8v climb(u8v addends, u8v mantissas) {
+ALWAYS_INLINE u8v quotient_steps(u8v addends, u8v mantissas) {
     return high_nibbles(mantissas + shuffle_units(addends, high_nibbles(mantissas)));
 }
 
@@ -25,8 +25,8 @@ ALWAYS_INLINE u32v quotient_codes(u32v mantissas, float divisor, float second_di
     return (quotient + ((1U << (22 - m)) - 1) + (quotient >> (23 - m) & 1)) >> (23 - m);
 }
 
-static void make_staircase(Staircase *staircase, float divisor, float second_divisor,
-                           const TypeInfo *type) {
+static void make_quotient_table(QuotientTable *staircase, float divisor, float second_divisor,
+                                const TypeInfo *type) {
     const unsigned m = type->mantissa_bits;
     uint32_t first_exponent = 0;
     for (uint32_t first_run = 0; first_run < 16; first_run += LANES32) {

@@ -22,7 +22,7 @@ ALWAYS_INLINE void write_block(uint8_t *dst, const u16v *x, u16v offset, const R
     memcpy(dst, bytes, (size_t)MX_BLOCK / 8 * stored_bits);
 }
 
-ALWAYS_INLINE bool quantize_few(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
+ALWAYS_INLINE bool encode_small(uint8_t *dst, uint8_t *scales, const uint8_t *src, size_t blocks,
                                 const Codec *codec, uint32_t carry, mxcvt_type wide) {
     const Rounder16 r = make_rounder16(codec->element, true);
     for (size_t b = 0; b < blocks; b++, dst += (size_t)MX_BLOCK / 8 * codec->stored_bits) {
@@ -36,9 +36,9 @@ ALWAYS_INLINE bool quantize_few(uint8_t *dst, uint8_t *stored, const uint8_t *sr
         const int chosen = (int)((maximum + (carry >> 16)) >> 7) - max_exponent(codec->element);
         const int code = codec->scaled ? chosen : E8M0_ONE;
         if (maximum >= BF16_INF ||
-            (maximum > 0 && (code < MODEST_MIN >> 23 || code > MODEST_MAX >> 23)))
+            (maximum > 0 && (code < SAFE_SCALE_MIN >> 23 || code > SAFE_SCALE_MAX >> 23)))
             return false;
-        stored[b] = (uint8_t)MAX(code, 0);
+        scales[b] = (uint8_t)MAX(code, 0);
         const u16v offset = splat16((maximum ? (unsigned)(254 - code) << 7 : BF16_ONE) + r.rebias);
         switch (codec->stored_bits) {
         case 4: write_block(dst, x, offset, &r, codec, 4); break;
