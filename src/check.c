@@ -1,6 +1,5 @@
+/* Checks options, buffers, tensors and rows. */
 #include "check.h"
-
-#include "driver/dispatch.h"
 
 static bool is_unset_or_usable(float scale) {
     return (bits_of(scale) & F32_MAGNITUDE) == 0 || is_positive_finite(scale);
@@ -19,25 +18,53 @@ mxcvt_status mxcvt_check_options(Call *call, const mxcvt_options *options) {
         return MXCVT_ERROR_SCALE_RULE;
     if (!is_unset_or_usable(options->amax) || !is_unset_or_usable(options->tensor_scale))
         return MXCVT_ERROR_SCALE_VALUE;
-    return mxcvt_find_kernels(&call->kernels, options->isa);
+    call->kernels =
+        (unsigned)options->isa < ISA_COUNT ? mxcvt_machine()->usable[options->isa] : NULL;
+    if (!call->kernels)
+        return options->isa == MXCVT_ISA_AUTO ? MXCVT_ERROR_ISA_ENVIRONMENT : MXCVT_ERROR_ISA;
+    return MXCVT_OK;
 }
 
-static bool overlap(Buffer a, Buffer b) {
-    const uintptr_t distance = (uintptr_t)b.start - (uintptr_t)a.start;
-    return a.size > 0 && b.size > 0 && (distance < a.size || -distance < b.size);
+static mxcvt_status check_range(const mxcvt_rows *wanted, size_t tensor_rows) {
+    if (!is_zero(wanted->reserved, sizeof wanted->reserved))
+        return MXCVT_ERROR_RESERVED;
+    if (wanted->first > tensor_rows)
+        return MXCVT_ERROR_ROW_RANGE;
+    const size_t room = tensor_rows - wanted->first;
+    if (!wanted->indices)
+        return wanted->count <= room ? MXCVT_OK : MXCVT_ERROR_ROW_RANGE;
+    if (wanted->count > PTRDIFF_MAX / sizeof *wanted->indices)
+        return MXCVT_ERROR_TOO_LARGE;
+    for (size_t i = 0; i < wanted->count; i++) {
+        uint64_t index;
+        memcpy(&index, (const uint8_t *)wanted->indices + i * sizeof index, sizeof index);
+        if (index >= room)
+            return MXCVT_ERROR_ROW_RANGE;
+    }
+    return MXCVT_OK;
 }
 
-mxcvt_status mxcvt_check_buffers(const Buffer *buffers, size_t count, size_t outputs) {
-    for (size_t i = 0; i < count; i++) {
-        if (!buffers[i].start && buffers[i].size > 0)
-            return MXCVT_ERROR_NULL_POINTER;
-    }
-    for (size_t i = 0; i < outputs; i++) {
-        for (size_t j = i + 1; j < count; j++) {
-            if (overlap(buffers[i], buffers[j]))
-                return MXCVT_ERROR_OVERLAP;
-        }
-    }
+/* From all rows to those wanted. */
+static mxcvt_status select_rows(Matrix *m, const mxcvt_rows *wanted) {
+    Rows *rows = &m->rows;
+    Geometry *g = &m->geometry;
+    const size_t tensor_rows = rows->count;
+    TRY(check_range(wanted, tensor_rows));
+    rows->count = wanted->count;
+    rows->map = (RowMap){wanted->first, (const uint8_t *)wanted->indices};
+    if (rows->count < 2) /* a band, which is cheaper */
+        rows->map = (RowMap){rows->count ? stored_row(rows->map, 0) : 0, NULL};
+    g->scattered = rows->map.indices != NULL;
+    if (is_one_block(g))
+        return MXCVT_OK;
+
+    const size_t within = g->block_rows - 1, end = rows->map.first + rows->count;
+    const bool starts_a_block = !rows->map.indices && (rows->map.first & within) == 0;
+    rows->cuts_blocks = within && !(starts_a_block && ((end & within) == 0 || end == tensor_rows));
+    if (starts_a_block)
+        g->blocks_down = (rows->count + within) >> rows->shift;
+    else
+        take_rows_singly(m);
     return MXCVT_OK;
 }
 
@@ -71,9 +98,12 @@ ALWAYS_INLINE mxcvt_status check_sizes(Matrix *matrix, const mxcvt_tensor *tenso
     matrix->tensor = tensor;
     matrix->data_buffer = (Buffer){tensor->data, g->data_size};
     matrix->scales_buffer = (Buffer){tensor->scales, g->scales_size};
-    matrix->rows = all_rows(g, tensor->rows);
+    const unsigned beyond_any_row = 8 * sizeof(size_t) - 1;
+    matrix->rows =
+        (Rows){.count = tensor->rows,
+               .shift = is_one_block(g) ? beyond_any_row : (unsigned)__builtin_ctz(g->block_rows)};
     if (rows)
-        TRY(mxcvt_select_rows(&matrix->rows, &matrix->geometry, rows));
+        TRY(select_rows(matrix, rows));
     const uint8_t *indices = matrix->rows.map.indices;
     matrix->index_buffer = (Buffer){indices, indices ? matrix->rows.count * sizeof(int64_t) : 0};
     return MXCVT_OK;

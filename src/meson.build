@@ -1,7 +1,8 @@
 # Unoptimised, the kernels' inlined bodies take half a megabyte of stack.
 level = get_option('optimization') in ['1', '2', '3', 's'] ? get_option('optimization') : '3'
 kernel_args = ['-O' + level] + exact_math
-library_args = kernel_args
+# Loading two fields of a struct as one vector, just after they were stored, stalls the CPU.
+library_args = kernel_args + ['-fno-tree-slp-vectorize']
 library_deps = on_windows ? [] : [dependency('threads')]
 private_libraries = on_windows ? [] : ['-pthread'] # the same, for CMake
 library_includes = [public_include, include_directories('.')]
@@ -53,10 +54,12 @@ foreach name, tier : tiers
 endforeach
 
 portable_sources = files(
-  'driver/amax.c', 'driver/calibration_tables.c', 'check.c', 'driver/convert.c', 'driver/decode.c', 'driver/dispatch.c', 'driver/small_input.c', 'driver/geometry.c',
-  'driver/layout.c', 'driver/noise.c', 'driver/output.c', 'driver/decode_lut.c', 'driver/plan.c', 'driver/encode.c', 'driver/encode_calibrated.c', 'driver/repack.c',
-  'driver/rows.c', 'driver/threads.c', 'driver/scale_rule.c', 'driver/search.c', 'shared_scale.c', 'status.c', 'driver/tiling.c', 'core/types.c',
-  'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c', 'system' / system_family + '.c',
+  'array.c', 'calibration.c', 'check.c', 'check_scales.c', 'format.c', 'machine.c', 'status.c', 'tensor.c',
+  'driver/amax.c', 'driver/calibration_tables.c', 'driver/decode.c', 'driver/decode_lut.c', 'driver/dispatch.c',
+  'driver/encode.c', 'driver/encode_calibrated.c', 'driver/layout.c', 'driver/noise.c', 'driver/output.c',
+  'driver/plan_array.c', 'driver/plan_matrix.c', 'driver/repack.c', 'driver/search.c', 'driver/threads.c',
+  'driver/tiling.c', 'core/types.c', 'scalar/feedback.c', 'scalar/kernels.c', 'scalar/number.c',
+  'system' / system_family + '.c',
 )
 library_sources = portable_sources + files('system/cpu.c')
 objects = static_library('objects', library_sources, c_args: library_args, dependencies: library_deps, kwargs: as_a_part)

@@ -65,10 +65,3 @@ static const char *const texts[] = {
 const char *mxcvt_status_text(mxcvt_status status) {
     return (unsigned)status < COUNT_OF(texts) ? texts[status] : "unknown status";
 }
-
-#define QUOTED(word) #word
-#define DOTTED(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
-
-const char *mxcvt_version(void) {
-    return DOTTED(MXCVT_VERSION_MAJOR, MXCVT_VERSION_MINOR, MXCVT_VERSION_PATCH);
-}

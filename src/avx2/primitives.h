@@ -1,32 +1,21 @@
-/* The primitives of vector/lanes.h in AVX2. */
+/* The primitives of simd/ and simd/fast/ in AVX2. */
 #ifndef MXCVT_AVX2_PRIMITIVES_H
 #define MXCVT_AVX2_PRIMITIVES_H
 
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
-#include "simd/primitives.h"
-
 #define M(v) ((__m256i)(v))
-
-ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
+#define X86(name) _mm256_##name
+#define USE_ICL 0
+#include "x86/primitives_tmpl.h"
 
 ALWAYS_INLINE __m256i load_64_everywhere(const void *src) {
     return _mm256_broadcastq_epi64(_mm_loadl_epi64(src));
 }
 
-ALWAYS_INLINE __m256i shuffle_each_128(__m256i v, __m128i pattern) {
-    return _mm256_shuffle_epi8(v, _mm256_broadcastsi128_si256(pattern));
-}
-
 /* Instructions that take two vectors interleave them by 128-bit halves. */
 ALWAYS_INLINE __m256i swap_middle(__m256i v) { return _mm256_permute4x64_epi64(v, 0xd8); }
-
-ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm256_min_epu16(M(a), M(b)); }
-ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm256_min_epi16(M(a), M(b)); }
-ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm256_max_epi16(M(a), M(b)); }
-ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm256_min_epi32(M(a), M(b)); }
-ALWAYS_INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm256_max_epi32(M(a), M(b)); }
 
 ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
     const u16v greater = (u16v)((i16v)a > (i16v)b);
@@ -47,16 +36,13 @@ ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
     return v * (u16v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(powers), M(index));
 }
 
-/* The multiplication rounds ties up, so an even result is first nudged down. */
+/* The multiplication rounds ties up, so an even result is first lowered by one. */
 ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
     return (u16v)_mm256_mulhrs_epi16(M(v + (u16v)((v & 0x100) == 0)), _mm256_set1_epi16(0x80));
 }
 
 ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
     return (u8v)_mm256_broadcastsi128_si256(load_128(table));
-}
-ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
-    return (u16v)_mm256_shuffle_epi8(M(table), M(index));
 }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
@@ -91,8 +77,6 @@ ALWAYS_INLINE u16v interleave_high_halves(Pair pair) {
     return (u16v)_mm256_blend_epi16(M(pair.first >> 16), M(pair.second), 0xaa);
 }
 
-ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm256_packus_epi16(M(a), M(b)); }
-ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)_mm256_packs_epi16(M(a), M(b)); }
 ALWAYS_INLINE u8v in_order(u8v bytes) { return (u8v)swap_middle(M(bytes)); }
 
 ALWAYS_INLINE u32v load_32s(const uint8_t *src, size_t pitch) {
@@ -139,7 +123,7 @@ ALWAYS_INLINE void store_low_bytes(uint8_t *dst, u16v v) {
 }
 
 ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
-    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    static const uint8_t squeeze[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0};
     const u32v packed = permute32((u32v)shuffle_each_128(M(v), squeeze), (u32v){0, 1, 2, 4, 5, 6});
     _mm_storeu_si128((void *)dst, _mm256_castsi256_si128(M(packed)));
     _mm_storel_epi64((void *)(dst + 16), _mm256_extracti128_si256(M(packed), 1));
@@ -149,6 +133,41 @@ ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
 ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
     _mm_stream_si128((void *)dst, _mm256_castsi256_si128(M(v)));
     _mm_stream_si128((void *)(dst + 16), _mm256_extracti128_si256(M(v), 1));
+}
+
+/* ---- For fast paths ---- */
+
+ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
+    return (Words){(u16v)_mm256_setr_m128i(load_128(src), load_128(src + 32)),
+                   (u16v)_mm256_setr_m128i(load_128(src + 16), load_128(src + 48))};
+}
+
+ALWAYS_INLINE Pair join_by_128(Words halves) {
+    return (Pair){(u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x20),
+                  (u32v)_mm256_permute2x128_si256(M(halves.front), M(halves.back), 0x31)};
+}
+
+ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) {
+    return v - min8(subtract8(b, a), splat8(1));
+}
+
+ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return any_bit((u32v)subtract8(b, a)); }
+
+ALWAYS_INLINE unsigned lane_mask(i32v v) { return (unsigned)_mm256_movemask_ps((__m256)v); }
+
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane) {
+    (void)first_lane;
+    return (u8v)_mm256_inserti128_si256(M(tables), load_128(table), 1);
+}
+
+ALWAYS_INLINE u16v from_tree_order(u16v v) {
+    static const uint8_t interleave[16] = {0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15};
+    return (u16v)shuffle_each_128(swap_middle(M(v)), interleave);
+}
+
+ALWAYS_INLINE u16v to_tree_order(u16v v) {
+    static const uint8_t split[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (u16v)swap_middle(shuffle_each_128(M(v), split));
 }
 
 #endif

@@ -1,11 +1,17 @@
-/* The tier for Ice Lake, Zen 4 and later. It keeps AVX-512's general kernels. */
+/* The tier for Ice Lake, Zen 4 and later. It has only the fast paths that it speeds up. */
+#define TIER avx512icl
+#define USE_ICL 1
+#define MX_LANE_BITS 8
+#define OWN_FP4_ERRORS 1
 #include "icl_decode_lut.h"
 #include "icl_encode_fp8.h"
-#include "icl_mx_bytes.h"
 
-/* The nvfp4_search's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie
- * between FP4 values lies inside one. Replacing it subtracts the nearest. */
-#define HAS_FP4_ERRORS
+#include "simd/fast/columns_tmpl.h"
+#include "simd/fast/encode_mx_tmpl.h"
+#include "simd/fast/nvfp4_search_tmpl.h"
+
+/* The search's values are in units of 1 / 4096, so a high byte is in sixteenths, and no tie between
+ * FP4 values lies inside one. Replacing it subtracts the nearest. */
 static uint8_t sixteenths_from_fp4[128]; /* written once, as the tier is bound */
 
 static void make_error_table(const TypeInfo *fp4) {
@@ -23,16 +29,17 @@ ALWAYS_INLINE u16v fp4_error(u16v v) {
 
 ALWAYS_INLINE Words fp4_errors(Words v) { return (Words){fp4_error(v.front), fp4_error(v.back)}; }
 
-#define TIER avx512icl
-#include "simd/fast/tier_tmpl.h"
-
 void mxcvt_bind_avx512icl(Kernels *kernels) {
-    make_row_tables(&mxcvt_types[MXCVT_E2M1]);
-    make_row_tables(&mxcvt_types[MXCVT_E5M2]);
-    make_row_tables(&mxcvt_types[MXCVT_E4M3]);
+    make_rounding_tables(&mxcvt_types[MXCVT_E2M1]);
+    make_rounding_tables(&mxcvt_types[MXCVT_E5M2]);
+    make_rounding_tables(&mxcvt_types[MXCVT_E4M3]);
     make_error_table(&mxcvt_types[MXCVT_E2M1]);
-    bind_shortcuts(kernels);
-    slots_for(kernels, MXCVT_BF16)->decode_long_lut = decode_long_lut;
-    slots_for(kernels, MXCVT_F16)->decode_long_lut = decode_long_lut;
-    slots_for(kernels, MXCVT_F32)->decode_long_lut = paint_long_f32;
+    FOR_WIDE_TYPES(BIND, encode_mx)
+    FOR_WIDE_TYPES(BIND, nvfp4_search)
+    BIND(column_scales, F32)
+    BIND(column_scales, F16)
+    BIND(encode_fp8, BF16)
+    BIND(decode_long_lut, F32)
+    SLOTS(BF16).decode_long_lut = SLOTS(F16).decode_long_lut = TIERED(decode_long_lut);
+    kernels->divisor_table = divisor_table;
 }

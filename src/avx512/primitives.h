@@ -1,25 +1,16 @@
-/* The primitives of vector/lanes.h in AVX-512. */
+/* The primitives of simd/ and simd/fast/ in AVX-512.
+ *
+ * Parameter: USE_ICL, 1 to use the extensions of Ice Lake, and else 0.
+ */
 #ifndef MXCVT_AVX512_PRIMITIVES_H
 #define MXCVT_AVX512_PRIMITIVES_H
 
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
-#include "simd/primitives.h"
-
 #define M(v) ((__m512i)(v))
-
-ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
-
-ALWAYS_INLINE __m512i shuffle_each_128(__m512i v, __m128i pattern) {
-    return _mm512_shuffle_epi8(v, _mm512_broadcast_i32x4(pattern));
-}
-
-ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)_mm512_min_epu16(M(a), M(b)); }
-ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)_mm512_min_epi16(M(a), M(b)); }
-ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)_mm512_max_epi16(M(a), M(b)); }
-ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)_mm512_min_epi32(M(a), M(b)); }
-ALWAYS_INLINE u32v max32(u32v a, u32v b) { return (u32v)_mm512_max_epi32(M(a), M(b)); }
+#define X86(name) _mm512_##name
+#include "x86/primitives_tmpl.h"
 
 ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
     return (u16v)_mm512_mask_mov_epi16(M(otherwise), _mm512_cmpgt_epi16_mask(M(a), M(b)), M(then));
@@ -35,18 +26,15 @@ ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
     return (u16v)_mm512_sllv_epi16(M(v), M(count));
 }
 
-/* The multiplication rounds ties up, so an even result is first nudged down. */
+/* The multiplication rounds ties up, so an even result is first lowered by one. */
 ALWAYS_INLINE u16v round_to_high_byte(u16v v) {
     const __mmask32 even = _mm512_testn_epi16_mask(M(v), _mm512_set1_epi16(0x100));
-    const __m512i nudged = _mm512_mask_sub_epi16(M(v), even, M(v), _mm512_set1_epi16(1));
-    return (u16v)_mm512_mulhrs_epi16(nudged, _mm512_set1_epi16(0x80));
+    const __m512i lowered = _mm512_mask_sub_epi16(M(v), even, M(v), _mm512_set1_epi16(1));
+    return (u16v)_mm512_mulhrs_epi16(lowered, _mm512_set1_epi16(0x80));
 }
 
 ALWAYS_INLINE u8v load_table(const uint8_t table[16]) {
     return (u8v)_mm512_broadcast_i32x4(load_128(table));
-}
-ALWAYS_INLINE u16v lookup(u8v table, u16v index) {
-    return (u16v)_mm512_shuffle_epi8(M(table), M(index));
 }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
@@ -61,7 +49,7 @@ ALWAYS_INLINE u32v every_other_lane(Pair pair, uint32_t start) {
 ALWAYS_INLINE u32v even_lanes(Pair pair) { return every_other_lane(pair, 0); }
 ALWAYS_INLINE u32v odd_lanes(Pair pair) { return every_other_lane(pair, 1); }
 
-#ifdef __AVX512VBMI__ /* where this permutation is quick */
+#if USE_ICL /* where this permutation is quick */
 ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
     const u32v evens = {0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60};
     const u32v index = (evens + start) * 0x10001 + 0x20000;
@@ -71,7 +59,7 @@ ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
 /* Both halves start from the same two byte shuffles, which the compiler shares. */
 ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
     const __m512i quadwords = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14) + start;
-    const __m128i split = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    static const uint8_t split[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
     return (u16v)_mm512_permutex2var_epi64(shuffle_each_128(M(pair.first), split), quadwords,
                                            shuffle_each_128(M(pair.second), split));
 }
@@ -98,9 +86,6 @@ ALWAYS_INLINE u16v interleave_low_halves(Pair pair) {
 ALWAYS_INLINE u16v interleave_high_halves(Pair pair) {
     return merge_swapped(pair.second, 0x3333333333333333, pair.first);
 }
-
-ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)_mm512_packus_epi16(M(a), M(b)); }
-ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)_mm512_packs_epi16(M(a), M(b)); }
 
 ALWAYS_INLINE u8v in_order(u8v bytes) {
     return (u8v)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), M(bytes));
@@ -157,7 +142,7 @@ ALWAYS_INLINE void store_low_bytes(uint8_t *dst, u16v v) {
 }
 
 ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
-    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    static const uint8_t squeeze[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0};
     const u32v packed = permute32((u32v)shuffle_each_128(M(v), squeeze),
                                   (u32v){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14});
     _mm256_storeu_si256((void *)dst, _mm512_castsi512_si256(M(packed)));
@@ -174,6 +159,55 @@ ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
     _mm_stream_si128((void *)(dst + 16), _mm512_extracti32x4_epi32(M(v), 1));
     _mm_stream_si128((void *)(dst + 32), _mm512_extracti32x4_epi32(M(v), 2));
     _mm_stream_si128((void *)(dst + 48), _mm512_extracti32x4_epi32(M(v), 3));
+}
+
+/* ---- For fast paths ---- */
+
+/* GCC would load a vector anew for each use. */
+ALWAYS_INLINE u16v loaded_once(u16v v) {
+#ifdef __AVX512F__ /* and not over SIMDe, where no register holds it */
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+ALWAYS_INLINE Words split_by_128(u16v first, u16v second) {
+    return (Words){(u16v)_mm512_shuffle_i32x4(M(first), M(second), 0x88),
+                   (u16v)_mm512_shuffle_i32x4(M(first), M(second), 0xdd)};
+}
+
+ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
+    return split_by_128(loaded_once((u16v)load(src)), loaded_once((u16v)load(src + VECTOR_BYTES)));
+}
+
+ALWAYS_INLINE Pair join_by_128(Words halves) {
+    const u32v first = {0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23};
+    return (Pair){(u32v)_mm512_permutex2var_epi32(M(halves.front), M(first), M(halves.back)),
+                  (u32v)_mm512_permutex2var_epi32(M(halves.front), M(first + 8), M(halves.back))};
+}
+
+ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) {
+    return (u8v)_mm512_mask_add_epi8(M(v), _mm512_cmplt_epu8_mask(M(a), M(b)), M(v),
+                                     M(splat8(255)));
+}
+
+ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return _mm512_cmplt_epu8_mask(M(a), M(b)) != 0; }
+
+ALWAYS_INLINE unsigned lane_mask(i32v v) { return _mm512_movepi32_mask(M(v)); }
+
+ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane) {
+    return (u8v)_mm512_mask_broadcast_i32x4(M(tables), (__mmask16)(0xffff << 4 * first_lane),
+                                            load_128(table));
+}
+
+ALWAYS_INLINE u16v from_tree_order(u16v v) {
+    const u16v lane = lane_numbers16();
+    return (u16v)_mm512_permutexvar_epi16(M(lane % 4 * 8 + lane / 4), M(v));
+}
+
+ALWAYS_INLINE u16v to_tree_order(u16v v) {
+    const u16v lane = lane_numbers16();
+    return (u16v)_mm512_permutexvar_epi16(M(lane % 8 * 4 + lane / 8), M(v));
 }
 
 #endif

@@ -1,10 +1,12 @@
-/* The table of kernels that the tiers fill in.
+/* The table of kernels: all that the driver calls, and that a tier fills in.
  *
- * Kernels know nothing of threads, errors or shapes. They take a run of elements whose count is a
- * multiple of RUN_MULTIPLE and of the block size, up to MAX_RUN and MAX_RUN_BLOCKS, and touch
- * exactly that much of the wide and the packed array. Arrays with an entry per block are the
- * driver's scratch: they have SLACK spare entries, so that kernels may read and write them in whole
- * vectors.
+ * Kernels know nothing of threads, errors or shapes. Each takes a *run*: contiguous elements, whose
+ * count is a multiple of RUN_MULTIPLE and of the block size, up to MAX_RUN and MAX_RUN_BLOCKS. It
+ * touches exactly that much of the wide and the packed array. Arrays with an entry for each block
+ * are the driver's scratch, and have SLACK spare entries, so kernels may use whole vectors on them.
+ *
+ * `scales` are the codes that are stored. `factors` are the floats that elements are multiplied or
+ * divided by.
  */
 #ifndef MXCVT_CORE_KERNELS_H
 #define MXCVT_CORE_KERNELS_H
@@ -12,19 +14,45 @@
 #include "feedback.h"
 
 enum {
-    RUN_MULTIPLE = 64,
-    MAX_RUN = 4096,
-    MAX_RUN_BLOCKS = 256,
-    MIN_BLOCK_SIDE = 8, /* other than 1; the sides between are powers of two */
+    RUN_MULTIPLE = 64,    /* the widest vector of bytes */
+    MAX_RUN = 4096,       /* this run and the next fit in the first-level cache */
+    MAX_RUN_BLOCKS = 256, /* but fast paths take MAX_RUN blocks that are columns */
+    MIN_BLOCK_SIDE = 8,   /* other than 1; the sides between are powers of two */
     MAX_BLOCK_SIDE = 256,
     SLACK = 64,
     ONE_BLOCK = 30, /* as a block_shift: the whole run shares a scale */
+    MX_BLOCK_SHIFT = 5,
+    MX_BLOCK = 1 << MX_BLOCK_SHIFT,
+    NVFP4_BLOCK_SHIFT = 4,
+    NVFP4_BLOCK = 1 << NVFP4_BLOCK_SHIFT,
+    PK8_BLOCK_SHIFT = 3,
+    PK8_BLOCK = 1 << PK8_BLOCK_SHIFT,
     ROUNDING_COUNT = 3,
 };
 
+enum { E4M3_MIN_NORMAL_CODE = 0x08, E4M3_MAX_CODE = 0x7e, E8M0_ONE = 127 };
+
+/* The candidates of a search, counted from the default's code, as docs/numerics.md defines them.
+ * One must beat the default's error by more than rounding in the sums could explain. */
+enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6 };
+#define SEARCH_MARGIN (1 - 0x1p-16F)
+/* The subnormal scales are tried for blocks whose code is less than this. */
+enum { SEARCH_SUBNORMAL_UNDER = 0x10 };
+
+/* The random bits of stochastic rounding, which docs/numerics.md defines and which are frozen.
+ * Turns `word`, a pair's 32-bit counter or a vector of them, into the noise of its two elements.
+ * The key enters twice, so that two keys do not give shifted copies of one sequence. */
+#define MIX_NOISE(word, key)                                                                       \
+    do {                                                                                           \
+        (word) = (word) * 0x9e3779b9U + (uint32_t)(key);                                           \
+        (word) = ((word) ^ (word) >> 16) * 0x21f0aaadU;                                            \
+        (word) = (((word) ^ (word) >> 15) + (uint32_t)((key) >> 32)) * 0x735a2d97U;                \
+        (word) ^= (word) >> 15;                                                                    \
+    } while (0)
+
 /* How elements are stored and scaled. Constant during a call. */
 typedef struct Codec {
-    const TypeInfo *element; /* in a cast, the wide type written */
+    const TypeInfo *element; /* in a cast to a wide type, that type */
     unsigned stored_bits;    /* the element's, or 8 for one code in each byte */
     unsigned block_shift;    /* element i belongs to block i >> block_shift */
     bool high_first;
@@ -43,129 +71,108 @@ typedef struct ScaleRule {
     bool subnormal;     /* a search tries E4M3's subnormal scales, and no others */
 } ScaleRule;
 
+/* ---- General kernels, which every tier has, and which take any data ---- */
+
 /* Raises maxima[b] to the f32 bits of block b's largest magnitude. ONE_BLOCK may be longer than
  * MAX_RUN. */
 typedef void MaximaKernel(uint32_t *maxima, const uint8_t *src, size_t count, unsigned block_shift);
 
-/* Chooses scales: `stored` gets their codes, and `factors` what encoding applies. */
-typedef void ScalesKernel(uint8_t *stored, float *factors, const uint32_t *maxima, size_t blocks,
+typedef void ScalesKernel(uint8_t *scales, float *factors, const uint32_t *maxima, size_t blocks,
                           const ScaleRule *rule);
 
 /* Improves the scales and factors that a ScalesKernel chose for FP4. */
-typedef void SearchKernel(uint8_t *stored, float *factors, const uint8_t *src, size_t count,
+typedef void SearchKernel(uint8_t *scales, float *factors, const uint8_t *src, size_t count,
                           unsigned block_shift, const ScaleRule *rule);
 
-/* A block whose factor is NaN is written as zeros. Only stochastic rounding reads `noise`. */
+/* A block whose factor is NaN is written as zeros. Only stochastic rounding reads `noise`, which
+ * has a uint16_t for each element. */
 typedef void EncodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
-                          const uint16_t *noise, const Codec *codec);
+                          const void *noise, const Codec *codec);
 
-/* Packed-8 to FP8. One word rounds a whole block, by as many of its low bits as f32 has more than
- * the element. */
-typedef void WordsKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
-                         const uint32_t *words, const Codec *codec);
-
-/* It takes half a RUN_MULTIPLE too. */
+/* Its count may be any multiple of MX_BLOCK. */
 typedef void DecodeKernel(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
                           const Codec *codec);
-
-/* From one wide type to another. */
-typedef void CastKernel(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
-                        const Codec *codec);
 
 /* From any count of f64 to f32. */
 typedef void NarrowKernel(uint8_t *dst, const uint8_t *src, size_t count);
 
-/* ---- Shortcuts ----
+/* ---- Fast paths, which may be NULL. Each is explained in its file in simd/fast/. ----
  *
- * These slots may be NULL. They round to nearest, and give the bytes of the kernels above. One that
- * returns false has declined the run, whose outputs those must then write afresh. Those that divide
- * or paint need MIN_SHORTCUT_RUN elements, and the fused slot MIN_FUSED_RUN. */
+ * They give the general kernels' bytes, rounded to nearest, and those that encode saturate. */
 
-enum {
-    MIN_SHORTCUT_RUN = 128,
-    MIN_FUSED_RUN = 512,
-    MX_BLOCK_SHIFT = 5,
-    MX_BLOCK = 1 << MX_BLOCK_SHIFT,
-    ROW = 256, /* see shortcut/groups_tmpl.h */
-};
+/* Their loops have no tail, so a run must fill one pass. encode_mx and encode_nvfp4 need more. */
+enum { MIN_FAST_RUN = 128, MIN_GROUPED_RUN = 512 };
 
-/* A modest scale keeps all that matters among the normal numbers, where a power of two changes no
- * rounding. */
-static inline bool is_safe_scale(float scale) { return scale >= 0x1p-100F && scale <= 0x1p100F; }
+/* A safe scale moves no element out of f32's normal numbers, and no f32 subnormal in among the
+ * elements. Elements span 2^-17 to 2^16 and normal numbers 2^-126 to 2^127, so this has room. */
+enum { SAFE_SCALE_MIN = (127 - 100) << 23, SAFE_SCALE_MAX = (127 + 100) << 23 };
 
-/* The codes of bf16 values over a divisor, as if the type had no subnormals and no largest value:
- * (exponent field + rebias) << mantissa_bits, plus a stair that `addends` give for the mantissa. */
+static inline bool is_safe_scale(float scale) {
+    return bits_of(scale) - SAFE_SCALE_MIN <= SAFE_SCALE_MAX - SAFE_SCALE_MIN;
+}
+
+/* See quotient_table_tmpl.h. */
 typedef struct QuotientTable {
     uint8_t addends[16];
     int rebias;
 } QuotientTable;
 
-/* Whichever table a tier divides by, for one wide scale. */
-typedef union Divisor {
-    QuotientTable staircase;
+/* Whichever table a tier's encode_fp8 divides by, for one scale. */
+typedef union DivisorTable {
+    QuotientTable quotients;
     _Alignas(64) uint8_t classes[128];
-} Divisor;
+} DivisorTable;
+
+/* See encode_nvfp4_tmpl.h. The arrays are by a scale's mantissa. */
+typedef struct Nvfp4Tables {
+    uint16_t offsets[8], low_limits[8], high_limits[8];
+    QuotientTable scale_codes;
+} Nvfp4Tables;
+
+/* A decode table has the low bytes of so many codes' values, and then their high bytes. */
+enum { SHORT_LUT = 16, LONG_LUT = 128 };
 
 /* How many bytes on to prefetch, into the first-level cache and into the second. */
 typedef struct Lookahead {
     size_t near, far;
 } Lookahead;
-enum { RUN_BYTES = 2 * MAX_RUN, FAR_AHEAD = 4 * RUN_BYTES };
 
-/* Where FP4's codes change, for each mantissa of a scale. With the origin placed so that rows 4, 5
- * and 6 start just above 1.25, 2.5 and 5, no row holds more than one other threshold. Its place in
- * the row is that row's limit. */
-typedef struct Thresholds {
-    uint16_t origins[8];     /* for a scale whose exponent field is 0 */
-    uint16_t low_limits[8];  /* a byte each for row 1, above 0.25, and row 3, at 0.75 */
-    uint16_t high_limits[8]; /* for rows 4 and 5, at 1.75 and 3.5 */
-} Thresholds;
+/* For runs of 16-bit elements that follow one another. */
+#define NEXT_RUN ((Lookahead){2 * MAX_RUN, 8 * MAX_RUN})
 
-/* Constant during a call; see plan.h. */
+/* Constant during a call. Decoders read only the codec. */
 typedef struct Plan {
     Codec codec;
     ScaleRule rule;
-    bool chooses_scales; /* else they are read; choosing needs blocks of 32, or NVFP4 */
-    Thresholds thresholds;
-    QuotientTable scale_codes; /* NVFP4's, from maxima */
-    Lookahead lookahead;       /* for given scales, and for dividing */
+    bool chooses_scales; /* else they are read; choosing needs MX's blocks, or NVFP4's */
+    Lookahead lookahead;
+    Nvfp4Tables nvfp4;
 } Plan;
 
-/* A lut has the low bytes of some codes' values under one scale, and then their high bytes.
- * A short one is for a type's first codes; FP8's has mantissas and exponents instead. A long one is
- * for codes from 0x80 on. Those of FP8 are its negative ones, whose sign a positive code clears. */
-enum { SHORT_LUT = 16, LONG_LUT = 128 };
+/* A run, with its blocks' scales in each form that some fast path reads. */
+typedef struct Run {
+    uint8_t *dst;
+    const uint8_t *src;
+    size_t count;
+    uint8_t *scales;
+    const float *factors;
+    const DivisorTable *divisors;
+    const uint8_t *luts;
+    const uint16_t *lut_offsets; /* block b's table is at luts + lut_offsets[b] */
+} Run;
 
-/* The fused slot: maxima, scales and encoding in one. It saturates. */
-typedef bool QuantizeShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,
-                              const Plan *plan);
+/* It returns false to decline. The general kernels then write the run's outputs afresh. */
+typedef bool FastKernel(const Run *run, const Plan *plan);
 
-/* Likewise, for any number of MX blocks and with no plan. `carry` is as in ScaleRule. In a plain
- * cast, every scale is 1. */
-typedef bool FewShortcut(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
-                         const Codec *codec, uint32_t carry);
+/* Searches the blocks that it can. It lists the others, which it leaves as they were, and returns
+ * their number. */
+typedef size_t ApproximateSearch(uint16_t *unsure, uint8_t *scales, float *factors,
+                                 const uint32_t *maxima, const uint8_t *src, size_t count,
+                                 const ScaleRule *rule);
 
-/* Does NVFP4's search where that is easy. It lists the other blocks, which it leaves as they were,
- * and returns their number. */
-typedef size_t SieveShortcut(uint16_t *unsure, uint8_t *stored, float *factors,
-                             const uint32_t *maxima, const uint8_t *src, size_t count,
-                             const ScaleRule *rule);
-
-/* Encodes FP8 with a signed zero, in blocks of at least 128. It saturates. */
-typedef bool DivideShortcut(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
-                            const Divisor *divisors, const Plan *plan);
-
-/* Decodes blocks of 16 or more; of 32, with long luts. Block b's is at luts + offsets[b].
- */
-typedef bool PaintShortcut(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *offsets,
-                           const uint8_t *luts, const Codec *codec);
-
-/* For blocks that are columns, of which these take a whole run's width. The scales that the first
- * chooses stand only if the fused slot accepts every row. */
-typedef void ColumnScalesShortcut(uint8_t *stored, const uint8_t *src, size_t row_bytes,
-                                  size_t rows, size_t count, const ScaleRule *rule);
-typedef bool DecodeColumnsShortcut(uint8_t *dst, const uint8_t *src, size_t count,
-                                   const uint8_t *stored, const Codec *codec);
+/* The E8M0 scales of blocks that are columns, for any count of them from MIN_FAST_RUN up. */
+typedef void ColumnScalesKernel(uint8_t *scales, const uint8_t *src, size_t row_bytes, size_t rows,
+                                size_t count, const ScaleRule *rule);
 
 /* ---- The table ---- */
 
@@ -173,22 +180,21 @@ typedef struct WideKernels {
     MaximaKernel *maxima;
     SearchKernel *search;
     EncodeKernel *encode[ROUNDING_COUNT];
-    WordsKernel *encode_with_words;
+    EncodeKernel *cast[ROUNDING_COUNT]; /* to a wide type, with no factors */
+    /* Packed-8 to FP8. Its noise is a uint32_t for each block, of which it uses as many low bits as
+     * f32 has more than the element. */
+    EncodeKernel *encode_with_words;
     DecodeKernel *decode;
-    CastKernel *cast[ROUNDING_COUNT];
-    QuantizeShortcut *encode_mx, *encode_nvfp4;
-    FewShortcut *encode_small;
-    SieveShortcut *nvfp4_search;
-    DivideShortcut *divide;
-    PaintShortcut *decode_fp4_lut, *decode_fp8_lut; /* with short luts */
-    PaintShortcut *decode_long_lut;
-    ColumnScalesShortcut *column_scales;
-    DecodeColumnsShortcut *decode_columns;
+
+    FastKernel *encode_mx, *encode_nvfp4, *encode_fp8, *encode_small;
+    FastKernel *decode_fp4_lut, *decode_fp8_lut, *decode_long_lut, *decode_columns;
+    ApproximateSearch *nvfp4_search;
+    ColumnScalesKernel *column_scales;
 } WideKernels;
 
 typedef struct Kernels {
     mxcvt_isa isa;
-    WideKernels wide[WIDE_TYPE_COUNT]; /* by the wide type read, or written by decode */
+    WideKernels wide[WIDE_TYPE_COUNT]; /* by the wide type read, or written by a decoder */
     ScalesKernel *e8m0_scales, *float_scales;
     FeedbackKernel *feedback;
     /* Toward zero, with the last bit set if that was inexact. Rounding the result to two or more
@@ -201,24 +207,16 @@ typedef struct Kernels {
     void (*reciprocals)(float *values, size_t count, float numerator);
     /* Copies whole cache lines, past the cache if the tier can. */
     void (*stream)(uint8_t *dst, const uint8_t *src, size_t size);
-    /* Two 16-bit words for each counter; see noise.h. */
+    /* Two 16-bit words for each counter; see MIX_NOISE. */
     void (*noise)(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key);
-    /* For x / divisor / second_divisor, which must be a normal f32 for x from 1 to 2. */
-    void (*staircase)(QuotientTable *staircase, float divisor, float second_divisor,
-                      const TypeInfo *type);
-    void (*divisor)(Divisor *divisor, float value, const TypeInfo *type);
+
+    /* For encode_nvfp4 and encode_fp8. The scale must be safe. */
+    void (*nvfp4_tables)(Nvfp4Tables *tables, float tensor_scale);
+    void (*divisor_table)(DivisorTable *table, float divisor, const TypeInfo *element);
 } Kernels;
 
 static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type wide) {
     return &kernels->wide[wide - MXCVT_F32];
 }
-
-/* The candidates of a search, as steps from the default's code. One must beat the default's error
- * by more than rounding in the sums could explain. */
-enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6 };
-/* The subnormal ones are tried for blocks whose code is less than this. */
-enum { SEARCH_SUBNORMAL_UNDER = 0x10 };
-enum { E4M3_MIN_NORMAL_CODE = 0x08, E4M3_MAX_CODE = 0x7e, E8M0_ONE = 127 };
-#define SEARCH_MARGIN (1 - 0x1p-16F)
 
 #endif

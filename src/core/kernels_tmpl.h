@@ -1,74 +1,64 @@
-/* Stamps out a tier's general kernels, and bind_general(), which puts them in a table.
- * The including file defines:
+/* Defines a tier's general kernels, and the functions that put them in a table.
  *
- *   TIER             its name, as in avx2
- *   maxima, search, encode, encode_with_words, decode, cast
- *                    bodies that take the wide type, and the rounding, as constant arguments
- *   e8m0_scales, float_scales, expand_e8m0, pick_codes, reciprocals, stream_lines, fill_noise,
- *   round_with_feedback, narrow_to_odd
+ * Parameters:
+ *   TIER  the tier's name, as in avx2
+ *   maxima, search, encode, cast, encode_with_words, decode
+ *         bodies that take the wide type, and for two the rounding, as constant arguments
+ *   the plain functions that are bound by name below
  */
 #include "tier.h"
 
-#define FOR_ROUNDINGS(X, name, wide)                                                               \
-    X(name##_nearest, wide, MXCVT_ROUND_NEAREST)                                                   \
-    X(name##_zero, wide, MXCVT_ROUND_ZERO)                                                         \
-    X(name##_stochastic, wide, MXCVT_ROUND_STOCHASTIC)
-
-#define DEFINE_ROUNDING_KERNELS(name, wide, rounding)                                              \
-    static void TIERED(encode_##name)(uint8_t *dst, const uint8_t *src, size_t count,              \
-                                      const float *factors, const uint16_t *noise,                 \
-                                      const Codec *codec) {                                        \
-        encode(dst, src, count, factors, noise, codec, wide, rounding);                            \
-    }                                                                                              \
-    static void TIERED(cast_##name)(uint8_t *dst, const uint8_t *src, size_t count,                \
-                                    const uint16_t *noise, const Codec *codec) {                   \
-        cast(dst, src, count, noise, codec, wide, rounding);                                       \
+#define DEFINE_ENCODE_KERNEL(name, body, ...)                                                      \
+    static void TIERED(name)(uint8_t *dst, const uint8_t *src, size_t count, const float *factors, \
+                             const void *noise, const Codec *codec) {                              \
+        body(dst, src, count, factors, noise, codec, __VA_ARGS__);                                 \
     }
 
-#define DEFINE_WIDE_KERNELS(name, wide)                                                            \
-    static void TIERED(maxima_##name)(uint32_t *out, const uint8_t *src, size_t count,             \
+#define FOR_ROUNDINGS(X, slot, type)                                                               \
+    X(slot, type, NEAREST) X(slot, type, ZERO) X(slot, type, STOCHASTIC)
+#define DEFINE_ROUNDING(slot, type, mode)                                                          \
+    DEFINE_ENCODE_KERNEL(slot##_##type##_##mode, slot, MXCVT_##type, MXCVT_ROUND_##mode)
+#define BIND_ROUNDING(slot, type, mode)                                                            \
+    SLOTS(type).slot[MXCVT_ROUND_##mode] = TIERED(slot##_##type##_##mode);
+
+#define DEFINE_GENERAL(unused, type)                                                               \
+    static void TIERED(maxima_##type)(uint32_t *out, const uint8_t *src, size_t count,             \
                                       unsigned block_shift) {                                      \
-        maxima(out, src, count, block_shift, wide);                                                \
+        maxima(out, src, count, block_shift, MXCVT_##type);                                        \
     }                                                                                              \
-    static void TIERED(search_##name)(uint8_t *scales, float *factors, const uint8_t *src,         \
+    static void TIERED(search_##type)(uint8_t *scales, float *factors, const uint8_t *src,         \
                                       size_t count, unsigned block_shift, const ScaleRule *rule) { \
-        search(scales, factors, src, count, block_shift, rule, wide);                              \
+        search(scales, factors, src, count, block_shift, rule, MXCVT_##type);                      \
     }                                                                                              \
-    static void TIERED(encode_##name##_with_words)(uint8_t *dst, const uint8_t *src, size_t count, \
-                                                   const float *factors, const uint32_t *words,    \
-                                                   const Codec *codec) {                           \
-        encode_with_words(dst, src, count, factors, words, codec, wide);                           \
-    }                                                                                              \
-    static void TIERED(decode_##name)(uint8_t *dst, const uint8_t *src, size_t count,              \
+    static void TIERED(decode_##type)(uint8_t *dst, const uint8_t *src, size_t count,              \
                                       const float *factors, const Codec *codec) {                  \
-        decode(dst, src, count, factors, codec, wide);                                             \
+        decode(dst, src, count, factors, codec, MXCVT_##type);                                     \
     }                                                                                              \
-    FOR_ROUNDINGS(DEFINE_ROUNDING_KERNELS, name, wide)
+    DEFINE_ENCODE_KERNEL(encode_with_words_##type, encode_with_words, MXCVT_##type)                \
+    FOR_ROUNDINGS(DEFINE_ROUNDING, encode, type)                                                   \
+    FOR_ROUNDINGS(DEFINE_ROUNDING, cast, type)
 
-FOR_WIDE_TYPES(DEFINE_WIDE_KERNELS)
+#define BIND_ROUNDINGS(slot, type) FOR_ROUNDINGS(BIND_ROUNDING, slot, type)
 
-#define BIND_ROUNDING_KERNELS(name, wide, rounding)                                                \
-    slots->encode[rounding] = TIERED(encode_##name);                                               \
-    slots->cast[rounding] = TIERED(cast_##name);
-
-#define BIND_WIDE_KERNELS(name, wide)                                                              \
-    slots = slots_for(kernels, wide);                                                              \
-    slots->maxima = TIERED(maxima_##name);                                                         \
-    slots->search = TIERED(search_##name);                                                         \
-    slots->encode_with_words = TIERED(encode_##name##_with_words);                                 \
-    slots->decode = TIERED(decode_##name);                                                         \
-    FOR_ROUNDINGS(BIND_ROUNDING_KERNELS, name, wide)
+FOR_WIDE_TYPES(DEFINE_GENERAL, )
 
 static void bind_general(Kernels *kernels) {
-    WideKernels *slots;
-    FOR_WIDE_TYPES(BIND_WIDE_KERNELS)
+    FOR_WIDE_TYPES(BIND, maxima)
+    FOR_WIDE_TYPES(BIND, search)
+    FOR_WIDE_TYPES(BIND_ROUNDINGS, encode)
+    FOR_WIDE_TYPES(BIND_ROUNDINGS, cast)
+    FOR_WIDE_TYPES(BIND, encode_with_words)
+    FOR_WIDE_TYPES(BIND, decode)
     kernels->e8m0_scales = e8m0_scales;
     kernels->float_scales = float_scales;
     kernels->feedback = round_with_feedback;
     kernels->narrow_to_odd = narrow_to_odd;
+    kernels->noise = fill_noise;
+}
+
+/* Apart, since a compiler vectorises the scalar tier's as well as SIMDe does. */
+static inline void bind_scale_loops(Kernels *kernels) {
     kernels->expand_e8m0 = expand_e8m0;
     kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;
-    kernels->stream = stream_lines;
-    kernels->noise = fill_noise;
 }

@@ -21,7 +21,3 @@ const TypeInfo mxcvt_types[TYPE_COUNT] = {
     [MXCVT_F64]      = {"f64",      .bits = 64},
 };
 /* clang-format on */
-
-const char *mxcvt_type_name(mxcvt_type type) {
-    return (unsigned)type < TYPE_COUNT ? mxcvt_types[type].name : NULL;
-}

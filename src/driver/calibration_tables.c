@@ -1,14 +1,12 @@
-/* mxcvt_calibration_create: from statistics of a layer's inputs to the tables of feedback.h.
+/* From statistics of a layer's inputs to the tables of core/feedback.h.
  *
  * A row's error e costs e'He, and H is modelled as diag(d) + UU'. If later columns make up for it
  * as well as they can, the drift s = U'e of earlier ones still costs s'Ps. P is I after the last
  * column, and a recursion from there back gives each column's tables, with no cols x cols matrix.
  */
-#include "calibration_tables.h"
-
 #include <stdlib.h>
 
-#include "threads.h"
+#include "driver.h"
 
 /* Inputs that were not sampled are less alike than those that were. So each column keeps a share of
  * its mean square to itself, and of a typical column's. The floor keeps every table finite. */
@@ -21,7 +19,6 @@ typedef struct Solver {
     double unit; /* a power of two that brings the largest input near 1 */
     double damping;
     double *p; /* [rank][rank] */
-    mxcvt_status status;
 } Solver;
 
 static float float_at(const uint8_t *array, size_t index) {
@@ -63,8 +60,7 @@ static void find_magnitudes(Solver *s) {
     s->damping = TYPICAL_SHARE * typical * s->unit * s->unit + FLOOR;
 }
 
-/* ---- The order: columns with large inputs go first, so that the others absorb their errors ----
- */
+/* ---- The order: columns with large inputs go first, so that others absorb their errors ---- */
 
 static void order_columns(const Solver *s, BlockModel *model) {
     const size_t block = s->calibration->block;
@@ -160,13 +156,10 @@ static void model_block(const Solver *s, BlockModel *model, float *weights) {
     model->couplings = couplings;
 }
 
-/* A worker, to get the floating-point mode. */
-static void solve(void *argument, size_t first, size_t end) {
-    (void)first, (void)end;
-    Solver *s = argument;
+static mxcvt_status solve(Solver *s) {
     mxcvt_calibration *c = s->calibration;
     if (!statistics_hold(s))
-        return;
+        return MXCVT_ERROR_STATISTICS;
     find_magnitudes(s);
     for (size_t b = 0; b < c->blocks; b++) {
         c->models[b].index = b;
@@ -179,42 +172,28 @@ static void solve(void *argument, size_t first, size_t end) {
         s->p[a * c->rank + a] = 1;
     for (size_t b = c->blocks; b-- > 0;)
         model_block(s, &c->models[b], tables + b * floats_in_block(c->block, c->rank));
-    s->status = MXCVT_OK;
+    return MXCVT_OK;
 }
 
-mxcvt_status mxcvt_calibration_create(mxcvt_calibration **calibration, const mxcvt_format *format,
-                                      size_t cols, const float *mean_squares, const float *factors,
-                                      size_t rank) {
-    Geometry geometry;
-    if (!calibration || !format || (cols > 0 && (!mean_squares || (rank > 0 && !factors))))
-        return MXCVT_ERROR_NULL_POINTER;
-    TRY(mxcvt_find_geometry(&geometry, format, 1, cols));
-    if (!can_calibrate(format, &geometry))
-        return MXCVT_ERROR_CALIBRATION;
-    if (rank > MXCVT_MAX_RANK)
-        return MXCVT_ERROR_STATISTICS;
-
-    const size_t block = geometry.block_cols, padded = round_up(rank, RANK_MULTIPLE),
+mxcvt_status mxcvt_make_calibration(mxcvt_calibration **calibration, const Geometry *geometry,
+                                    size_t cols, const float *mean_squares, const float *factors,
+                                    size_t rank) {
+    const size_t block = geometry->block_cols, padded = round_up(rank, RANK_MULTIPLE),
                  block_bytes = sizeof(BlockModel) + floats_in_block(block, padded) * sizeof(float);
-    if (geometry.blocks_across > PTRDIFF_MAX / block_bytes - 1)
+    if (geometry->blocks_across > PTRDIFF_MAX / block_bytes - 1)
         return MXCVT_ERROR_TOO_LARGE;
-    Solver s = {calloc(1, sizeof *s.calibration + geometry.blocks_across * block_bytes),
-                (const uint8_t *)mean_squares,
-                (const uint8_t *)factors,
-                rank,
-                .p = calloc(padded * padded + 1, sizeof *s.p),
-                .status = MXCVT_ERROR_OUT_OF_MEMORY};
+    Solver s = {calloc(1, sizeof *s.calibration + geometry->blocks_across * block_bytes),
+                (const uint8_t *)mean_squares, (const uint8_t *)factors, rank,
+                .p = calloc(padded * padded + 1, sizeof *s.p)};
+    mxcvt_status status = MXCVT_ERROR_OUT_OF_MEMORY;
     if (s.calibration && s.p) {
-        *s.calibration = (mxcvt_calibration){cols, block, geometry.blocks_across, padded};
-        s.status = MXCVT_ERROR_STATISTICS;
-        mxcvt_run(solve, &s, 1, 0, 1);
+        *s.calibration = (mxcvt_calibration){cols, block, geometry->blocks_across, padded};
+        status = solve(&s);
     }
     free(s.p);
-    if (s.status == MXCVT_OK)
+    if (status == MXCVT_OK)
         *calibration = s.calibration;
     else
         free(s.calibration);
-    return s.status;
+    return status;
 }
-
-void mxcvt_calibration_free(mxcvt_calibration *calibration) { free(calibration); }

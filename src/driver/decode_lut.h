@@ -1,41 +1,41 @@
-/* Decoding by luts. The general kernel works out their values, so the two cannot disagree. */
+/* Makes the tables that fast paths decode by. The general kernel works out their values, so the two
+ * cannot disagree. */
 #ifndef MXCVT_DRIVER_DECODE_LUT_H
 #define MXCVT_DRIVER_DECODE_LUT_H
 
-#include "core/kernels.h"
+#include "walk.h"
 
-enum { LUT_ROOM = 256 * 2 * SHORT_LUT };
+/* Constant during a call. */
+typedef struct LutPlan {
+    const Walk *walk;
+    size_t entries; /* SHORT_LUT, LONG_LUT, or 0 */
+    DecodeKernel *decode;
+    Codec codec; /* each table's codes are a block */
+} LutPlan;
 
-typedef struct DecodeLuts {
-    _Alignas(64) uint8_t luts[LUT_ROOM];
-    uint16_t offsets[MAX_RUN_BLOCKS + SLACK]; /* of each block's lut */
-    const Kernels *kernels;
-    mxcvt_type wide;
-    Codec codec;
-    PaintShortcut *paint; /* NULL if painting does not suit the call */
-    size_t entries;
-    bool ready; /* for the blocks that it was last shown */
+enum { LUT_ROOM = 256 * 2 * SHORT_LUT }; /* a short table for every one-byte scale */
 
-    /* For one-byte scales. The first lut is for code 0, which blocks of zeros have, and the
-     * one at i is for code base + i. Those of codes [first, end) are made. */
+/* One thread's tables. */
+typedef struct Luts {
+    _Alignas(64) uint8_t tables[LUT_ROOM];
+    uint16_t offsets[MAX_RUN / SHORT_LUT + SLACK]; /* of each block's table */
+    const LutPlan *plan;
+
+    /* For one-byte scales. The first table is for code 0, which blocks of zeros have, and the one
+     * at i is for code base + i. Those of codes [first, end) are made. */
     unsigned base, first, end;
-} DecodeLuts;
+} Luts;
 
-/* `elements` is how many the luts will serve. */
-void mxcvt_plan_painting(DecodeLuts *painter, const Kernels *kernels, mxcvt_type wide,
-                         const Codec *codec, size_t elements);
+/* Returns the fast path that suits the walk, or NULL. */
+FastKernel *mxcvt_plan_luts(LutPlan *plan, const Walk *walk);
 
-/* Each gets the painter ready for some blocks, if it can. The first makes a lut for every one.
- */
-void mxcvt_paint_by_factors(DecodeLuts *painter, const float *factors, size_t blocks);
-void mxcvt_paint_by_codes(DecodeLuts *painter, const uint8_t *codes, size_t blocks,
-                          mxcvt_type scale, float tensor_scale);
-
-/* Returns false if the general kernel must decode this run. */
-static inline bool paint_run(const DecodeLuts *painter, uint8_t *dst, const uint8_t *src,
-                             size_t count, size_t first_block, const Codec *codec) {
-    return painter->ready && count >= MIN_SHORTCUT_RUN &&
-           painter->paint(dst, src, count, painter->offsets + first_block, painter->luts, codec);
+static inline void open_luts(Luts *luts, const LutPlan *plan) {
+    luts->plan = plan;
+    luts->base = luts->first = luts->end = 0;
 }
+
+/* Each sets the offsets of some blocks, or returns false. The first makes a table for every one. */
+bool mxcvt_luts_for_factors(Luts *luts, const float *factors, size_t blocks);
+bool mxcvt_luts_for_codes(Luts *luts, const uint8_t *codes, size_t blocks);
 
 #endif

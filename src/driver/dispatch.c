@@ -1,16 +1,13 @@
-#include "dispatch.h"
-
+/* Finds the tiers that this CPU can run, and fills in a table of kernels for each. */
 #include <stdlib.h>
 
 #include "core/tier.h"
-#include "system/cpu.h"
+#include "driver.h"
 #include "system/fp_mode.h"
 #include "system/system.h"
 
-enum { ISA_COUNT = MXCVT_ISA_AVX512ICL + 1 };
-
-static const char *const names[ISA_COUNT] = {"auto", "scalar", "portable", "neon",
-                                             "avx2", "avx512", "avx512icl"};
+const char *const mxcvt_isa_names[ISA_COUNT] = {"auto", "scalar", "portable", "neon",
+                                                "avx2", "avx512", "avx512icl"};
 
 /* The tiers in this build, slowest first. The order of mxcvt_isa is not a ranking. */
 static const struct {
@@ -36,58 +33,28 @@ static const struct {
 #endif
 };
 
-/* The library's only state, written once. */
-typedef struct Machine {
-    Cpu cpu;
-    Kernels tables[COUNT_OF(tiers)];
-    const Kernels *usable[ISA_COUNT]; /* AUTO's entry is the default */
-} Machine;
+static Kernels tables[COUNT_OF(tiers)];
+static Machine machine;
 
-static Machine detected;
-
-void mxcvt_detect(void) {
+static void detect(void) {
     const char *wanted = getenv("MXCVT_ISA");
-    const bool want_best = !wanted || !*wanted || strcmp(wanted, names[MXCVT_ISA_AUTO]) == 0;
-    mxcvt_detect_cpu(&detected.cpu);
-    const FpMode saved = enter_fp_mode(); /* binding may work out tables */
+    const bool want_best =
+        !wanted || !*wanted || strcmp(wanted, mxcvt_isa_names[MXCVT_ISA_AUTO]) == 0;
+    mxcvt_detect_cpu(&machine.cpu);
     Kernels kernels = {0};
     for (size_t i = 0; i < COUNT_OF(tiers); i++) {
-        if (tiers[i].needs & ~detected.cpu.features)
+        if (tiers[i].needs & ~machine.cpu.features)
             continue;
         kernels.isa = tiers[i].isa;
-        tiers[i].bind(&kernels);
-        detected.tables[i] = kernels;
-        detected.usable[kernels.isa] = &detected.tables[i];
-        if (want_best || strcmp(wanted, names[kernels.isa]) == 0)
-            detected.usable[MXCVT_ISA_AUTO] = &detected.tables[i];
+        IN_DEFAULT_FP_MODE(tiers[i].bind(&kernels)); /* which may work out tables */
+        tables[i] = kernels;
+        machine.usable[kernels.isa] = &tables[i];
+        if (want_best || strcmp(wanted, mxcvt_isa_names[kernels.isa]) == 0)
+            machine.usable[MXCVT_ISA_AUTO] = &tables[i];
     }
-    leave_fp_mode(saved);
 }
 
-static const Machine *machine(void) {
-    mxcvt_detect_once();
-    return &detected;
+const Machine *mxcvt_machine(void) {
+    mxcvt_call_once(detect);
+    return &machine;
 }
-
-mxcvt_status mxcvt_find_kernels(const Kernels **kernels, mxcvt_isa isa) {
-    *kernels = (unsigned)isa < ISA_COUNT ? machine()->usable[isa] : NULL;
-    if (*kernels)
-        return MXCVT_OK;
-    return isa == MXCVT_ISA_AUTO ? MXCVT_ERROR_ISA_ENVIRONMENT : MXCVT_ERROR_ISA;
-}
-
-bool mxcvt_prefers_streaming(void) { return machine()->cpu.prefers_streaming; }
-
-int mxcvt_isa_supported(mxcvt_isa isa) {
-    const Kernels *kernels;
-    return mxcvt_find_kernels(&kernels, isa) == MXCVT_OK;
-}
-
-mxcvt_isa mxcvt_default_isa(void) {
-    const Kernels *kernels = machine()->usable[MXCVT_ISA_AUTO];
-    return kernels ? kernels->isa : MXCVT_ISA_AUTO;
-}
-
-const char *mxcvt_isa_name(mxcvt_isa isa) { return (unsigned)isa < ISA_COUNT ? names[isa] : NULL; }
-
-const char *mxcvt_cpu_name(void) { return machine()->cpu.name; }

@@ -1,353 +1,320 @@
-/* mxcvt_quantize: for each tile, find the maxima, choose the scales, and encode. */
-#include "amax.h"
-#include "core/noise.h"
-#include "layout.h"
-#include "plan.h"
-#include "scale_rule.h"
-#include "search.h"
-#include "shared_scale.h"
-#include "small_input.h"
-#include "threads.h"
+/* The walk that encodes. pick_encoder() fills in an Encoder once, and encode_tiles() runs it. */
 #include "walk.h"
-
-typedef struct QuantizeJob {
-    MatrixWalk walk;
-    const WideKernels *kernels;
-    ScaleRule rule;
-    uint32_t amax;       /* of the whole, where a tensor-level scale needs it */
-    bool all_zero;       /* as that has shown */
-    float shared_factor; /* where tiles have no scales of their own */
-} QuantizeJob;
 
 typedef struct Scratch {
     Output output;
     _Alignas(64) uint8_t wide[STAGE_BYTES];
-    uint32_t maxima[MAX_TILE_BLOCKS + SLACK];
-    float factors[MAX_TILE_BLOCKS + SLACK];
-    uint8_t stored[(MAX_TILE_BLOCKS + SLACK) * sizeof(float)];
-    union {
-        uint16_t noise[1 + MAX_STAGED + SLACK];
-        Divisor divisors[MAX_RUN / 128];
-    };
     const uint8_t *staged_from; /* what `wide` holds a copy of */
-
-    Plan plan;
-    QuantizeShortcut *fused;
-    bool divides, has_divisors;
+    uint8_t *scales;            /* the tile's: in `buffer`, or in the tensor itself */
+    uint8_t buffer[MAX_RUN + SLACK];
+    float factors[MAX_RUN_BLOCKS + SLACK];
+    FastKernel *fast; /* for this tile */
+    union {           /* no two of these are needed at once */
+        uint32_t maxima[MAX_RUN_BLOCKS + SLACK];
+        DivisorTable divisors[MAX_RUN / MIN_FAST_RUN];
+        uint8_t codes[MAX_STAGED];
+        uint16_t noise[1 + MAX_STAGED + SLACK];
+        uint32_t words[MAX_RUN / PK8_BLOCK + SLACK];
+    };
 } Scratch;
 
+typedef struct Encoder Encoder;
+typedef void TileOp(const Encoder *e, Scratch *s, const Tile *tile);
+typedef const void *SpanOp(const Encoder *e, Scratch *s, const Span *span);
+typedef void RunOp(const Encoder *e, Scratch *s, const Span *span, const Run *run);
+
+/* In the order of their use. Any but `general` may be NULL. */
+struct Encoder {
+    const Walk *walk;
+    const WideKernels *kernels;
+    TileOp *find_scales; /* NULL if tiles have none of their own, or need none yet */
+    TileOp *make_divisors;
+    SpanOp *widen; /* for a source that is not wide */
+    void (*search)(const Walk *walk, const Run *run, float *factors, const uint32_t *maxima);
+    FastKernel *fast;
+    size_t least_fast_run;
+    RunOp *general; /* for the runs that no fast path has taken */
+    SpanOp *find_noise;
+    TileOp *store_scales;
+};
+
+/* ---- Reading ---- */
+
 /* A tile is read twice, but its last span need not be staged twice. */
-static const uint8_t *read_wide_span(const QuantizeJob *job, Scratch *s, const Span *span) {
-    const uint8_t *address = span_address(&job->walk.wide, span);
-    if (is_read_in_place(&job->walk.wide, span))
+static inline const void *read_wide(const Encoder *e, Scratch *s, const Span *span) {
+    const uint8_t *address = span_address(&e->walk->src, span);
+    if (is_read_in_place(&e->walk->src, span))
         return address;
     if (s->staged_from != address)
-        mxcvt_stage_in(s->wide, &job->walk.wide, span);
+        mxcvt_stage_in(s->wide, &e->walk->src, span);
     s->staged_from = address;
     return s->wide;
 }
 
-static void choose_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
-    const Kernels *kernels = job->walk.call.kernels;
-    const bool e8m0 = job->rule.scale == &mxcvt_types[MXCVT_E8M0];
-    (e8m0 ? kernels->e8m0_scales : kernels->float_scales)(s->stored + first, s->factors + first,
-                                                          s->maxima, blocks, &job->rule);
+/* A cast from a narrow type passes through f32, which is exact. */
+static const void *read_as_f32(const Encoder *e, Scratch *s, const Span *span) {
+    const Walk *walk = e->walk;
+    const uint8_t *codes = read_span(s->codes, &walk->src, span);
+    const Codec codec = {&mxcvt_types[walk->type], walk->src.bits, .block_shift = ONE_BLOCK};
+    if (walk->type == MXCVT_E8M0)
+        walk->call.kernels->expand_e8m0((void *)s->wide, codes, span->count);
+    else
+        e->kernels->decode(s->wide, codes, span->count, s->factors, &codec);
+    /* The spare bits of the source's last byte must not reach the output's. */
+    memset(s->wide + span->cols * sizeof(float), 0, (span->count - span->cols) * sizeof(float));
+    return s->wide;
 }
 
-static void measure_scales(const QuantizeJob *job, Scratch *s, const Tile *tile) {
-    const Tiling *tiling = &job->walk.tiling;
-    const size_t blocks = padded_blocks(tiling, tile);
+/* ---- Scales and factors ---- */
+
+static void measure_tile(const Encoder *e, Scratch *s, const Tile *tile) {
+    const Tiling *t = &e->walk->tiling;
+    const size_t blocks = padded_blocks(t, tile);
     memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
-    FOR_EACH_SPAN (span, tiling, tile) {
-        prefetch_down_columns(tiling, &job->walk.wide, &span);
-        job->kernels->maxima(s->maxima + span.block, read_wide_span(job, s, &span), span.count,
-                             tiling->block_shift);
+    FOR_EACH_SPAN (span, t, tile) {
+        prefetch_down_columns(t, &e->walk->src, &span);
+        e->kernels->maxima(s->maxima + span.block, read_wide(e, s, &span), span.count,
+                           t->block_shift);
     }
-    if (tiling->parts > 1)
-        mxcvt_merge_parts(tiling, tile, s->maxima);
-    choose_scales(job, s, 0, tiling->parts > 1 ? tile->blocks : blocks);
+    if (t->parts > 1)
+        mxcvt_merge_parts(t, tile, s->maxima);
+    scales_kernel(e->walk)(s->scales, s->factors, s->maxima, t->parts > 1 ? tile->blocks : blocks,
+                           &e->walk->plan.rule);
+    if (t->parts > 1)
+        mxcvt_spread_to_parts(t, tile, s->factors);
 }
 
-/* For a span of whole blocks that the fused slot has declined. */
-static void measure_span(const QuantizeJob *job, Scratch *s, const uint8_t *src, const Span *span) {
-    const unsigned block_shift = job->walk.tiling.block_shift;
-    const size_t blocks = span->count >> block_shift;
-    memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
-    job->kernels->maxima(s->maxima, src, span->count, block_shift);
-    choose_scales(job, s, span->block, blocks);
+static void measure_columns(const Encoder *e, Scratch *s, const Tile *tile) {
+    const Plane *src = &e->walk->src;
+    if (tile->cols < MIN_FAST_RUN) {
+        measure_tile(e, s, tile);
+        return;
+    }
+    e->kernels->column_scales(s->scales, tile_address(src, tile), src->row_bytes, tile->rows,
+                              tile->cols, &e->walk->plan.rule);
+    memset(s->scales + tile->cols, E8M0_ONE, RUN_MULTIPLE);
 }
 
-static void load_given_scales(const QuantizeJob *job, Scratch *s, size_t first, size_t blocks) {
-    const Kernels *kernels = job->walk.call.kernels;
-    const size_t padded = round_up(blocks, RUN_MULTIPLE);
-    mxcvt_load_scales(&job->walk.matrix, first, blocks, s->stored);
-    mxcvt_scale_values(s->factors, kernels, s->stored, padded,
-                       job->walk.matrix.tensor->format.scale, 1);
-    if (!job->rule.divide)
-        kernels->reciprocals(s->factors, padded, 1 / job->rule.tensor_scale);
+/* A fast path that chooses scales can store them itself, unless a span is padded. */
+static void place_scales(const Encoder *e, Scratch *s, const Tile *tile) {
+    const bool is_unpadded = tile->rows == 1 && tile->cols % RUN_MULTIPLE == 0;
+    s->scales = is_unpadded ? scale_address(e->walk->matrix, tile->first_block) : s->buffer;
 }
 
-static const uint16_t *make_noise(const MatrixWalk *walk, Scratch *s, const Span *span) {
+static void load_scales(const Encoder *e, Scratch *s, const Tile *tile) {
+    load_tile_scales(e->walk, tile, s->scales);
+}
+
+static void load_scales_and_factors(const Encoder *e, Scratch *s, const Tile *tile) {
+    load_tile_scales(e->walk, tile, s->scales);
+    given_factors(e->walk, s->factors, s->scales, tile->blocks);
+    if (e->walk->tiling.parts > 1)
+        mxcvt_spread_to_parts(&e->walk->tiling, tile, s->factors);
+}
+
+static void store_scales(const Encoder *e, Scratch *s, const Tile *tile) {
+    if (s->scales == s->buffer)
+        mxcvt_store_scales(e->walk->matrix, tile->first_block, tile->blocks, s->scales);
+}
+
+static void make_divisors(const Encoder *e, Scratch *s, const Tile *tile) {
+    s->fast = NULL;
+    for (size_t b = 0; b < tile->blocks; b++) {
+        if (!is_safe_scale(s->factors[b]))
+            return;
+        e->walk->call.kernels->divisor_table(&s->divisors[b], s->factors[b],
+                                             e->walk->plan.codec.element);
+    }
+    s->fast = e->fast;
+}
+
+/* ---- Noise ---- */
+
+static const void *make_noise(const Encoder *e, Scratch *s, const Span *span) {
+    const Walk *walk = e->walk;
     const mxcvt_options *options = walk->call.options;
-    if (options->rounding != MXCVT_ROUND_STOCHASTIC)
-        return NULL;
     uint16_t *noise = s->noise + 1;
     if (span->staged)
         memset(noise, 0, span->count * sizeof *noise);
     for (size_t row = 0; row < span->rows; row++) {
         const uint64_t index =
-            (uint64_t)stored_row(walk->data.map, span->row + row) * walk->matrix.tensor->cols +
-            span->col;
+            (uint64_t)stored_row(walk->dst.map, span->row + row) * walk->cols + span->col;
         mxcvt_fill_noise(walk->call.kernels, noise + row * span->pitch, span->cols, options->seed,
                          options->first_index + index);
     }
     return noise;
 }
 
-static bool take_shortcut(const QuantizeJob *job, Scratch *s, uint8_t *dst, const uint8_t *src,
-                          const Span *span) {
-    if (span->count < (s->divides ? MIN_SHORTCUT_RUN : MIN_FUSED_RUN))
-        return false;
-    if (s->has_divisors)
-        return job->kernels->divide(dst, src, span->count, s->factors + span->block,
-                                    s->divisors + span->block, &s->plan);
-    return s->fused && s->fused(dst, s->stored + span->block, src, span->count, &s->plan);
+static const void *copy_random_words(const Encoder *e, Scratch *s, const Span *span) {
+    const size_t blocks = divide_up(span->cols, PK8_BLOCK), size = sizeof *s->words;
+    memcpy(s->words, e->walk->pk8->random + span->col / PK8_BLOCK * size, blocks * size);
+    memset(s->words + blocks, 0, RUN_MULTIPLE / PK8_BLOCK * size);
+    return s->words;
 }
 
-static void encode_span(const QuantizeJob *job, Scratch *s, const Tile *tile, const Span *span) {
-    const MatrixWalk *walk = &job->walk;
-    const mxcvt_options *options = walk->call.options;
-    const uint8_t *src = read_wide_span(job, s, span);
-    float *factors = s->factors + span->block;
-    if (is_search(options->scale_rule))
-        mxcvt_search(job->kernels, s->stored + span->block, factors, s->maxima + span->block, src,
-                     walk->matrix.wide, span->count, walk->codec.block_shift, &job->rule);
-    if (options->scale_rule == MXCVT_SCALE_SEARCH_SUBNORMAL) {
-        ScaleRule lower = job->rule;
-        lower.subnormal = true;
-        job->kernels->search(s->stored + span->block, factors, src, span->count,
-                             walk->codec.block_shift, &lower);
-    }
+/* ---- The general kernel, from whatever is known of a run's scales ---- */
 
-    uint8_t *dst = walk->gguf ? s->output.room : begin_write(&s->output, span, &s->plan.codec);
-    if (!take_shortcut(job, s, dst, src, span)) {
-        if (s->plan.chooses_scales)
-            measure_span(job, s, src, span);
-        job->kernels->encode[options->rounding](dst, src, span->count, factors,
-                                                make_noise(walk, s, span), &walk->codec);
+static void encode_by_factors(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
+    const void *noise = e->find_noise ? e->find_noise(e, s, span) : NULL;
+    e->walk->encode(run->dst, run->src, run->count, run->factors, noise, &e->walk->plan.codec);
+}
+
+/* A run of column blocks has more factors than scratch holds. */
+static void encode_by_scales(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
+    (void)span;
+    const Codec *codec = &e->walk->plan.codec;
+    for (size_t i = 0, count; i < run->count; i += count) {
+        count = MIN(run->count - i, (uint64_t)MAX_RUN_BLOCKS << codec->block_shift);
+        given_factors(e->walk, s->factors, run->scales + (i >> codec->block_shift),
+                      ((count - 1) >> codec->block_shift) + 1);
+        e->walk->encode(run->dst + i / 8 * codec->stored_bits,
+                        run->src + i * wide_size(e->walk->wide), count, s->factors, NULL, codec);
     }
+}
+
+/* For whole blocks, whose scales the fast path was to choose. */
+static void measure_and_encode(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
+    (void)span;
+    const unsigned block_shift = e->walk->tiling.block_shift;
+    const size_t blocks = run->count >> block_shift;
+    uint8_t scales[MAX_RUN_BLOCKS + SLACK];
+    memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
+    e->kernels->maxima(s->maxima, run->src, run->count, block_shift);
+    scales_kernel(e->walk)(scales, s->factors, s->maxima, blocks, &e->walk->plan.rule);
+    memcpy(run->scales, scales, blocks);
+    e->walk->encode(run->dst, run->src, run->count, s->factors, NULL, &e->walk->plan.codec);
+}
+
+/* ---- The walk ---- */
+
+static void encode_span(const Encoder *e, Scratch *s, const Tile *tile, const Span *span) {
+    const Walk *walk = e->walk;
+    const Run run = {walk->gguf ? s->output.room : begin_write(&s->output, span),
+                     e->widen ? e->widen(e, s, span) : read_wide(e, s, span),
+                     span->count,
+                     s->scales + span->block,
+                     e->general == encode_by_factors ? s->factors + span->block : NULL,
+                     e->make_divisors ? s->divisors + span->block : NULL,
+                     NULL,
+                     NULL};
+    if (e->search)
+        e->search(walk, &run, s->factors + span->block, s->maxima + span->block);
+    if (!s->fast || run.count < e->least_fast_run || !s->fast(&run, &walk->plan))
+        e->general(e, s, span, &run);
     if (walk->gguf)
-        mxcvt_store_gguf(&walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
-                         dst);
+        mxcvt_store_gguf(walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
+                         run.dst);
     else
         end_write(&s->output, span);
 }
 
-/* To the next span, and past the next row of tiles. */
-static Lookahead look_ahead(const MatrixWalk *walk) {
-    const Tiling *t = &walk->tiling;
-    const size_t row_bytes = walk->wide.row_bytes;
-    const bool spans_go_down = t->tile_rows > 1 && t->tile_cols < t->cols;
-    return (Lookahead){
-        spans_go_down ? row_bytes : RUN_BYTES,
-        FAR_AHEAD + (t->tile_rows > 1 || t->tile_cols == t->cols ? t->tile_rows * row_bytes : 0)};
-}
-
-static void plan_shortcuts(const QuantizeJob *job, Scratch *s) {
-    const MatrixWalk *walk = &job->walk;
-    const Tiling *t = &walk->tiling;
-    const mxcvt_format *format = &walk->matrix.tensor->format;
-    const mxcvt_scale_rule rule = walk->call.options->scale_rule;
-    /* Zeros get a tensor scale that is too small for shortcuts, and the same codes under any. */
-    ScaleRule modest = job->rule;
-    modest.tensor_scale = job->all_zero ? 1 : modest.tensor_scale;
-    s->plan.codec = walk->codec;
-    s->fused = mxcvt_make_plan(&s->plan, &walk->call, walk->matrix.wide, t->rows * t->cols,
-                               &walk->codec, &modest);
-    s->plan.chooses_scales = s->fused && t->block_rows == 1 && rule != MXCVT_SCALE_GIVEN &&
-                             !is_search(rule) &&
-                             (1U << t->block_shift == MX_BLOCK || has_tensor_scale(format));
-    s->plan.lookahead = look_ahead(walk);
-    s->stored[0] = E8M0_ONE;
-    s->divides =
-        mxcvt_can_divide(&walk->call, walk->matrix.wide, &walk->codec) && has_large_blocks(t);
-    s->has_divisors =
-        s->divides && t->block_rows == 0 &&
-        mxcvt_make_divisors(s->divisors, walk->call.kernels, s->factors, 1, job->rule.element);
-}
-
-/* The usual case, where the fused slot can write straight to the tensor. */
-static bool quantize_directly(const QuantizeJob *job, Scratch *s, const Tile *tile) {
-    const MatrixWalk *walk = &job->walk;
-    const mxcvt_tensor *tensor = walk->matrix.tensor;
-    if (!s->plan.chooses_scales || tile->cols < MIN_FUSED_RUN || tile->cols % RUN_MULTIPLE != 0 ||
-        walk->gguf || walk->route == STREAMED_FROM_BUFFER || walk->wide.narrow ||
-        tensor->format.scale_layout != MXCVT_SCALES_ROW_MAJOR)
-        return false;
-    s->plan.codec.stream = walk->route == STREAMED;
-    return s->fused(tile_address(&walk->data, tile),
-                    scale_address(&walk->matrix, tile->first_block),
-                    tile_address(&walk->wide, tile), tile->cols, &s->plan);
-}
-
-static void quantize_tile(const QuantizeJob *job, Scratch *s, const Tile *tile) {
-    const MatrixWalk *walk = &job->walk;
-    const bool given = walk->call.options->scale_rule == MXCVT_SCALE_GIVEN;
-    if (tile->blocks > 0 && given)
-        load_given_scales(job, s, tile->first_block, tile->blocks);
-    else if (tile->blocks > 0 && !s->plan.chooses_scales)
-        measure_scales(job, s, tile);
-    if (walk->tiling.parts > 1)
-        mxcvt_spread_to_parts(&walk->tiling, tile, s->factors);
-    if (s->divides && tile->blocks > 0)
-        s->has_divisors = mxcvt_make_divisors(s->divisors, walk->call.kernels, s->factors,
-                                              tile->blocks, job->rule.element);
-    FOR_EACH_SPAN (span, &walk->tiling, tile)
-        encode_span(job, s, tile, &span);
-    if (tile->blocks > 0 && !given)
-        mxcvt_store_scales(&walk->matrix, tile->first_block, tile->blocks, s->stored);
-}
-
-/* Returns how many of the tile's columns it has done. */
-static size_t quantize_columns(const QuantizeJob *job, Scratch *s, const Tile *tile) {
-    const MatrixWalk *walk = &job->walk;
-    const Tile most = slice_of(tile, 0, tile->cols & -(size_t)RUN_MULTIPLE);
-    uint8_t *stored = scale_address(&walk->matrix, tile->first_block);
-    if (!s->fused || most.cols < MIN_FUSED_RUN || walk->wide.narrow)
-        return 0;
-    if (walk->call.options->scale_rule != MXCVT_SCALE_GIVEN)
-        job->kernels->column_scales(stored, tile_address(&walk->wide, tile), walk->wide.row_bytes,
-                                    most.rows, most.cols, &job->rule);
-    FOR_EACH_SPAN (span, &walk->tiling, &most) {
-        if (!s->fused(begin_write(&s->output, &span, &s->plan.codec), stored,
-                      span_address(&walk->wide, &span), span.count, &s->plan))
-            return 0;
-        end_write(&s->output, &span);
-    }
-    return most.cols;
-}
-
-static void quantize_tiles(void *argument, size_t first, size_t end) {
-    const QuantizeJob *job = argument;
-    const MatrixWalk *walk = &job->walk;
+static void encode_tiles(void *argument, size_t first, size_t end) {
+    const Encoder *e = argument;
+    const Walk *walk = e->walk;
     Scratch s;
+    open_output(&s.output, &walk->dst, walk->store_mode, walk->call.kernels);
     s.staged_from = NULL;
-    s.factors[0] = job->shared_factor;
-    open_output(&s.output, &walk->data, walk->route, walk->call.kernels);
-    plan_shortcuts(job, &s);
+    s.scales = s.buffer;
+    s.scales[0] = E8M0_ONE;
+    s.factors[0] = walk->shared_factor;
+    s.fast = e->fast;
+    if (e->make_divisors && walk->tiling.block_rows == 0)
+        e->make_divisors(e, &s, &(Tile){.blocks = 1});
+
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
-        if (has_column_blocks(&walk->tiling)) {
-            for (size_t col = quantize_columns(job, &s, &tile); col < tile.cols;
-                 col += MAX_TILE_BLOCKS) {
-                const Tile slice = slice_of(&tile, col, MAX_TILE_BLOCKS);
-                quantize_tile(job, &s, &slice);
-            }
-        } else if (!quantize_directly(job, &s, &tile)) {
-            quantize_tile(job, &s, &tile);
-        }
+        if (walk->dst.map.indices)
+            prefetch_next_tile(walk, &walk->dst, tile);
+        if (e->find_scales)
+            e->find_scales(e, &s, &tile);
+        if (e->make_divisors && tile.blocks > 0)
+            e->make_divisors(e, &s, &tile);
+        FOR_EACH_SPAN (span, &walk->tiling, &tile)
+            encode_span(e, &s, &tile, &span);
+        if (e->store_scales)
+            e->store_scales(e, &s, &tile);
     }
     close_output(&s.output);
 }
 
-/* ---- Scales of the whole tensor. These are workers, to get the floating-point mode. ---- */
+/* ---- Filling in the Encoder ---- */
 
-static void derive_tensor_scale(void *argument, size_t first, size_t end) {
-    (void)first, (void)end;
-    QuantizeJob *job = argument;
-    job->rule.tensor_scale =
-        mxcvt_derive_tensor_scale(job->amax, job->walk.call.options->scale_rule);
+/* To the next span, and past the next row of tiles. */
+static Lookahead look_ahead(const Walk *walk) {
+    const Tiling *t = &walk->tiling;
+    const size_t row_bytes = walk->src.row_bytes;
+    const bool spans_go_down = t->tile_rows > 1 && t->tile_cols < t->cols;
+    const bool tiles_go_down = t->tile_rows > 1 || (t->rows > 1 && t->tile_cols == t->cols);
+    return (Lookahead){spans_go_down ? row_bytes : NEXT_RUN.near,
+                       NEXT_RUN.far + (tiles_go_down ? t->tile_rows * row_bytes : 0)};
 }
 
-/* For the one block of a matrix, or the blocks of rows that have no elements. */
-static void scale_untiled_blocks(void *argument, size_t first, size_t end) {
-    QuantizeJob *job = argument;
-    Scratch s;
-    if (job->walk.call.options->scale_rule == MXCVT_SCALE_GIVEN) {
-        load_given_scales(job, &s, 0, 1);
+static void pick_fast_path(Encoder *e, Walk *walk) {
+    enum { NVFP4_TABLES_PAY_FROM = 2048 }; /* elements */
+    const Tiling *t = &walk->tiling;
+    const size_t elements = t->rows * t->cols;
+    Plan *plan = &walk->plan;
+    e->least_fast_run = plan->codec.divide ? MIN_FAST_RUN : MIN_GROUPED_RUN;
+    if (elements < e->least_fast_run || !rounds_as_fast_paths_do(&walk->call, &plan->codec) ||
+        plan->codec.stored_bits > 8 || (walk->pk8 && walk->pk8->random))
+        return;
+
+    plan->lookahead = look_ahead(walk);
+    if (plan->codec.divide) {
+        if (has_large_blocks(t) && plan->codec.element->specials != NAN_FOR_MINUS_0)
+            e->fast = e->kernels->encode_fp8;
+        e->make_divisors = e->fast ? make_divisors : NULL;
+    } else if (walk->scale != MXCVT_E4M3) {
+        e->fast = e->kernels->encode_mx;
+    } else if (e->kernels->encode_nvfp4 && elements >= NVFP4_TABLES_PAY_FROM &&
+               is_safe_scale(plan->rule.tensor_scale)) {
+        e->fast = e->kernels->encode_nvfp4;
+        walk->call.kernels->nvfp4_tables(&plan->nvfp4, plan->rule.tensor_scale);
+    }
+}
+
+static void pick_scales(Encoder *e, Walk *walk) {
+    Tiling *t = &walk->tiling;
+    const bool given = walk->scale_rule == MXCVT_SCALE_GIVEN;
+    const bool needs_no_factors = e->fast && !e->make_divisors && !e->search;
+    e->store_scales = given ? NULL : store_scales;
+    if (needs_no_factors && has_column_blocks(t) && !walk->src.narrow) {
+        mxcvt_widen_tiles(t, t->max_span);
+        e->find_scales = given ? load_scales : measure_columns;
+        e->general = encode_by_scales;
+    } else if (needs_no_factors && given) {
+        e->find_scales = load_scales;
+        e->general = encode_by_scales;
+    } else if (needs_no_factors && t->block_rows == 1 &&
+               (walk->scale == MXCVT_E4M3 || t->block_shift == MX_BLOCK_SHIFT)) {
+        const bool row_major =
+            !walk->gguf && walk->matrix->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR;
+        walk->plan.chooses_scales = true;
+        mxcvt_widen_tiles(t, 8 * t->tile_cols); /* no factors are kept, so there is room */
+        e->find_scales = row_major ? place_scales : NULL;
+        e->general = measure_and_encode;
     } else {
-        memset(s.maxima, 0, sizeof s.maxima);
-        s.maxima[0] = job->amax;
-        choose_scales(job, &s, 0, 1);
-        for (size_t block = first; block < end; block++)
-            mxcvt_store_scales(&job->walk.matrix, block, 1, s.stored);
-    }
-    job->shared_factor = s.factors[0];
-}
-
-static uint32_t find_amax(const MatrixWalk *walk) {
-    const Matrix *m = &walk->matrix;
-    if (is_positive_finite(walk->call.options->amax))
-        return bits_of(walk->call.options->amax);
-    return mxcvt_matrix_amax(&walk->call, m);
-}
-
-static void prepare_scales(QuantizeJob *job) {
-    const Matrix *m = &job->walk.matrix;
-    const Geometry *g = &m->geometry;
-    const mxcvt_options *options = job->walk.call.options;
-    const bool computed = options->scale_rule != MXCVT_SCALE_GIVEN;
-    const size_t blocks = g->blocks_down * g->blocks_across;
-
-    if (computed)
-        mxcvt_zero_scale_padding(m);
-    if (computed && has_tensor_scale(&m->tensor->format) &&
-        !is_positive_finite(options->tensor_scale)) {
-        job->amax = find_amax(&job->walk);
-        job->all_zero = job->amax == 0;
-        mxcvt_run(derive_tensor_scale, job, 1, 0, 1);
-    } else if (job->walk.codec.scaled && (is_one_block(g) || m->tensor->cols == 0)) {
-        job->amax = computed && is_one_block(g) ? find_amax(&job->walk) : 0;
-        mxcvt_run(scale_untiled_blocks, job, blocks, 0, 1);
+        e->find_scales = given ? load_scales_and_factors : measure_tile;
     }
 }
 
-/* ---- Entry points ---- */
-
-ALWAYS_INLINE mxcvt_status check_call(MatrixWalk *walk, const mxcvt_tensor *dst,
-                                      const mxcvt_rows *rows, const void *src, mxcvt_type src_type,
-                                      const mxcvt_options *options) {
-    Matrix *m = &walk->matrix;
-    TRY(mxcvt_check_options(&walk->call, options));
-    TRY(mxcvt_check_matrix(m, dst, rows, src, src_type, walk->call.options->row_stride));
-    const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer, m->index_buffer};
-    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
-    return mxcvt_check_scale_rule(m, walk->call.options);
+static void pick_encoder(Encoder *e, Walk *walk) {
+    e->widen = is_source(walk->type) ? NULL : read_as_f32;
+    e->search = is_search(walk->scale_rule) ? mxcvt_search : NULL;
+    e->general = encode_by_factors;
+    walk->plan.chooses_scales = false;
+    pick_fast_path(e, walk);
+    if (walk->tiling.block_rows > 0)
+        pick_scales(e, walk);
+    if (walk->pk8 && walk->pk8->random)
+        e->find_noise = copy_random_words;
+    else if (walk->call.options->rounding == MXCVT_ROUND_STOCHASTIC)
+        e->find_noise = make_noise;
 }
 
-/* Returns the tensor scale. */
-static float quantize(QuantizeJob *job) {
-    MatrixWalk *walk = &job->walk;
-    const Matrix *m = &walk->matrix;
-    const mxcvt_options *options = walk->call.options;
-    if (mxcvt_quantize_few(&walk->call, m))
-        return 1;
-    plan_walk(walk, m->tensor->format.element, options->rounding == MXCVT_ROUND_STOCHASTIC);
-    walk->route = walk->gguf ? CACHED : mxcvt_choose_store_mode(&walk->tiling, &walk->data);
-    job->kernels = kernels_for(walk->call.kernels, m->wide);
-    job->rule = mxcvt_make_scale_rule(m->tensor, options);
-    job->all_zero = false;
-    job->shared_factor = 1;
-    prepare_scales(job);
-    mxcvt_run(quantize_tiles, job, walk->tiling.tiles, m->rows.count * m->tensor->cols,
-              threads_for_writing(&m->rows, options->threads));
-    return job->rule.tensor_scale;
-}
-
-mxcvt_status mxcvt_quantize(mxcvt_tensor *dst, const void *src, mxcvt_type src_type,
-                            const mxcvt_options *options) {
-    QuantizeJob job;
-    TRY(check_call(&job.walk, dst, NULL, src, src_type, options));
-    dst->tensor_scale = quantize(&job);
-    return MXCVT_OK;
-}
-
-mxcvt_status mxcvt_quantize_rows(const mxcvt_tensor *dst, const mxcvt_rows *rows, const void *src,
-                                 mxcvt_type src_type, const mxcvt_options *options) {
-    QuantizeJob job;
-    mxcvt_options keeping;
-    TRY(check_call(&job.walk, dst, rows, src, src_type, options));
-    TRY(mxcvt_keep_shared_scales(&keeping, &job.walk.call, &job.walk.matrix));
-    job.walk.call.options = &keeping;
-    quantize(&job);
-    return MXCVT_OK;
+void mxcvt_encode_walk(Walk *walk) {
+    Encoder e = {walk, .kernels = kernels_for(walk->call.kernels, walk->wide)};
+    choose_stores(walk, walk->gguf);
+    pick_encoder(&e, walk);
+    mxcvt_run(encode_tiles, &e, walk->tiling.tiles, walk->tiling.rows * walk->tiling.cols,
+              walk->threads);
 }

@@ -1,14 +1,10 @@
-/* mxcvt_quantize_calibrated: for each band of rows, round its blocks in the calibration's order. */
-#include "amax.h"
-#include "calibration_tables.h"
+/* Calibrated rounding: for each band of rows, round its blocks in the calibration's order. */
+#include "driver.h"
 #include "layout.h"
 #include "scale_rule.h"
-#include "threads.h"
 
 enum {
-    /* These keep the feedback far from overflow, and so from NaNs, whose bits differ among CPUs. */
-    VALUE_LIMIT = (127 + 32) << 23,
-    LARGEST_E8M0 = 127 + 40,
+    LARGEST_E8M0 = 127 + 40, /* above all that a value below 2^32 needs, and far from overflow */
     /* Wider than the plain search: one important column may be worth clipping the rest for. */
     E4M3_BELOW = 4,
     E4M3_ABOVE = 7,
@@ -22,7 +18,6 @@ typedef struct CalibratedJob {
     Matrix matrix;
     const mxcvt_calibration *calibration;
     Feedback feedback;
-    uint32_t amax;
 } CalibratedJob;
 
 typedef struct BandRows {
@@ -92,13 +87,10 @@ static void round_bands(void *argument, size_t first, size_t end) {
     }
 }
 
-/* A worker, to get the floating-point mode. */
-static void plan_feedback(void *argument, size_t first, size_t end) {
-    (void)first, (void)end;
-    CalibratedJob *job = argument;
+static void plan_feedback(CalibratedJob *job, uint32_t amax) {
     const Matrix *m = &job->matrix;
     const mxcvt_options *options = job->call.options;
-    const ScaleRule rule = mxcvt_make_scale_rule(m->tensor, options);
+    const ScaleRule rule = make_scale_rule(m->tensor, options);
     Feedback *f = &job->feedback;
     *f = (Feedback){m->wide,
                     job->calibration->block,
@@ -106,7 +98,7 @@ static void plan_feedback(void *argument, size_t first, size_t end) {
                     rule.element,
                     .e8m0 = !has_tensor_scale(&m->tensor->format),
                     .tensor_scale = rule.tensor_scale,
-                    .carry = mxcvt_e8m0_carry(MXCVT_SCALE_EVEN, rule.element),
+                    .carry = e8m0_carry(MXCVT_SCALE_EVEN, rule.element),
                     .first_step = -1,
                     .last_step = 1,
                     .least_code = 1,
@@ -120,48 +112,18 @@ static void plan_feedback(void *argument, size_t first, size_t end) {
     f->least_code = options->scale_rule == MXCVT_SCALE_SEARCH_SUBNORMAL ? 1 : E4M3_MIN_NORMAL_CODE;
     f->most_code = E4M3_MAX_CODE;
     if (!is_positive_finite(options->tensor_scale))
-        f->tensor_scale = mxcvt_derive_tensor_scale(
-            is_positive_finite(options->amax) ? bits_of(options->amax) : job->amax,
-            MXCVT_SCALE_SEARCH);
+        f->tensor_scale = derive_tensor_scale(
+            is_positive_finite(options->amax) ? bits_of(options->amax) : amax, MXCVT_SCALE_SEARCH);
 }
 
-static mxcvt_status check_calibration(const CalibratedJob *job) {
-    const Matrix *m = &job->matrix;
-    const mxcvt_calibration *c = job->calibration;
-    mxcvt_options options = *job->call.options;
-    if (!c)
-        return MXCVT_ERROR_NULL_POINTER;
-    if (!can_calibrate(&m->tensor->format, &m->geometry) || c->cols != m->tensor->cols ||
-        c->block != m->geometry.block_cols)
-        return MXCVT_ERROR_CALIBRATION;
-    if (options.rounding != MXCVT_ROUND_NEAREST ||
-        (options.scale_rule != MXCVT_SCALE_DEFAULT && !is_search(options.scale_rule)))
-        return MXCVT_ERROR_SCALE_RULE;
-    if (options.scale_rule == MXCVT_SCALE_SEARCH) /* which FP6 has only here */
-        options.scale_rule = MXCVT_SCALE_DEFAULT;
-    return mxcvt_check_scale_rule(m, &options);
-}
-
-mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *src, mxcvt_type src_type,
-                                       const mxcvt_calibration *calibration,
-                                       const mxcvt_options *options) {
-    CalibratedJob job = {.calibration = calibration};
-    Matrix *m = &job.matrix;
-    TRY(mxcvt_check_options(&job.call, options));
-    options = job.call.options;
-    TRY(mxcvt_check_matrix(m, dst, NULL, src, src_type, options->row_stride));
-    const Buffer buffers[] = {m->data_buffer, m->scales_buffer, m->wide_buffer};
-    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
-    TRY(check_calibration(&job));
-    job.amax = mxcvt_matrix_amax(&job.call, m);
-    if (job.amax >= VALUE_LIMIT)
-        return MXCVT_ERROR_VALUE_RANGE;
-
-    mxcvt_run(plan_feedback, &job, 1, 0, 1);
+float mxcvt_encode_calibrated(const Call *call, const Matrix *m,
+                              const mxcvt_calibration *calibration, uint32_t amax) {
+    const size_t rows = m->tensor->rows, cols = m->tensor->cols;
+    CalibratedJob job = {*call, *m, .calibration = calibration};
+    plan_feedback(&job, amax);
     mxcvt_zero_scale_padding(m);
-    if (dst->cols > 0)
-        mxcvt_run(round_bands, &job, divide_up(dst->rows, BAND_ROWS), dst->rows * dst->cols * COST,
-                  options->threads);
-    dst->tensor_scale = job.feedback.tensor_scale;
-    return MXCVT_OK;
+    if (cols > 0)
+        mxcvt_run(round_bands, &job, divide_up(rows, BAND_ROWS), rows * cols * COST,
+                  call->options->threads);
+    return job.feedback.tensor_scale;
 }

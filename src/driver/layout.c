@@ -133,7 +133,7 @@ void mxcvt_store_scales(const Matrix *matrix, size_t first, size_t count, const 
 void mxcvt_load_scales(const Matrix *matrix, size_t first, size_t count, uint8_t *codes) {
     const size_t size = mxcvt_types[matrix->tensor->format.scale].bits / 8;
     move_scales(matrix, first, count, codes, LOAD);
-    /* Any modest scale will do. */
+    /* As a scale of any type, these bytes are safe. */
     if (count % RUN_MULTIPLE != 0)
         memset(codes + count * size, 0x3f, (RUN_MULTIPLE - count % RUN_MULTIPLE) * size);
 }
@@ -150,7 +150,7 @@ void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *co
     } else if (is_wide(type)) {
         static const Codec to_f32 = {.element = &mxcvt_types[MXCVT_F32]};
         kernels_for(kernels, type)
-            ->cast[MXCVT_ROUND_NEAREST]((uint8_t *)values, codes, count, NULL, &to_f32);
+            ->cast[MXCVT_ROUND_NEAREST]((uint8_t *)values, codes, count, NULL, NULL, &to_f32);
     } else {
         static const Codec from_e4m3 = {&mxcvt_types[MXCVT_E4M3], 8, ONE_BLOCK, .scaled = true};
         const float factor[SLACK / 4] = {tensor_scale};

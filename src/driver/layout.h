@@ -3,7 +3,7 @@
 #ifndef MXCVT_DRIVER_LAYOUT_H
 #define MXCVT_DRIVER_LAYOUT_H
 
-#include "check.h"
+#include "matrix.h"
 
 /* The number that a block has among all the tensor's. */
 static inline size_t stored_block(const Matrix *m, size_t block) {

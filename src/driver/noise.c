@@ -1,4 +1,5 @@
-#include "core/noise.h"
+/* The keys and counters from which kernels make the noise of stochastic rounding. */
+#include "walk.h"
 
 /* One step of SplitMix64. */
 static uint64_t scramble(uint64_t x) {

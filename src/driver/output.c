@@ -1,11 +1,12 @@
 #include "output.h"
 
-#include "system/cpu.h"
+#include "driver.h"
 
-enum { STREAM_BYTES = 32 << 20 };
+enum { STREAM_BYTES = 32 << 20 }; /* what a last-level cache can be expected to hold */
 
 StoreMode mxcvt_choose_store_mode(Tiling *t, const Plane *plane) {
-    if (packed_size(t->rows * t->cols, plane->bits) < STREAM_BYTES || !mxcvt_prefers_streaming())
+    if (packed_size(t->rows * t->cols, plane->bits) < STREAM_BYTES ||
+        !mxcvt_machine()->cpu.prefers_streaming || (t->pitch && !t->contiguous))
         return CACHED;
     /* Where rows end in staged spans, the two kinds of store would fight over cache lines. */
     const bool even_rows = t->rows == 1 || (t->cols % t->grain == 0 && plane->row_bytes % 16 == 0);

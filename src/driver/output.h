@@ -2,7 +2,6 @@
 #ifndef MXCVT_DRIVER_OUTPUT_H
 #define MXCVT_DRIVER_OUTPUT_H
 
-#include "dispatch.h"
 #include "tiling.h"
 
 typedef enum StoreMode {
@@ -42,8 +41,7 @@ static inline void close_output(Output *out) {
 }
 
 /* Where a kernel should write the span, and the step that must follow. */
-static inline uint8_t *begin_write(Output *out, const Span *span, Codec *codec) {
-    codec->stream = out->mode == STREAMED && !span->staged;
+static inline uint8_t *begin_write(Output *out, const Span *span) {
     return span->staged || out->mode == STREAMED_FROM_BUFFER ? out->room + CACHE_LINE
                                                              : span_address(out->plane, span);
 }

@@ -1,30 +1,29 @@
-/* mxcvt_repack: codes go through a buffer that has one in each byte. The loops only move bits, so
+/* Repacking: codes go through a buffer that has one in each byte. The loops only move bits, so
  * the compiler's own vectors serve every tier. */
+#include "driver.h"
 #include "layout.h"
-#include "shared_scale.h"
-#include "threads.h"
 
 typedef struct RepackJob {
-    Matrix to, from;
+    const Matrix *to, *from;
     unsigned bits;
     size_t cols, runs_across; /* as walked: adjacent rows that end on a byte are one long row */
     size_t blocks, blocks_per_run;
 } RepackJob;
 
-typedef struct Run {
+typedef struct Segment {
     size_t row, col, count;
-} Run;
+} Segment;
 
-static uint8_t *run_address(const Matrix *m, Run run) {
+static uint8_t *run_address(const Matrix *m, Segment run) {
     return (uint8_t *)m->tensor->data + stored_row(m->rows.map, run.row) * m->geometry.row_bytes +
            run.col / 8 * m->geometry.stored_bits;
 }
 
-static size_t first_block(const Matrix *m, Run run) {
+static size_t first_block(const Matrix *m, Segment run) {
     return run.row * m->geometry.blocks_across + run.col / m->geometry.block_cols;
 }
 
-/* ---- Bit streams. The codes are followed by zeros, up to a whole group. ---- */
+/* ---- Bit streams. The codes are followed by zeros, up to a multiple of 4. ---- */
 
 ALWAYS_INLINE void split_nibbles(uint8_t *restrict codes, const uint8_t *restrict packed,
                                  size_t count, bool high_first) {
@@ -58,8 +57,8 @@ ALWAYS_INLINE void join_four(uint8_t *packed, const uint8_t *codes, size_t bytes
 
 /* ---- Runs ---- */
 
-static void load_codes(const RepackJob *job, Run run, uint8_t *restrict codes) {
-    const Matrix *m = &job->from;
+static void load_codes(const RepackJob *job, Segment run, uint8_t *restrict codes) {
+    const Matrix *m = job->from;
     const mxcvt_packing packing = m->tensor->format.packing;
     if (packing == MXCVT_PACK_GGUF) {
         mxcvt_load_gguf(m, first_block(m, run), run.count / m->geometry.block_cols, codes);
@@ -80,8 +79,8 @@ static void load_codes(const RepackJob *job, Run run, uint8_t *restrict codes) {
     }
 }
 
-static void store_codes(const RepackJob *job, Run run, const uint8_t *restrict codes) {
-    const Matrix *m = &job->to;
+static void store_codes(const RepackJob *job, Segment run, const uint8_t *restrict codes) {
+    const Matrix *m = job->to;
     const mxcvt_packing packing = m->tensor->format.packing;
     if (packing == MXCVT_PACK_GGUF) {
         mxcvt_store_gguf(m, first_block(m, run), run.count / m->geometry.block_cols, codes);
@@ -102,17 +101,17 @@ static void store_codes(const RepackJob *job, Run run, const uint8_t *restrict c
 }
 
 /* Whether the run's bytes are the same in both tensors, and all their bits are codes. */
-static bool is_copy(const RepackJob *job, Run run) {
-    return job->to.tensor->format.packing == job->from.tensor->format.packing &&
-           job->to.geometry.stored_bits == job->bits && run.count % 8 == 0;
+static bool is_copy(const RepackJob *job, Segment run) {
+    return job->to->tensor->format.packing == job->from->tensor->format.packing &&
+           job->to->geometry.stored_bits == job->bits && run.count % 8 == 0;
 }
 
 static void move_codes(const RepackJob *job, size_t index) {
     const size_t col = index % job->runs_across * MAX_RUN;
-    const Run run = {index / job->runs_across, col, MIN(job->cols - col, MAX_RUN)};
+    const Segment run = {index / job->runs_across, col, MIN(job->cols - col, MAX_RUN)};
     uint8_t codes[MAX_RUN + 4];
     if (is_copy(job, run)) {
-        memcpy(run_address(&job->to, run), run_address(&job->from, run), run.count / 8 * job->bits);
+        memcpy(run_address(job->to, run), run_address(job->from, run), run.count / 8 * job->bits);
         return;
     }
     load_codes(job, run, codes);
@@ -123,8 +122,8 @@ static void move_codes(const RepackJob *job, size_t index) {
 static void move_scales(const RepackJob *job, size_t first, size_t end) {
     uint8_t scales[MAX_RUN_BLOCKS * sizeof(float)];
     for (; first < end; first += MAX_RUN_BLOCKS) {
-        mxcvt_load_scales(&job->from, first, MIN(end - first, MAX_RUN_BLOCKS), scales);
-        mxcvt_store_scales(&job->to, first, MIN(end - first, MAX_RUN_BLOCKS), scales);
+        mxcvt_load_scales(job->from, first, MIN(end - first, MAX_RUN_BLOCKS), scales);
+        mxcvt_store_scales(job->to, first, MIN(end - first, MAX_RUN_BLOCKS), scales);
     }
 }
 
@@ -137,60 +136,22 @@ static void repack_runs(void *argument, size_t first, size_t end) {
     }
 }
 
-/* Gives the two the same grid of blocks, if they hold the same. */
-static mxcvt_status match_blocks(const Matrix *to, Matrix *from) {
-    const mxcvt_tensor *x = to->tensor, *y = from->tensor;
-    if (to->rows.cuts_blocks)
-        return MXCVT_ERROR_SHARED_SCALE;
-    if (to->rows.shift == 0 && from->rows.shift > 0)
-        take_rows_singly(&from->rows, &from->geometry);
-    const bool same = to->rows.count == from->rows.count && x->cols == y->cols &&
-                      x->format.element == y->format.element &&
-                      x->format.scale == y->format.scale &&
-                      to->geometry.block_rows == from->geometry.block_rows &&
-                      to->geometry.block_cols == from->geometry.block_cols;
-    return same ? MXCVT_OK : MXCVT_ERROR_TENSOR_MISMATCH;
-}
-
-mxcvt_status mxcvt_repack_rows(mxcvt_tensor *dst, const mxcvt_rows *dst_rows,
-                               const mxcvt_tensor *src, const mxcvt_rows *src_rows,
-                               const mxcvt_options *options) {
-    Call call;
-    RepackJob job;
-    TRY(mxcvt_check_options(&call, options));
-    TRY(mxcvt_check_tensor(&job.to, dst, dst_rows));
-    TRY(mxcvt_check_tensor(&job.from, src, src_rows));
-    TRY(match_blocks(&job.to, &job.from));
-    const Buffer buffers[] = {job.to.data_buffer,     job.to.scales_buffer, job.from.data_buffer,
-                              job.from.scales_buffer, job.to.index_buffer,  job.from.index_buffer};
-    TRY(mxcvt_check_buffers(buffers, COUNT_OF(buffers), 2));
-    if (dst_rows && has_whole_scale(&job.to) && mxcvt_whole_scale(dst) != mxcvt_whole_scale(src))
-        return MXCVT_ERROR_SHARED_SCALE;
-
-    const Geometry *g = &job.to.geometry;
-    const size_t rows = job.to.rows.count, elements = rows * dst->cols;
-    const bool rows_join = dst->cols % 8 == 0 && !g->scattered && !job.from.geometry.scattered;
-    const bool moves_scales = dst->format.scale != MXCVT_NONE && !(dst_rows && is_one_block(g));
-    job.bits = mxcvt_types[dst->format.element].bits;
-    job.cols = rows_join ? elements : dst->cols;
+void mxcvt_move_codes(const Call *call, const Matrix *to, const Matrix *from, bool with_scales) {
+    const Geometry *g = &to->geometry;
+    const size_t rows = to->rows.count, cols = to->tensor->cols;
+    const bool rows_join = cols % 8 == 0 && !g->scattered && !from->geometry.scattered;
+    RepackJob job = {to, from, mxcvt_types[to->tensor->format.element].bits,
+                     .cols = rows_join ? rows * cols : cols,
+                     .blocks = with_scales ? g->blocks_down * g->blocks_across : 0};
     job.runs_across = divide_up(job.cols, MAX_RUN);
-    job.blocks = moves_scales ? g->blocks_down * g->blocks_across : 0;
-    mxcvt_zero_scale_padding(&job.to);
+    mxcvt_zero_scale_padding(to);
 
     const size_t runs = (rows_join ? 1 : rows) * job.runs_across;
     if (runs == 0) {
         move_scales(&job, 0, job.blocks);
     } else {
-        job.blocks_per_run = round_up(divide_up(job.blocks, runs), 4); /* GGUF's groups */
-        mxcvt_run(repack_runs, &job, runs, elements,
-                  threads_for_writing(&job.to.rows, call.options->threads));
+        job.blocks_per_run = round_up(divide_up(job.blocks, runs), 4); /* as GGUF stores NVFP4's */
+        mxcvt_run(repack_runs, &job, runs, rows * cols,
+                  threads_for_writing(&to->rows, call->options->threads));
     }
-    if (!dst_rows)
-        dst->tensor_scale = src->tensor_scale;
-    return MXCVT_OK;
-}
-
-mxcvt_status mxcvt_repack(mxcvt_tensor *dst, const mxcvt_tensor *src,
-                          const mxcvt_options *options) {
-    return mxcvt_repack_rows(dst, NULL, src, NULL, options);
 }

@@ -55,9 +55,9 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     const size_t tile_elements = TILE_BYTES / source_bytes(type);
     t->grain = MAX(block, RUN_MULTIPLE);
     t->max_span = small_spans ? MAX_STAGED : tile_elements;
-    t->tile_cols = shared || has_column_blocks(t) ? tile_elements
-                   : one_across                   ? cols
-                                                  : MIN(tile_elements, MAX_TILE_BLOCKS * block);
+    t->tile_cols = shared       ? tile_elements
+                   : one_across ? cols
+                                : MIN(tile_elements, MAX_RUN_BLOCKS * block);
 
     if (t->parts > 1)
         t->tile_cols -= t->tile_cols % (cols * (RUN_MULTIPLE / BYTE_ALIGNED));
@@ -71,28 +71,9 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     t->tiles = count_pieces(t->rows, t->tile_rows) * count_pieces(t->cols, t->tile_cols);
 }
 
-void mxcvt_lengthen_tiles(Tiling *t) {
-    t->max_span = t->tile_cols = 16 * (size_t)MAX_RUN;
+void mxcvt_widen_tiles(Tiling *t, size_t cols) {
+    t->tile_cols = cols;
     t->tiles = count_pieces(t->rows, t->tile_rows) * count_pieces(t->cols, t->tile_cols);
-}
-
-/* Fills in the tile that starts at its row and col. */
-static void measure_tile(const Tiling *t, Tile *tile) {
-    tile->rows = MIN(t->tile_rows, t->rows - tile->row);
-    tile->cols = MIN(t->tile_cols, t->cols - tile->col);
-    tile->first_block = tile->blocks = 0;
-    if (t->block_rows == 0)
-        return;
-    const bool one_across = t->block_shift == ONE_BLOCK;
-    tile->first_block = (tile->row >> __builtin_ctzll(t->block_rows)) * t->blocks_across +
-                        (tile->col >> t->block_shift);
-    tile->blocks = one_across ? 1 : ((tile->cols - 1) >> t->block_shift) + 1;
-    if (t->block_rows == 1)
-        tile->blocks *= tile->rows;
-    if (t->parts > 1) {
-        tile->first_block /= t->parts;
-        tile->blocks /= t->parts;
-    }
 }
 
 Tile mxcvt_find_tile(const Tiling *t, size_t index) {
@@ -102,17 +83,8 @@ Tile mxcvt_find_tile(const Tiling *t, size_t index) {
         tile.row = index / across * t->tile_rows;
         tile.col = index % across * t->tile_cols;
     }
-    measure_tile(t, &tile);
+    size_tile(t, &tile);
     return tile;
-}
-
-void mxcvt_next_tile(const Tiling *t, Tile *tile) {
-    tile->col += tile->cols;
-    if (tile->col == t->cols) {
-        tile->col = 0;
-        tile->row += tile->rows;
-    }
-    measure_tile(t, tile);
 }
 
 void mxcvt_merge_parts(const Tiling *t, const Tile *tile, uint32_t *maxima) {

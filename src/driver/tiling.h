@@ -1,17 +1,16 @@
 /* Cuts a matrix into the runs that kernels take. All tails and edges are handled here.
  *
- * A tile is a unit of work: whole blocks, few enough for their scales to fit in scratch.
- * A span is one kernel call's part of a tile: a piece of one row, or a stack of short rows. One
- * that is not a whole number of kernel steps in contiguous memory is staged: copied through a
+ * A tile is what a thread takes at a time: whole blocks, few enough for their scales to fit in
+ * scratch. A span is one kernel call's part of a tile: part of one row, or a stack of short rows.
+ * One that is not a whole number of kernel steps in contiguous memory is staged: copied through a
  * buffer, where each row is padded with zeros to whole blocks.
  */
 #ifndef MXCVT_DRIVER_TILING_H
 #define MXCVT_DRIVER_TILING_H
 
-#include "rows.h"
+#include "matrix.h"
 
 enum {
-    MAX_TILE_BLOCKS = MAX_RUN_BLOCKS,
     MAX_STAGED = 1024, /* elements */
     STAGE_BYTES = MAX_STAGED * sizeof(float),
 };
@@ -72,25 +71,45 @@ static inline Geometry flat_geometry(uint32_t block) {
 void mxcvt_plan_tiles(Tiling *tiling, const Geometry *geometry, size_t rows, size_t cols,
                       size_t stride, mxcvt_type type, bool small_spans);
 
-/* For a walk that reads each element once, with a kernel that takes any length. */
-void mxcvt_lengthen_tiles(Tiling *tiling);
+/* For kernels that take longer runs, or more blocks, than the general ones. */
+void mxcvt_widen_tiles(Tiling *tiling, size_t cols);
 
 Tile mxcvt_find_tile(const Tiling *tiling, size_t index);
-void mxcvt_next_tile(const Tiling *tiling, Tile *tile);
+
+/* Fills in the tile that starts at its row and col. */
+static inline void size_tile(const Tiling *t, Tile *tile) {
+    tile->rows = MIN(t->tile_rows, t->rows - tile->row);
+    tile->cols = MIN(t->tile_cols, t->cols - tile->col);
+    tile->first_block = tile->blocks = 0;
+    if (t->block_rows == 0)
+        return;
+    const bool one_across = t->block_shift == ONE_BLOCK;
+    tile->first_block = (tile->row >> __builtin_ctzll(t->block_rows)) * t->blocks_across +
+                        (tile->col >> t->block_shift);
+    tile->blocks = one_across ? 1 : ((tile->cols - 1) >> t->block_shift) + 1;
+    if (t->block_rows == 1)
+        tile->blocks *= tile->rows;
+    if (t->parts > 1) {
+        tile->first_block /= t->parts;
+        tile->blocks /= t->parts;
+    }
+}
+
+static inline void next_tile(const Tiling *t, Tile *tile) {
+    tile->col += tile->cols;
+    if (tile->col == t->cols) {
+        tile->col = 0;
+        tile->row += tile->rows;
+    }
+    size_tile(t, tile);
+}
 
 /* Consumes `first`. */
 #define FOR_EACH_TILE(tile, tiling, first, end)                                                    \
     for (Tile tile = mxcvt_find_tile(tiling, first); (first) < (end);                              \
-         ++(first) < (end) ? mxcvt_next_tile(tiling, &(tile)) : (void)0)
+         ++(first) < (end) ? next_tile(tiling, &(tile)) : (void)0)
 
-/* Their tiles have more blocks than scratch can hold. Shortcuts need none; the general kernels take
- * them a slice at a time. */
 static inline bool has_column_blocks(const Tiling *t) { return t->block_shift == 0; }
-
-static inline Tile slice_of(const Tile *tile, size_t first, size_t most) {
-    const size_t cols = MIN(tile->cols - first, most);
-    return (Tile){tile->row, tile->col + first, tile->rows, cols, tile->first_block + first, cols};
-}
 
 /* The tile's blocks as the kernels count them, with those that pad its last span. */
 static inline size_t padded_blocks(const Tiling *tiling, const Tile *tile) {
@@ -113,15 +132,20 @@ static inline Span span_at(const Tiling *t, const Tile *tile, size_t row, size_t
     return span;
 }
 
-static inline Span next_span(const Tiling *t, const Tile *tile, const Span *span) {
-    const size_t col = span->col + span->cols;
-    return col < tile->col + tile->cols ? span_at(t, tile, span->row, col)
-                                        : span_at(t, tile, span->row + span->rows, tile->col);
+/* After the last, its rows are 0. */
+static inline void next_span(const Tiling *t, const Tile *tile, Span *span) {
+    const size_t col = span->col + span->cols, row = span->row + span->rows;
+    if (col < tile->col + tile->cols)
+        *span = span_at(t, tile, span->row, col);
+    else if (row < tile->row + tile->rows)
+        *span = span_at(t, tile, row, tile->col);
+    else
+        span->rows = 0;
 }
 
 #define FOR_EACH_SPAN(span, tiling, tile)                                                          \
     for (Span span = span_at(tiling, tile, (tile)->row, (tile)->col); (span).rows > 0;             \
-         (span) = next_span(tiling, tile, &(span)))
+         next_span(tiling, tile, &(span)))
 
 static inline uint8_t *span_address(const Plane *plane, const Span *span) {
     return plane->base + stored_row(plane->map, span->row) * plane->row_bytes +
@@ -132,9 +156,10 @@ static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {
     return span_address(plane, &(Span){.row = tile->row, .col = tile->col});
 }
 
-/* A slice's spans are short, and lie a row apart, where kernels do not look. */
+/* The general kernels' spans of column blocks are short, and lie a row apart, where kernels do not
+ * look. */
 static inline void prefetch_down_columns(const Tiling *t, const Plane *plane, const Span *span) {
-    if (has_column_blocks(t) && t->tile_rows > 1)
+    if (has_column_blocks(t) && t->tile_rows > 1 && t->tile_cols <= MAX_RUN_BLOCKS)
         prefetch(span_address(plane, span), 8 * plane->row_bytes, span->cols / 8 * plane->bits);
 }
 

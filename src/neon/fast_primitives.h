@@ -1,4 +1,4 @@
-/* The primitives of shortcut/bytes.h in NEON, where a step is one unit. */
+/* The primitives of simd/fast/primitives.h in NEON. */
 #ifndef MXCVT_NEON_FAST_PRIMITIVES_H
 #define MXCVT_NEON_FAST_PRIMITIVES_H
 
@@ -18,9 +18,9 @@ ALWAYS_INLINE Bytes split_bytes(Words halves) {
     return (Bytes){pack_bytes(halves.front, halves.back), pack_signs(halves.front, halves.back)};
 }
 
-ALWAYS_INLINE Words join_bytes(Bytes planes) {
-    return (Words){(u16v)vzip1q_u8(U8(planes.low), U8(planes.high)),
-                   (u16v)vzip2q_u8(U8(planes.low), U8(planes.high))};
+ALWAYS_INLINE Words join_bytes(Bytes bytes) {
+    return (Words){(u16v)vzip1q_u8(U8(bytes.low), U8(bytes.high)),
+                   (u16v)vzip2q_u8(U8(bytes.low), U8(bytes.high))};
 }
 
 ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs) {
@@ -50,8 +50,6 @@ ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
     const int32x4_t first = vmull_s16(vget_low_s16(S16(v)), vget_low_s16(S16(v)));
     return sums + (u32v)vpaddq_s32(first, vmull_high_s16(S16(v), S16(v)));
 }
-
-ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) { return shuffle_bytes(table, index); }
 
 ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane) {
     return first_lane == 0 ? load_table(table) : tables;

@@ -1,19 +1,28 @@
 /* The NEON tier. On any other CPU, SIMDe compiles its general kernels as the portable tier. */
-#include "primitives.h"
-
 #ifdef __aarch64__
 #define TIER neon
+#define MX_LANE_BITS 8
+#define OWN_FP4_ERRORS 0
 #include "mx_bytes.h"
 
 #include "simd/fast/tier_tmpl.h"
-#else
-#define TIER portable
-#endif
 #include "simd/tier_tmpl.h"
 
-void TIERED(mxcvt_bind)(Kernels *kernels) {
+void mxcvt_bind_neon(Kernels *kernels) {
     bind_general(kernels);
-#ifdef __aarch64__
-    bind_shortcuts(kernels);
-#endif
+    bind_scale_loops(kernels);
+    bind_fast_paths(kernels);
+    kernels->stream = stream_lines;
 }
+
+#else
+#define TIER portable
+#include "primitives.h"
+
+#include "simd/tier_tmpl.h"
+
+void mxcvt_bind_portable(Kernels *kernels) {
+    bind_general(kernels);
+    kernels->stream = stream_lines;
+}
+#endif

@@ -1,4 +1,4 @@
-/* The parameters of shortcut/planes_tmpl.h. Each significand is rounded by a shift of its own. */
+/* The parameters of mx_bytes_tmpl.h in NEON. Each significand is rounded by a shift of its own. */
 #ifndef MXCVT_NEON_MX_BYTES_H
 #define MXCVT_NEON_MX_BYTES_H
 
@@ -6,13 +6,13 @@
 #include "simd/fast/mx_bytes_tmpl.h"
 
 struct Rounder {
-    u8v first_normal, last, codes_in_row, max;
+    u8v first_normal, last, codes_in_binade, max;
 };
 
-ALWAYS_INLINE Rounder make_rounder(const Plan *plan, unsigned bits) {
-    const unsigned m = bits == 4 ? 1 : plan->codec.element->mantissa_bits;
-    return (Rounder){splat8(m + 2), splat8(m + 2 + (128 >> m)), splat8(1U << m),
-                     splat8(plan->codec.element->max_code)};
+ALWAYS_INLINE Rounder make_rounder(const TypeInfo *element, unsigned bits) {
+    const unsigned m = bits == 4 ? 1 : element->mantissa_bits;
+    return (Rounder){splat8(m + 2), splat8(last_binade(m)), splat8(1U << m),
+                     splat8(element->max_code)};
 }
 
 ALWAYS_INLINE Bytes split_bytes_in_order(u16v first, u16v second) {
@@ -31,15 +31,17 @@ ALWAYS_INLINE u8v classify(Bytes x, const Rounder *r, unsigned bits) {
     return (u8v)vbslq_u8(vdupq_n_u8(0x80), U8(x.high), U8(x.low));
 }
 
-ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
+ALWAYS_INLINE u8v round_classes(u8v binades, u8v classes, const Rounder *r, unsigned bits,
                                 bool bounded) {
     const u8v significand = classes | 0x80;
-    const int8x16_t shift = (int8x16_t)(min8(rows, r->first_normal) - 9);
-    /* The shift sends ties up, so an even result is first nudged down. */
+    /* Binade 0 shifts all 8 bits and the rounding bit out. Each normal one keeps m + 1. */
+    const int8x16_t shift = (int8x16_t)(min8(binades, r->first_normal) - 9);
+    /* The shift sends ties up, so an even result is first lowered by one. */
     const u8v even = ~(u8v)vshlq_u8(U8(significand), shift) & 1;
     const u8v rounded = (u8v)vrshlq_u8(U8(significand - even), shift);
-    const u8v rows_above = subtract8(bounded ? rows : min8(rows, r->last), r->first_normal);
-    return signed_codes(min8(rounded + rows_above * r->codes_in_row, r->max), classes, bits);
+    const u8v binades_above =
+        subtract8(bounded ? binades : min8(binades, r->last), r->first_normal);
+    return signed_codes(min8(rounded + binades_above * r->codes_in_binade, r->max), classes, bits);
 }
 
 ALWAYS_INLINE u8v merge(u8v a, u8v b) { return (u8v)vpmaxq_u8(U8(a), U8(b)); }
@@ -47,8 +49,8 @@ ALWAYS_INLINE u8v merge(u8v a, u8v b) { return (u8v)vpmaxq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v byte_maxima(const u8v v[GROUP_STEPS]) {
     const u8v eights = merge(merge(merge(v[0], v[1]), merge(v[2], v[3])),
                              merge(merge(v[4], v[5]), merge(v[6], v[7])));
-    const u8v units = merge(eights, eights);
-    return merge(units, units);
+    const u8v sixteens = merge(eights, eights);
+    return merge(sixteens, sixteens);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* The primitives of vector/lanes.h in NEON. */
+/* The primitives of simd/primitives.h in NEON. */
 #ifndef MXCVT_NEON_PRIMITIVES_H
 #define MXCVT_NEON_PRIMITIVES_H
 
@@ -21,8 +21,8 @@
 #define U32(v) ((uint32x4_t)(v))
 #define S32(v) ((int32x4_t)(v))
 
-/* An index of 16 or more gives zero. */
-INLINE_IF_NATIVE u8v shuffle_bytes(u8v v, u8v index) { return (u8v)vqtbl1q_u8(U8(v), U8(index)); }
+INLINE_IF_NATIVE u8v table_lookup(u8v v, u8v index) { return (u8v)vqtbl1q_u8(U8(v), U8(index)); }
+ALWAYS_INLINE u8v shuffle_bytes(u8v table, u8v index) { return table_lookup(table, index); }
 
 INLINE_IF_NATIVE u16v shift_lanes(u16v v, u16v count) {
     return (u16v)vshlq_u16(U16(v), S16(count));
@@ -52,7 +52,6 @@ ALWAYS_INLINE u16v shift_left16(u16v v, u16v count) {
 ALWAYS_INLINE u16v round_to_high_byte(u16v v) { return (v + 0x7f + (v >> 8 & 1)) >> 8; }
 
 ALWAYS_INLINE u8v load_table(const uint8_t table[16]) { return (u8v)vld1q_u8(table); }
-ALWAYS_INLINE u16v lookup(u8v table, u16v index) { return (u16v)shuffle_bytes(table, (u8v)index); }
 
 ALWAYS_INLINE u32v permute32(u32v v, u32v index) {
     return (u32v)shuffle_bytes((u8v)v, (u8v)(index * 0x04040404 + 0x03020100));

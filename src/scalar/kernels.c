@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "core/kernels.h"
-#include "core/noise.h"
 #include "number.h"
 
 /* ---- Scales ---- */
@@ -188,8 +187,10 @@ ALWAYS_INLINE void decode(uint8_t *dst, const uint8_t *src, size_t count, const 
     }
 }
 
-static void cast(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
-                 const Codec *codec, mxcvt_type wide, mxcvt_rounding rounding) {
+static void cast(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                 const uint16_t *noise, const Codec *codec, mxcvt_type wide,
+                 mxcvt_rounding rounding) {
+    (void)factors;
     const size_t size = codec->element->bits / 8;
     for (size_t i = 0; i < count; i++) {
         const float x = read_wide(src, i, wide);
@@ -224,4 +225,8 @@ static FeedbackKernel *const round_with_feedback = mxcvt_scalar_feedback;
 #define TIER scalar
 #include "core/kernels_tmpl.h"
 
-void mxcvt_bind_scalar(Kernels *kernels) { bind_general(kernels); }
+void mxcvt_bind_scalar(Kernels *kernels) {
+    bind_general(kernels);
+    bind_scale_loops(kernels);
+    kernels->stream = stream_lines;
+}

@@ -31,8 +31,10 @@ ALWAYS_INLINE void cast_loop(uint8_t *dst, const uint8_t *src, size_t count, con
     }
 }
 
-ALWAYS_INLINE void cast(uint8_t *dst, const uint8_t *src, size_t count, const uint16_t *noise,
-                        const Codec *codec, mxcvt_type wide, mxcvt_rounding rounding) {
+ALWAYS_INLINE void cast(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
+                        const uint16_t *noise, const Codec *codec, mxcvt_type wide,
+                        mxcvt_rounding rounding) {
+    (void)factors;
     switch (codec->element - mxcvt_types) {
     case MXCVT_F32: cast_loop(dst, src, count, noise, codec, wide, MXCVT_F32, rounding); break;
     case MXCVT_F16: cast_loop(dst, src, count, noise, codec, wide, MXCVT_F16, rounding); break;

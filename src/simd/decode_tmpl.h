@@ -1,7 +1,7 @@
 /* Packed codes to wide values: unpack, scale, round.
  *
- * The fast loops assume that no code is NaN or Inf, and report whether that held. If it did not,
- * the careful loop writes the run again. */
+ * The usual loops assume that no code is NaN or Inf, and report whether that held. If it did not,
+ * a slower loop writes the run again. */
 #ifndef MXCVT_SIMD_DECODE_TMPL_H
 #define MXCVT_SIMD_DECODE_TMPL_H
 
@@ -9,7 +9,7 @@
 #include "unpack_tmpl.h"
 
 typedef enum Decoding {
-    BY_EXPONENT, /* modest powers of two, in 16-bit lanes */
+    BY_EXPONENT, /* safe powers of two, in 16-bit lanes */
     BY_PRODUCT,  /* factors under which nothing needs saturating */
     INT8_BY_PRODUCT,
 } Decoding;
@@ -52,20 +52,19 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
     if (decoding == BY_EXPONENT)
         find_exponents(&exponents, factors, count, shift, u.rebias);
 
-    for (size_t step = 0; step < count; step += MX_BLOCK) {
-
+    for (size_t first = 0; first < count; first += MX_BLOCK) {
         prefetch(src, WRITE_AHEAD, 1);
-        prefetch_output(dst + step * wide_size(wide), MX_BLOCK * wide_size(wide), stream);
+        prefetch_output(dst + first * wide_size(wide), MX_BLOCK * wide_size(wide), stream);
         UNROLL
         for (size_t lane = 0; lane < MX_BLOCK; lane += LANES16, src += LANES16 / 8 * stored_bits) {
-            const size_t i = step + lane;
+            const size_t i = first + lane;
             const Codes codes = load_codes(src, &u, stored_bits);
             if (stored_bits == 8 && !int8)
                 most_special = max16(most_special, how_special(codes, &u));
 
             if (decoding == BY_EXPONENT) {
                 const u16v offsets =
-                    exponent_offsets(codes, load_exponent(&exponents, step, shift));
+                    exponent_offsets(codes, load_exponent(&exponents, first, shift));
                 offsets_used |= offsets;
                 store_bf16_lanes(dst, i, code_values(codes, offsets, &u, stored_bits), wide,
                                  stream);

@@ -6,7 +6,7 @@
 #include "round_tmpl.h"
 
 typedef enum Scaling {
-    ADD_EXPONENT, /* modest powers of two, in 16-bit lanes */
+    ADD_EXPONENT, /* safe powers of two, in 16-bit lanes */
     MULTIPLY,
     DIVIDE,
     MULTIPLY_TO_INT8,
@@ -77,13 +77,13 @@ ALWAYS_INLINE Rounded round_by_factors(const Encoder *e, size_t i, mxcvt_type wi
     return r;
 }
 
-ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t step, size_t lane, mxcvt_type wide,
+ALWAYS_INLINE Rounded round_lanes(const Encoder *e, size_t first, size_t lane, mxcvt_type wide,
                                   mxcvt_rounding rounding, Scaling scaling, bool specials) {
     if (scaling != ADD_EXPONENT)
-        return round_by_factors(e, step + lane, wide, rounding, scaling, specials);
+        return round_by_factors(e, first + lane, wide, rounding, scaling, specials);
     const u16v offset =
-        load_exponent(e->exponents, step + lane / MX_BLOCK * MX_BLOCK, e->block_shift);
-    return round_by_exponent(e, step + lane, offset, wide, rounding, specials);
+        load_exponent(e->exponents, first + lane / MX_BLOCK * MX_BLOCK, e->block_shift);
+    return round_by_exponent(e, first + lane, offset, wide, rounding, specials);
 }
 
 /* This times two codes in a 16-bit lane gathers them in its high byte. */
@@ -125,7 +125,7 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
                                unsigned stored_bits) {
     const TypeInfo type = *codec->element;
     const u16v nibble_order = nibble_order_of(codec);
-    const size_t step = MAX(2 * LANES16, MX_BLOCK);
+    const size_t unrolled = MAX(2 * LANES16, MX_BLOCK);
     e.rounder16 = make_rounder16(&type, codec->saturate);
     e.rounder32 = make_rounder32(&type, codec->saturate);
     Exponents exponents;
@@ -133,11 +133,12 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
     if (scaling == ADD_EXPONENT)
         find_exponents(&exponents, e.factors, count, e.block_shift, e.rounder16.rebias);
 
-    for (size_t i = 0; i < count; i += step) {
-        prefetch_input(e.src + i * wide_size(wide), step * wide_size(wide));
+    for (size_t i = 0; i < count; i += unrolled) {
+        prefetch_input(e.src + i * wide_size(wide), unrolled * wide_size(wide));
         prefetch(dst, WRITE_AHEAD, 1);
         UNROLL
-        for (size_t lane = 0; lane < step; lane += 2 * LANES16, dst += LANES16 / 4 * stored_bits) {
+        for (size_t lane = 0; lane < unrolled;
+             lane += 2 * LANES16, dst += LANES16 / 4 * stored_bits) {
             const Rounded a = round_lanes(&e, i, lane, wide, rounding, scaling, stored_bits == 8);
             const Rounded b =
                 round_lanes(&e, i, lane + LANES16, wide, rounding, scaling, stored_bits == 8);
@@ -183,8 +184,9 @@ ALWAYS_INLINE void encode_with_words(uint8_t *dst, const uint8_t *src, size_t co
     const Encoder e = {.src = src,
                        .factors = factors,
                        .words = words,
-                       .block_shift = 3,
-                       .has_nan_factor = !all_factors_up_to(factors, count, 3, F32_MAX)};
+                       .block_shift = PK8_BLOCK_SHIFT,
+                       .has_nan_factor =
+                           !all_factors_up_to(factors, count, PK8_BLOCK_SHIFT, F32_MAX)};
     encode_loop(dst, count, e, codec, wide, MXCVT_ROUND_STOCHASTIC, MULTIPLY_WITH_WORDS, 8);
 }
 

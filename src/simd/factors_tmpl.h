@@ -59,8 +59,4 @@ ALWAYS_INLINE bool all_factors_up_to(const float *factors, size_t count, unsigne
     return all_factors(factors, count, block_shift, 0, max, 0, 0);
 }
 
-/* Modest powers of two move no element's exponent out of bf16's normal range, and bring no bf16
- * subnormal into an element's range. Applying one is an integer addition. */
-enum { SAFE_SCALE_MIN = (127 - 100) << 23, SAFE_SCALE_MAX = (127 + 100) << 23 };
-
 #endif

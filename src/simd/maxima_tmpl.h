@@ -32,8 +32,8 @@ ALWAYS_INLINE void raise_maxima(uint32_t *out, u32v v) { store(out, max32(load(o
 
 /* Reduces LANES32 blocks at once, by a tree that ends with one block in each lane. Only `bytes`
  * are read; the blocks past them are zero. */
-ALWAYS_INLINE u32v group_maxima(const uint8_t *src, size_t bytes, size_t block_bytes,
-                                mxcvt_type wide) {
+ALWAYS_INLINE u32v maxima_by_lane(const uint8_t *src, size_t bytes, size_t block_bytes,
+                                  mxcvt_type wide) {
     const size_t leaf_bytes = MAX(block_bytes, VECTOR_BYTES);
     const size_t leaves = LANES32 * block_bytes / leaf_bytes;
     u32v tree[LANES32];
@@ -58,24 +58,24 @@ ALWAYS_INLINE u32v group_maxima(const uint8_t *src, size_t bytes, size_t block_b
 ALWAYS_INLINE void block_maxima(uint32_t *out, const uint8_t *src, size_t count, size_t block,
                                 mxcvt_type wide) {
     const size_t block_bytes = block * wide_size(wide);
-    const size_t group_bytes = LANES32 * block_bytes;
+    const size_t batch_bytes = LANES32 * block_bytes;
     size_t bytes = count * wide_size(wide);
-    for (; bytes >= group_bytes; bytes -= group_bytes, src += group_bytes, out += LANES32)
-        raise_maxima(out, group_maxima(src, group_bytes, block_bytes, wide));
+    for (; bytes >= batch_bytes; bytes -= batch_bytes, src += batch_bytes, out += LANES32)
+        raise_maxima(out, maxima_by_lane(src, batch_bytes, block_bytes, wide));
     if (bytes > 0)
-        raise_maxima(out, group_maxima(src, bytes, block_bytes, wide));
+        raise_maxima(out, maxima_by_lane(src, bytes, block_bytes, wide));
 }
 
 ALWAYS_INLINE void run_maximum(uint32_t *out, const uint8_t *src, size_t count, mxcvt_type wide) {
-    const size_t step_bytes = RUN_MULTIPLE * wide_size(wide);
+    const size_t pass_bytes = RUN_MULTIPLE * wide_size(wide);
     u32v top = {0};
-    for (size_t i = 0; i < count; i += RUN_MULTIPLE, src += step_bytes) {
-        prefetch_input(src, step_bytes);
-        u32v step = load_magnitudes(src, wide);
+    for (size_t i = 0; i < count; i += RUN_MULTIPLE, src += pass_bytes) {
+        prefetch_input(src, pass_bytes);
+        u32v pass = load_magnitudes(src, wide);
         UNROLL
-        for (size_t j = VECTOR_BYTES; j < step_bytes; j += VECTOR_BYTES)
-            step = larger(step, load_magnitudes(src + j, wide), wide);
-        top = larger(top, step, wide);
+        for (size_t j = VECTOR_BYTES; j < pass_bytes; j += VECTOR_BYTES)
+            pass = larger(pass, load_magnitudes(src + j, wide), wide);
+        top = larger(top, pass, wide);
     }
     UNROLL
     for (size_t i = 0; i < (size_t)__builtin_ctz(LANES32); i++)

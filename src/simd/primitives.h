@@ -1,16 +1,16 @@
 /* Vector types, and the contract of the primitives that each ISA defines on them.
  *
- * Every template here has these as its parameters: a tier defines VECTOR_BYTES and the primitives,
- * and then includes it. Whatever C's operators can do, the algorithm does with
- * them, on GCC's and Clang's vector types; a cast between two of these keeps the bits.
+ * Every template in simd/ has these as its parameters: a tier defines VECTOR_BYTES and the
+ * primitives, and then includes it. Whatever C's operators can do, a template does with them, on
+ * GCC's and Clang's vector types. A cast between two of these keeps the bits.
  */
 #ifndef MXCVT_SIMD_PRIMITIVES_H
 #define MXCVT_SIMD_PRIMITIVES_H
 
 #include "core/kernels.h"
 
-#ifndef VECTOR_BYTES /* so that a template can be checked by itself */
-#define VECTOR_BYTES 16
+#if VECTOR_BYTES != 16 && VECTOR_BYTES != 32 && VECTOR_BYTES != 64
+#error "VECTOR_BYTES must be 16, 32 or 64"
 #endif
 
 typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
@@ -45,9 +45,9 @@ ALWAYS_INLINE bool any_bit(u32v v);
 ALWAYS_INLINE u16v shift_left16(u16v v, u16v count);
 /* v / 256 to nearest even, for v up to 0x8000. */
 ALWAYS_INLINE u16v round_to_high_byte(u16v v);
-/* table[index], for indices below 16 in a table whose first entry is 0. */
+/* In each 128 bits, table[index] for an index below 16, and zero for one of 128 or more. */
 ALWAYS_INLINE u8v load_table(const uint8_t table[16]);
-ALWAYS_INLINE u16v lookup(u8v table, u16v index);
+ALWAYS_INLINE u8v shuffle_bytes(u8v table, u8v index);
 
 /* v[index], for indices below LANES32. */
 ALWAYS_INLINE u32v permute32(u32v v, u32v index);

@@ -2,7 +2,6 @@
 #ifndef MXCVT_SIMD_ROUND_TMPL_H
 #define MXCVT_SIMD_ROUND_TMPL_H
 
-#include "core/noise.h"
 #include "wide_tmpl.h"
 
 /* ---- In 16-bit lanes: to nearest or toward zero, for up to 3 mantissa bits ----
@@ -33,7 +32,7 @@ ALWAYS_INLINE u16v round_to_odd(u16v high, u16v low) {
     return high | min_unsigned16(low, splat16(1));
 }
 
-/* The codes, without signs, of bf16 lanes times a modest power of two. `offset` is that as bf16,
+/* The codes, without signs, of bf16 lanes times a safe power of two. `offset` is that as bf16,
  * plus r->rebias. In a type with no `specials`, Inf and NaN are just large. */
 ALWAYS_INLINE u16v round16(u16v x, u16v offset, const Rounder16 *r, mxcvt_rounding rounding,
                            bool specials) {
@@ -96,8 +95,7 @@ ALWAYS_INLINE u32v position(u32v x, const Rounder32 *r, mxcvt_rounding rounding,
     return if_greater32(magnitude, splat32(F32_INF), r->nan, place);
 }
 
-/* The whole parts of deinterleaved fixed-point numbers, after the noise of elements i on is added.
- */
+/* The whole parts of deinterleaved fixed-point numbers, plus the noise of elements i on. */
 ALWAYS_INLINE u16v round_fixed(Pair fixed, const uint16_t *noise, size_t i,
                                mxcvt_rounding rounding) {
     if (rounding == MXCVT_ROUND_ZERO)

@@ -55,7 +55,7 @@ static inline void e8m0_scales(uint8_t *scales, float *factors, const uint32_t *
         const u32v normal = maximum + min32(maximum - F32_MIN_NORMAL, splat32(0));
         const u32v unclamped = (u32v)(((i32v)(normal + carry) >> 23) - emax);
         const u32v code = min32(max32(unclamped, splat32(0)), splat32(254));
-        /* A zero block may take any factor, and 1 keeps its tile on the fast path. */
+        /* A zero block may take any factor, and 1 lets its run be scaled by exponents. */
         const u32v factor =
             if_greater32(maximum, splat32(0), e8m0_values(254 - code), splat32(F32_ONE));
 

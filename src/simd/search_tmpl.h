@@ -101,6 +101,7 @@ ALWAYS_INLINE void search_e8m0(u32v *code, u32v *factor, Blocks blocks, mxcvt_ty
     *factor = blend(better, trial, *factor);
 }
 
+/* 120 is f32's bias less E4M3's. */
 ALWAYS_INLINE f32v normal_e4m3_values(u32v codes) { return (f32v)((codes << 20) + (120 << 23)); }
 
 ALWAYS_INLINE void search_e4m3(u32v *code, u32v *factor, Blocks blocks, const ScaleRule *rule,

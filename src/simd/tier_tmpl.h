@@ -1,6 +1,6 @@
 /* A vector tier's general kernels, which take any run.
  *
- * Parameters: TIER, the tier's name, and the primitives of lanes.h.
+ * Parameters: TIER, the tier's name, and the primitives of primitives.h.
  */
 #include "cast_tmpl.h"
 #include "decode_tmpl.h"

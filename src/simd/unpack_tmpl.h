@@ -20,6 +20,9 @@ typedef struct Codes {
     u16v magnitudes;
 } Codes;
 
+/* For a table whose first entry is 0, since each high byte looks that up. */
+ALWAYS_INLINE u16v lookup(u8v table, u16v index) { return (u16v)shuffle_bytes(table, (u8v)index); }
+
 ALWAYS_INLINE u16v repeat4(uint16_t a, uint16_t b, uint16_t c, uint16_t d) {
     const u32v odd = -(lane_numbers() & 1);
     return (u16v)((~odd & (a | (uint32_t)b << 16)) | (odd & (c | (uint32_t)d << 16)));
@@ -58,7 +61,7 @@ ALWAYS_INLINE Codes load_codes(const uint8_t *src, const Unpacker *u, unsigned s
     return (Codes){top, (top & BF16_MAGNITUDE) >> (16 - stored_bits)};
 }
 
-/* What code_values() adds to scale by a modest power of two, given as bf16 plus u->rebias. A zero
+/* What code_values() adds to scale by a safe power of two, given as bf16 plus u->rebias. A zero
  * takes nothing.
  */
 ALWAYS_INLINE u16v exponent_offsets(Codes codes, u16v offset) {
@@ -98,7 +101,7 @@ ALWAYS_INLINE u16v with_specials(u16v values, Codes codes, const Unpacker *u) {
     return if_greater16(special, last_number, sign | (F32_NAN >> 16), values);
 }
 
-/* INT8 codes at the top of 32-bit lanes, as f32. */
+/* INT8 codes at the top of 32-bit lanes, as f32: over 2^24 for that place, and over 64. */
 ALWAYS_INLINE Pair int8_values(Pair top) {
     return (Pair){(u32v)(__builtin_convertvector((i32v)top.first, f32v) * 0x1p-30F),
                   (u32v)(__builtin_convertvector((i32v)top.second, f32v) * 0x1p-30F)};

@@ -4,8 +4,6 @@
 
 #include "primitives.h"
 
-#define UNROLL _Pragma("GCC unroll 32")
-
 enum {
     BF16_SIGN = 0x8000,
     BF16_MAGNITUDE = 0x7fff,
@@ -13,7 +11,9 @@ enum {
     BF16_ONE = 0x3f80,
     BF16_INF = 0x7f80,
 
-    /* Quantizing reads a tile twice, and fetches the next one during the second pass. */
+    /* Prefetch distances in bytes. Quantizing reads a tile twice, and fetches the next one during
+     * the second pass, so the first is a tile. The others only need to outlast a cache's latency.
+     */
     READ_AHEAD = 8192,
     READ_SOON = 1024,
     WRITE_AHEAD = 2048,
@@ -120,7 +120,7 @@ static inline void stream_lines(uint8_t *dst, const uint8_t *src, size_t size) {
         store_streaming(dst + i, load(src + i));
 }
 
-/* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be clamp_wide. */
+/* Writes LANES16 elements from i on, rounded to nearest. Any NaN must be F32_NAN. */
 ALWAYS_INLINE void store_wide(uint8_t *dst, size_t i, Pair x, mxcvt_type wide, bool stream) {
     dst += i * wide_size(wide);
     if (wide == MXCVT_F32) {

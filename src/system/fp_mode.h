@@ -59,4 +59,13 @@ static inline FpMode enter_fp_mode(void) {
 static inline void leave_fp_mode(FpMode saved) { fesetenv(&saved); }
 
 #endif
+
+/* The statement should only call another file, so that no arithmetic can be moved out of it. */
+#define IN_DEFAULT_FP_MODE(statement)                                                              \
+    do {                                                                                           \
+        const FpMode saved = enter_fp_mode();                                                      \
+        statement;                                                                                 \
+        leave_fp_mode(saved);                                                                      \
+    } while (0)
+
 #endif

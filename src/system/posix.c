@@ -1,4 +1,4 @@
-/* Linux, macOS and their kin. */
+/* Linux, macOS and the like. */
 #include <pthread.h>
 #include <signal.h>
 
@@ -26,7 +26,7 @@ bool mxcvt_start_thread(Thread *thread) {
 
 void mxcvt_join_thread(const Thread *thread) { pthread_join((pthread_t)thread->handle, NULL); }
 
-void mxcvt_detect_once(void) {
+void mxcvt_call_once(void (*function)(void)) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, mxcvt_detect);
+    pthread_once(&once, function);
 }

@@ -15,8 +15,7 @@ typedef struct Thread {
 bool mxcvt_start_thread(Thread *thread);
 void mxcvt_join_thread(const Thread *thread);
 
-/* Calls mxcvt_detect() once in the life of the process, and returns when that call has. */
-void mxcvt_detect_once(void);
-void mxcvt_detect(void);
+/* Only the first call in the life of the process runs its function. All return when that has. */
+void mxcvt_call_once(void (*function)(void));
 
 #endif

@@ -19,13 +19,13 @@ void mxcvt_join_thread(const Thread *thread) {
     CloseHandle((HANDLE)thread->handle);
 }
 
-static BOOL CALLBACK detect(INIT_ONCE *once, void *parameter, void **context) {
-    (void)once, (void)parameter, (void)context;
-    mxcvt_detect();
+static BOOL CALLBACK call(INIT_ONCE *once, void *function, void **context) {
+    (void)once, (void)context;
+    (*(void (**)(void))function)();
     return TRUE;
 }
 
-void mxcvt_detect_once(void) {
+void mxcvt_call_once(void (*function)(void)) {
     static INIT_ONCE once = INIT_ONCE_STATIC_INIT;
-    InitOnceExecuteOnce(&once, detect, NULL, NULL);
+    InitOnceExecuteOnce(&once, call, (void *)&function, NULL);
 }

@@ -17,7 +17,7 @@ support = static_library(
 usual_frames = get_option('b_sanitize') == 'none' and level in ['2', '3'] and not get_option('simde_tests')
 programs = {}
 foreach name : ['formats', 'rows', 'f64', 'exhaustive', 'known_values', 'gpu_vectors', 'pk8', 'statistics',
-                'errors', 'shortcuts', 'calibration', 'dispatch', 'threads']
+                'errors', 'fast_paths', 'calibration', 'dispatch', 'threads']
   programs += {name: executable(
     'test_' + name,
     'test_' + name + '.c',

@@ -1,87 +1,49 @@
-#include "driver/dispatch.h"
-#include "system/cpu.h"
+#include "driver/driver.h"
 
 #undef COUNT_OF
 #include "hostile.h"
 #include "spy.h"
 
 static WideKernels real, *watched;
-static size_t taken, sieved, unsure_blocks;
+static size_t taken, searched, unsure_blocks;
 
 /* Only some CPUs choose streaming stores, so they are asked for at random. */
-static Plan maybe_streaming(const Plan *plan) {
+static bool watch(FastKernel *kernel, const Run *run, const Plan *plan) {
     Plan copy = *plan;
     copy.codec.stream = random_below(2);
-    return copy;
-}
-
-static bool count_if(bool accepted, size_t count) {
+    const bool accepted = kernel(run, &copy);
     end_streaming();
-    taken += accepted ? count : 0;
+    taken += accepted ? run->count : 0;
     return accepted;
 }
 
-#define QUANTIZE_SPY(slot)                                                                         \
-    static bool spy_##slot(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t count,        \
-                           const Plan *plan) {                                                     \
-        const Plan copy = maybe_streaming(plan);                                                   \
-        return count_if(real.slot(dst, stored, src, count, &copy), count);                         \
-    }
-QUANTIZE_SPY(encode_mx)
-QUANTIZE_SPY(encode_nvfp4)
+#define FOR_FAST_KERNELS(X)                                                                        \
+    X(encode_mx)                                                                                   \
+    X(encode_nvfp4)                                                                                \
+    X(encode_fp8)                                                                                  \
+    X(encode_small) X(decode_fp4_lut) X(decode_fp8_lut) X(decode_long_lut) X(decode_columns)
+#define DEFINE_SPY(slot)                                                                           \
+    static bool spy_##slot(const Run *run, const Plan *plan) { return watch(real.slot, run, plan); }
+FOR_FAST_KERNELS(DEFINE_SPY)
 
-#define PAINT_SPY(slot)                                                                            \
-    static bool spy_##slot(uint8_t *dst, const uint8_t *src, size_t count,                         \
-                           const uint16_t *offsets, const uint8_t *luts, const Codec *codec) {     \
-        Codec copy = *codec;                                                                       \
-        copy.stream = random_below(2);                                                             \
-        return count_if(real.slot(dst, src, count, offsets, luts, &copy), count);                  \
-    }
-PAINT_SPY(decode_fp4_lut)
-PAINT_SPY(decode_fp8_lut)
-PAINT_SPY(decode_long_lut)
-
-static bool spy_divide(uint8_t *dst, const uint8_t *src, size_t count, const float *factors,
-                       const Divisor *divisors, const Plan *plan) {
-    const Plan copy = maybe_streaming(plan);
-    return count_if(real.divide(dst, src, count, factors, divisors, &copy), count);
-}
-
-static bool spy_decode_columns(uint8_t *dst, const uint8_t *src, size_t count,
-                               const uint8_t *stored, const Codec *codec) {
-    return count_if(real.decode_columns(dst, src, count, stored, codec), count);
-}
-
-static bool spy_encode_small(uint8_t *dst, uint8_t *stored, const uint8_t *src, size_t blocks,
-                             const Codec *codec, uint32_t carry) {
-    return count_if(real.encode_small(dst, stored, src, blocks, codec, carry), blocks * MX_BLOCK);
-}
-
-static size_t spy_nvfp4_search(uint16_t *unsure, uint8_t *stored, float *factors, const uint32_t *maxima,
-                        const uint8_t *src, size_t count, const ScaleRule *rule) {
+static size_t spy_nvfp4_search(uint16_t *unsure, uint8_t *stored, float *factors,
+                               const uint32_t *maxima, const uint8_t *src, size_t count,
+                               const ScaleRule *rule) {
     const size_t found = real.nvfp4_search(unsure, stored, factors, maxima, src, count, rule);
-    sieved += count / 16;
+    searched += count / 16;
     unsure_blocks += found;
     return found;
 }
 
 static void start_watching(mxcvt_isa isa, mxcvt_type wide) {
-    const Kernels *kernels;
-    assert_ok(mxcvt_find_kernels(&kernels, isa));
+    const Kernels *kernels = mxcvt_machine()->usable[isa];
     assert_int_equal(kernels->isa, isa);
     watched = (WideKernels *)kernels_for(kernels, wide);
     real = *watched;
     taken = 0;
-#define WATCH(slot) watched->slot = real.slot ? spy_##slot : NULL
-    WATCH(encode_mx);
-    WATCH(encode_nvfp4);
-    WATCH(divide);
-    WATCH(decode_columns);
-    WATCH(encode_small);
-    WATCH(nvfp4_search);
-    WATCH(decode_fp4_lut);
-    WATCH(decode_fp8_lut);
-    WATCH(decode_long_lut);
+#define WATCH(slot) watched->slot = real.slot ? spy_##slot : NULL;
+    FOR_FAST_KERNELS(WATCH)
+    WATCH(nvfp4_search)
 }
 
 static void stop_watching(mxcvt_isa isa, const mxcvt_tensor *t, mxcvt_type wide, bool same,
@@ -90,21 +52,22 @@ static void stop_watching(mxcvt_isa isa, const mxcvt_tensor *t, mxcvt_type wide,
     assert_canaries();
     const size_t least = demand == ALL ? t->rows * t->cols : demand == SOME;
     if (!same || taken < least)
-        fail_msg("%s, %s and %s, scale %s, block %u x %u, packing %d, %zu x %zu: %s, and shortcuts "
-                 "took %zu",
-                 mxcvt_isa_name(isa), mxcvt_type_name(t->format.element), mxcvt_type_name(wide),
-                 mxcvt_type_name(t->format.scale), t->format.block_rows, t->format.block_cols,
-                 t->format.packing, t->rows, t->cols, same ? "same bytes" : "other bytes", taken);
+        fail_msg(
+            "%s, %s and %s, scale %s, block %u x %u, packing %d, %zu x %zu: %s, and fast paths "
+            "took %zu",
+            mxcvt_isa_name(isa), mxcvt_type_name(t->format.element), mxcvt_type_name(wide),
+            mxcvt_type_name(t->format.scale), t->format.block_rows, t->format.block_cols,
+            t->format.packing, t->rows, t->cols, same ? "same bytes" : "other bytes", taken);
 }
 
-static bool has_shortcuts(mxcvt_isa isa) { return isa >= MXCVT_ISA_NEON; }
-static bool works_on_planes(mxcvt_isa isa) {
+static bool has_fast_paths(mxcvt_isa isa) { return isa >= MXCVT_ISA_NEON; }
+static bool works_on_bytes(mxcvt_isa isa) {
     return isa == MXCVT_ISA_NEON || isa == MXCVT_ISA_AVX512ICL;
 }
 
 #define FOR_EACH_FAST_TIER(isa)                                                                    \
     FOR_EACH_TIER (isa)                                                                            \
-        if (has_shortcuts(isa))
+        if (has_fast_paths(isa))
 
 static size_t wide_bytes(const mxcvt_tensor *t, mxcvt_type wide, const mxcvt_options *options) {
     const size_t stride = options->row_stride ? options->row_stride : t->cols;
@@ -122,7 +85,7 @@ static mxcvt_tensor guarded_tensor(const mxcvt_tensor *tensor) {
 static bool may_decline(mxcvt_isa isa, const mxcvt_format *f, mxcvt_scale_rule rule) {
     const unsigned bits = mxcvt_types[f->element].bits;
     const bool chooses = f->block_rows == 1 && f->block_cols == 32 && rule != MXCVT_SCALE_GIVEN;
-    return !works_on_planes(isa) &&
+    return !works_on_bytes(isa) &&
            (f->scale == MXCVT_NONE ? bits > 4 : bits == 6 && !chooses && f->block_cols >= 32);
 }
 
@@ -148,7 +111,7 @@ void spy_on_quantize(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, mxc
     free_tensor(&before);
 }
 
-static bool has_palettes(mxcvt_isa isa, const mxcvt_format *f, mxcvt_type wide) {
+static bool has_luts(mxcvt_isa isa, const mxcvt_format *f, mxcvt_type wide) {
     const unsigned bits = mxcvt_types[f->element].bits;
     return f->block_cols == 1 || bits == 4 || (bits == 8 && wide == MXCVT_BF16) ||
            (isa == MXCVT_ISA_AVX512ICL && f->block_cols >= 32);
@@ -168,7 +131,7 @@ void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_option
         start_watching(isa, wide);
         assert_ok(mxcvt_dequantize(actual, wide, &input, &options));
         stop_watching(isa, tensor, wide, memcmp(actual, expected, size) == 0,
-                      has_palettes(isa, &tensor->format, wide) ? demand : ANY_SHARE);
+                      has_luts(isa, &tensor->format, wide) ? demand : ANY_SHARE);
     }
     free(before);
 }
@@ -198,13 +161,13 @@ void spy_on_flat_encoding(mxcvt_tensor *t, const void *src, mxcvt_type wide, Dem
     free(words);
 }
 
-double share_left_by_sieve(void) {
-    const double share = sieved ? (double)unsure_blocks / (double)sieved : 1;
-    sieved = unsure_blocks = 0;
+double share_left_unsure(void) {
+    const double share = searched ? (double)unsure_blocks / (double)searched : 1;
+    searched = unsure_blocks = 0;
     return share;
 }
 
-bool any_tier_has_shortcuts(void) {
+bool any_tier_has_fast_paths(void) {
     FOR_EACH_FAST_TIER (isa)
         return true;
     return false;

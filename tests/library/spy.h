@@ -1,18 +1,18 @@
-/* Runs a call on every tier that has shortcuts, against the scalar tier, and watches the slots: a
- * shortcut that always declined would give the right bytes too. */
+/* Runs a call on every tier that has fast paths, against the scalar tier, and watches the slots: a
+ * fast path that always declined would give the right bytes too. */
 #ifndef SPY_H
 #define SPY_H
 
 #include "support.h"
 
-/* What a tier's shortcuts must do with the call's elements. */
+/* What a tier's fast paths must do with the call's elements. */
 typedef enum Demand { ANY_SHARE, SOME, ALL } Demand;
 
 /* `tensor` holds any given scales, and receives the result. */
 void spy_on_quantize(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, mxcvt_options options,
                      Demand demand);
 
-/* `demand` binds the tiers that have luts for these types. */
+/* `demand` binds the tiers that have decode tables for these types. */
 void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_options options,
                        Demand demand);
 
@@ -22,8 +22,8 @@ void spy_on_flat_encoding(mxcvt_tensor *tensor, const void *src, mxcvt_type wide
 
 /* The share of blocks that the nvfp4_search has left to the definition, since this was last asked.
  */
-double share_left_by_sieve(void);
+double share_left_unsure(void);
 
-bool any_tier_has_shortcuts(void);
+bool any_tier_has_fast_paths(void);
 
 #endif

@@ -1,7 +1,7 @@
 /* Calibrated rounding. tests/python/test_calibrate.py holds it against a dense solver. */
 #include <math.h>
 
-#include "driver/dispatch.h"
+#include "driver/driver.h"
 #include "hostile.h"
 
 enum { MAX_ROWS = 70, MAX_COLS = 320 };
@@ -52,9 +52,8 @@ static void assert_same(const mxcvt_tensor *a, const mxcvt_tensor *b) {
 TEST(each_tier_has_a_kernel_of_its_own) {
     FeedbackKernel *below = NULL;
     FOR_EACH_TIER (isa) {
-        const Kernels *kernels;
-        assert_ok(mxcvt_find_kernels(&kernels, isa));
-        /* The Ice Lake tier adds only shortcuts to AVX-512's general kernels. */
+        const Kernels *kernels = mxcvt_machine()->usable[isa];
+        /* The Ice Lake tier adds only fast paths to AVX-512's general kernels. */
         const bool inherits = isa == MXCVT_ISA_AVX512ICL;
         assert_true(kernels->isa == isa && (kernels->feedback == below) == inherits);
         below = kernels->feedback;

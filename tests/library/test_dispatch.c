@@ -1,6 +1,6 @@
 /* Which tier runs. With an argument, that is the tier MXCVT_ISA or the CPU should lead to. */
+#include "driver/driver.h"
 #include "driver/output.h"
-#include "system/cpu.h"
 
 #undef COUNT_OF
 #include "hostile.h"
@@ -23,13 +23,13 @@ TEST(x86_needs_the_operating_system_too) {
 
 TEST(a_forced_tier_runs_or_is_an_error) {
     for (mxcvt_isa isa = MXCVT_ISA_SCALAR; mxcvt_isa_name(isa); isa++) {
-        const Kernels *kernels;
+        const Kernels *kernels = mxcvt_machine()->usable[isa];
         float amax = 0;
         const mxcvt_status status =
             mxcvt_amax(&amax, &(float){-2}, MXCVT_F32, 1, &(mxcvt_options){.isa = isa});
         assert_int_equal(status, mxcvt_isa_supported(isa) ? MXCVT_OK : MXCVT_ERROR_ISA);
         assert_true(amax == (status == MXCVT_OK ? 2 : 0));
-        if (mxcvt_find_kernels(&kernels, isa) == MXCVT_OK)
+        if (kernels)
             assert_int_equal(kernels->isa, isa);
     }
 }
@@ -55,8 +55,7 @@ TEST(streaming_stores_write_the_same_bytes) {
     const float factors[SLACK] = {0.5F};
     fill_random(src, sizeof src);
     FOR_EACH_TIER (isa) {
-        const Kernels *kernels;
-        assert_ok(mxcvt_find_kernels(&kernels, isa));
+        const Kernels *kernels = mxcvt_machine()->usable[isa];
         for (size_t i = 0; i < (size_t)3 * 2 * 8; i++) {
             const mxcvt_type wide = MXCVT_F32 + i % 3;
             const bool cast = i % 2;
@@ -65,7 +64,7 @@ TEST(streaming_stores_write_the_same_bytes) {
             for (size_t pass = 0; pass < 2; pass++, codec.stream = true) {
                 if (cast)
                     kernels_for(kernels, MXCVT_F32)
-                        ->cast[0](outputs[pass], src, COUNT, NULL, &codec);
+                        ->cast[0](outputs[pass], src, COUNT, NULL, NULL, &codec);
                 else
                     kernels_for(kernels, wide)->decode(outputs[pass], src, COUNT, factors, &codec);
             }
@@ -76,22 +75,20 @@ TEST(streaming_stores_write_the_same_bytes) {
 }
 
 /* Spans of every size, some of which follow each other. */
-TEST(a_relay_writes_just_its_spans) {
+TEST(streaming_from_the_buffer_writes_just_its_spans) {
     enum { SIZE = 1 << 16 };
     static uint8_t expected[SIZE];
     memset(expected, 0, SIZE);
     const Plane plane = {guarded_copy(0, expected, SIZE), 1, .bits = 8};
     Output out;
-    Codec codec;
-    const Kernels *kernels;
-    assert_ok(
-        mxcvt_find_kernels(&kernels, mxcvt_default_isa() ? MXCVT_ISA_AUTO : MXCVT_ISA_SCALAR));
+    const Kernels *kernels =
+        mxcvt_machine()->usable[mxcvt_default_isa() ? MXCVT_ISA_AUTO : MXCVT_ISA_SCALAR];
     open_output(&out, &plane, STREAMED_FROM_BUFFER, kernels);
     for (size_t at = 0; at + STAGE_BYTES <= SIZE; at += random_below(3) ? 0 : random_below(100)) {
         const Span span = {
             .row = at, .rows = 1, .cols = 1 + random_below(random_below(8) ? 130 : STAGE_BYTES)};
         fill_random(expected + at, span.cols);
-        memcpy(begin_write(&out, &span, &codec), expected + at, span.cols);
+        memcpy(begin_write(&out, &span), expected + at, span.cols);
         end_write(&out, &span);
         at += span.cols;
     }
@@ -100,7 +97,7 @@ TEST(a_relay_writes_just_its_spans) {
     assert_canaries();
 }
 
-/* On a CPU that does choose them, the whole is streamed or relayed, and its halves are not. */
+/* On a CPU that does choose them, the whole is streamed, and its halves are not. */
 static void compare_with_halves(size_t cols, size_t offset, const mxcvt_options *options) {
     enum { ROWS = 8200 };
     const size_t count = ROWS * cols;
@@ -133,7 +130,7 @@ static void compare_with_halves(size_t cols, size_t offset, const mxcvt_options 
 }
 
 TEST(a_large_output_equals_its_halves) {
-    if (!mxcvt_prefers_streaming() || expected_default) {
+    if (!mxcvt_machine()->cpu.prefers_streaming || expected_default) {
         print_message(
             "skipped: large outputs, as this CPU does not stream them or a tier is forced\n");
         skip();
@@ -151,7 +148,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_forced_tier_runs_or_is_an_error),
         cmocka_unit_test(the_default_is_the_best_or_the_one_named),
         cmocka_unit_test(streaming_stores_write_the_same_bytes),
-        cmocka_unit_test(a_relay_writes_just_its_spans),
+        cmocka_unit_test(streaming_from_the_buffer_writes_just_its_spans),
         cmocka_unit_test(a_large_output_equals_its_halves),
     };
     return cmocka_run_group_tests(tests, report_tiers, NULL);

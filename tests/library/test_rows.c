@@ -132,7 +132,7 @@ TEST(short_rows_in_every_format) {
     }
 }
 
-TEST(rows_long_enough_for_shortcuts) {
+TEST(rows_long_enough_for_fast_paths) {
     const size_t step = getenv("MXCVT_TEST_QUICK") ? 11 : 1;
     for (size_t f = 0; f < format_count; f += step) {
         const size_t cols = random_below(3) ? 64 * (8 + random_below(9)) : 512 + random_below(600);
@@ -202,7 +202,7 @@ TEST(other_rows_are_not_touched) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(short_rows_in_every_format),
-        cmocka_unit_test(rows_long_enough_for_shortcuts),
+        cmocka_unit_test(rows_long_enough_for_fast_paths),
         cmocka_unit_test(rows_written_one_at_a_time_make_the_whole_with_its_padding),
         cmocka_unit_test(other_rows_are_not_touched),
     };

@@ -1,8 +1,19 @@
-/* What the fused encoders share. Each reads a *group* of steps, settles its scales, and rounds it.
+/* What the fast encoders share.
  *
- * A magnitude is *doubled* when it is a bf16 shifted left by one, so that its high byte is the
- * exponent. Less an *origin* that follows from its block's scale, that byte is its *row*. Row 0
- * rounds to zero.
+ * They read every wide type as bf16, and shift its sign out. In that *doubled* magnitude, the high
+ * byte is the exponent and the low byte the mantissa:
+ *
+ *     bf16      s eeeeeeee mmmmmmm
+ *     doubled     eeeeeeee mmmmmmm0
+ *
+ * Dividing by a power of two is then a saturating subtraction of an *exponent offset*. The offset
+ * is chosen so that the high byte which is left numbers the value's binade, from 0 for all that
+ * round to zero. For FP4 under a scale of 1, the offset is 124:
+ *
+ *     binade    0        1           2        3      4      5
+ *     values    < 0.25   0.25..0.5   0.5..1   1..2   2..4   4..8
+ *
+ * With m mantissa bits, binades 1 to m + 1 round to subnormal codes, and m + 2 is the first normal.
  */
 #ifndef MXCVT_FAST_ENCODE_COMMON_TMPL_H
 #define MXCVT_FAST_ENCODE_COMMON_TMPL_H
@@ -10,9 +21,19 @@
 #include "primitives.h"
 #include "simd/encode_tmpl.h"
 
-enum { GROUP_STEPS = 8, GROUP = GROUP_STEPS * VECTOR_BYTES, TWO_STEPS = 2 * VECTOR_BYTES };
+enum { BINADE = 256 /* of doubled magnitudes */, MAX_FINITE_EXPONENT = 254 };
 
-/* Values are read as bf16, with any lost bit remembered as in round_to_odd(). */
+/* What a scale's exponent field is above its offset. */
+ALWAYS_INLINE unsigned binades_below_scale(const TypeInfo *element) {
+    return (unsigned)element->bias + element->mantissa_bits + 1;
+}
+
+/* The binade from which every code saturates, low enough that binade << m fits in a byte. */
+ALWAYS_INLINE unsigned last_binade(unsigned m) { return m + 2 + (128 >> m); }
+
+/* ---- Reading ---- */
+
+/* Wider values become bf16 by round_to_odd(), so rounding them again is exact. */
 typedef enum Source {
     FROM_BF16,
     FROM_F32,
@@ -33,61 +54,92 @@ ALWAYS_INLINE u16v load_words(const uint8_t *src, size_t i, Source source) {
     return round_to_odd(high_halves(x), low_halves(x));
 }
 
-/* Both passes over a group call this for each step, so that memory is never left idle. */
-ALWAYS_INLINE void fetch_share(const uint8_t *group, size_t step, unsigned pass, Source source) {
-    const size_t share = VECTOR_BYTES * source_size(source) / 2;
-    const size_t offset = (pass * GROUP_STEPS + step) * share;
+ALWAYS_INLINE void prefetch_step(const uint8_t *src, size_t step, Source source, Lookahead ahead) {
+    const size_t bytes = VECTOR_BYTES * source_size(source);
+    if (step * bytes % CACHE_LINE == 0) {
+        prefetch_far(src + step * bytes, ahead.far, bytes);
+        prefetch(src + step * bytes, ahead.near, bytes);
+    }
+}
+
+/* For a group that is read in pass 0 and rounded in pass 1. Each prefetches half of what follows,
+ * so that memory is never left idle. */
+ALWAYS_INLINE void prefetch_half_step(const uint8_t *group, size_t step, unsigned pass,
+                                      Source source) {
+    const size_t bytes = VECTOR_BYTES * source_size(source) / 2;
+    const size_t offset = (pass * GROUP_STEPS + step) * bytes;
     if (offset % CACHE_LINE == 0)
-        prefetch_input(group + offset, share);
+        prefetch_input(group + offset, bytes);
 }
 
-ALWAYS_INLINE void fetch(const uint8_t *src, size_t bytes, Lookahead ahead) {
-    prefetch_far(src, ahead.far, bytes);
-    prefetch(src, ahead.near, bytes);
-}
-
-/* For a kernel that reads a whole run twice, during its longer second pass. */
-ALWAYS_INLINE void fetch_next_run(const uint8_t *group, size_t step) {
-    if (step * TWO_STEPS % CACHE_LINE == 0)
-        fetch(group + step * TWO_STEPS, TWO_STEPS, (Lookahead){RUN_BYTES, FAR_AHEAD});
-}
-
-ALWAYS_INLINE unsigned rows_below_scale(const TypeInfo *element) {
-    return (unsigned)element->bias + element->mantissa_bits + 1;
-}
-
-/* In each unit, lane s gets the maximum of that unit of v[s]. */
+/* In each 128 bits, lane s gets the maximum of those 128 bits of v[s]. */
 ALWAYS_INLINE u16v tree_maxima(const u16v v[GROUP_STEPS]) {
     return merge_maxima(merge_maxima(merge_maxima(v[0], v[1], 0), merge_maxima(v[2], v[3], 0), 1),
                         merge_maxima(merge_maxima(v[4], v[5], 0), merge_maxima(v[6], v[7], 0), 1),
                         2);
 }
 
+/* ---- FP4 by thresholds ----
+ *
+ * FP4's code changes at seven thresholds, and three of them are a binade apart: 1.25, 2.5 and 5. An
+ * offset that puts those at multiples of 256 makes the high byte an interval that holds at most one
+ * other threshold. The low byte is compared with that one, the interval's *limit*:
+ *
+ *     high byte   0      1       2       3      4      5     6, 7
+ *     up to       0.156  0.3125  0.625   1.25   2.5    5
+ *     limit              0.25            0.75   1.75   3.5
+ *     codes       0      0, 1    1       1, 2   3, 4   5, 6  7
+ */
+
+typedef struct Fp4Thresholds {
+    uint16_t offset;     /* with a low byte too */
+    uint16_t low_limits; /* a byte each for intervals 1 and 3 */
+    uint16_t high_limit; /* for 4 and 5, since 3.5 is twice 1.75 */
+} Fp4Thresholds;
+
+/* The least bf16, doubled, whose product with `factor` reaches `threshold`. */
+ALWAYS_INLINE unsigned least_reaching(float threshold, float factor) {
+    const uint32_t below = bits_of(threshold / factor) >> 16;
+    return 2 * (below + (float_of(below << 16) * factor < threshold) +
+                (float_of((below + 1) << 16) * factor < threshold));
+}
+
+/* For values that are multiplied by `factor`. Ties go down at 5 and at 0.25, to the even code. */
+ALWAYS_INLINE Fp4Thresholds fp4_thresholds(float factor) {
+    const float above_5 = 0x1.400002p2F, above_a_quarter = 0x1.000002p-2F;
+    const unsigned offset = least_reaching(above_5, factor) - 6 * BINADE;
+    return (Fp4Thresholds){(uint16_t)offset,
+                           (uint16_t)((least_reaching(above_a_quarter, factor) - offset) % BINADE |
+                                      (least_reaching(0.75F, factor) - offset) % BINADE << 8),
+                           (uint16_t)((least_reaching(1.75F, factor) - offset) % BINADE)};
+}
+
+/* A table by interval, from the three limits at byte `first` of each 128 bits. */
+ALWAYS_INLINE u8v limits_by_interval(u8v limits, unsigned first) {
+    const uint32_t from_0 = 0x01800080, from_4 = 0x80800202; /* an index of 0x80 gives zero */
+    const u8v bytes = (u8v)(lane_numbers() % 2 * (from_4 - from_0) + from_0);
+    return shuffle_bytes(limits, bytes + (uint8_t)first);
+}
+
+/* From doubled magnitudes less their offsets. */
+ALWAYS_INLINE u8v round_to_fp4(Words v, u8v limits) {
+    static const uint8_t upper_codes[16] = {0, 1, 1, 2, 4, 6, 7, 7};
+    const Bytes bytes = split_bytes(v);
+    const u8v intervals = min8(bytes.high, splat8(7));
+    return decrement_if_less(shuffle_bytes(load_table(upper_codes), intervals), bytes.low,
+                             shuffle_bytes(limits, intervals));
+}
+
+/* ---- Writing ---- */
+
 /* `signs` has them in its top bits. */
 ALWAYS_INLINE u8v signed_codes(u8v codes, u8v signs, unsigned bits) {
     return codes | ((u8v)((u16v)signs >> (8 - bits)) & splat8(1U << (bits - 1)));
 }
 
-/* See Thresholds. A block's three limits are in its unit of `limits`, from byte `first` on. Rows 1
- * and 3 get the first two, rows 4 and 5 the third, and the others none. */
-ALWAYS_INLINE u8v limits_by_row(u8v limits, unsigned first) {
-    const uint32_t rows_0_to_3 = 0x01800080, rows_4_to_7 = 0x80800202;
-    const u8v bytes = (u8v)(lane_numbers() % 2 * (rows_4_to_7 - rows_0_to_3) + rows_0_to_3);
-    return shuffle_units(limits, bytes + (uint8_t)first);
-}
-
-/* From doubled magnitudes less their origins. */
-ALWAYS_INLINE u8v round_to_fp4(Words v, u8v limits) {
-    static const uint8_t last_codes[16] = {0, 1, 1, 2, 4, 6, 7, 7};
-    const Bytes planes = split_bytes(v);
-    const u8v rows = min8(planes.high, splat8(7));
-    return decrement_if_less(shuffle_units(load_table(last_codes), rows), planes.low,
-                             shuffle_units(limits, rows));
-}
-
 typedef struct Writer {
     unsigned stored_bits;
-    bool stream, one_zero;
+    bool stream, no_minus_zero;
     bool in_order; /* else steps come as pack_bytes() leaves them */
     u16v nibble_weights;
 } Writer;
@@ -121,12 +173,12 @@ ALWAYS_INLINE void write_steps(uint8_t *dst, size_t i, u8v first, u8v second, co
         second = in_order(second);
     }
     if (bits == 6 && __builtin_expect(w->stored_bits == 6, 1)) {
-        prefetch_output(dst + i / 4 * 3, TWO_STEPS / 4 * 3, false);
+        prefetch_output(dst + i / 4 * 3, 2 * VECTOR_BYTES / 4 * 3, false);
         store_low_3_bytes(dst + i / 4 * 3, join_sixes(first));
         store_low_3_bytes(dst + (i + VECTOR_BYTES) / 4 * 3, join_sixes(second));
         return;
     }
-    if (bits == 8 && __builtin_expect(w->one_zero, 0)) {
+    if (bits == 8 && __builtin_expect(w->no_minus_zero, 0)) {
         first &= (u8v)(first != 0x80);
         second &= (u8v)(second != 0x80);
     }

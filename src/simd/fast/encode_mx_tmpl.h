@@ -1,116 +1,77 @@
-/* Wide values to codes under E8M0 scales, without floating-point arithmetic.
+/* Encodes under E8M0 scales in integers, as encode_common_tmpl.h describes. It serves MX, blocks of
+ * any other shape, packed-8, and plain casts, whose scale is 1.
  *
- * Parameter: a way to hold and round a step, from planes_tmpl.h if the tier has included that, and
- * else from words_tmpl.h:
+ * The scales are either read, or chosen here from the blocks' exponents. A block of FP4 whose
+ * largest value is 12, with exponent field 130, gets the scale 130 - 2 = 128 and the offset 125.
+ * Its value 3 has exponent field 128, so it is in binade 3, and rounds to the code of 1.5.
  *
- *   Step, Origins, Spread, Rounder, STEPS_ARE_IN_ORDER
- *   make_rounder(plan, bits)
- *   is_worth_reading_scales(codec, bits)
- *   load_step(src, i, ...)
- *   read_group(steps, src, ...)      loads them, and gives a table of their blocks' exponents,
- *                                    each raised where the scale rule says
- *   reads_twice(source)              whether that is quicker than keeping a group's steps
- *   step_again(steps, src, s, ...)   does whichever it is
- *   make_spread(spread, table, ...)  from an origin for each block of a group
- *   spread_origins(spread, s)        those of a step
- *   load_origins(origins, shift, r)  likewise, from a byte for each block of any size
- *   raise_top(top, step), top_exponents(top)   keep track of the largest exponent
- *   underflows(step, origins, bits)      nonzero if a value that is not zero has an origin of 0
- *   round_step(step, origins, ...)   its codes; row 1 is the binade below the smallest value
+ * It is exact because a power of two changes only a normal value's exponent.
  *
- * An origin of 0 may stand for a negative one. That is right for zeros alone, so underflows make
- * the kernel decline, as NaN and Inf do.
+ * It declines a run with a NaN or an Inf. The offset of a tiny scale would be negative, and
+ * saturates to 0. That is right only for zeros, so it declines any other value under such a scale.
+ *
+ * Parameter: MX_LANE_BITS, 8 or 16, the lanes in which a step is held and rounded. The file for
+ * that width defines the types Step, Offsets, GroupOffsets and Rounder, STEPS_ARE_IN_ORDER, and:
+ *
+ *   make_rounder              the constants of rounding
+ *   beats_general_kernel      whether to take a run whose scales are read
+ *   reads_twice               whether loading a step again is quicker than keeping it
+ *   load_step                 one step
+ *   read_group                8 steps, and their blocks' exponents, raised where the rule says
+ *   store_group_offsets       from a byte for each MX block of a group
+ *   offsets_in_group          those of one step
+ *   load_offsets              likewise, from a byte for each block of any size
+ *   raise_top, top_exponents  keep track of the largest exponent
+ *   underflows                nonzero if a value that is not zero has an offset of 0
+ *   round_step                its codes
  */
 #ifndef MXCVT_FAST_ENCODE_MX_TMPL_H
 #define MXCVT_FAST_ENCODE_MX_TMPL_H
 
-#ifndef MXCVT_FAST_MX_BYTES_TMPL_H
+#if MX_LANE_BITS == 8
+#include "mx_bytes_tmpl.h"
+#elif MX_LANE_BITS == 16
 #include "mx_words_tmpl.h"
+#else
+#error "MX_LANE_BITS must be 8 or 16"
 #endif
 
+/* From the exponents as they are loaded to E8M0's bias. */
 ALWAYS_INLINE unsigned rebias_of(Source source) { return source == FROM_F16_BITS ? 127 - 15 : 0; }
 
-typedef struct Chooser {
-    unsigned carry; /* for doubled magnitudes */
-    u8v above, below;
-    u8v top; /* of the exponents seen */
-} Chooser;
+typedef struct MxRule {
+    unsigned carry; /* as in ScaleRule, for doubled magnitudes */
+    u8v emax, below_scale;
+    u8v top; /* the largest exponent or scale seen */
+} MxRule;
 
-/* Reads a group, and stores its scales. Returns false if there are underflows. */
-ALWAYS_INLINE bool choose_scales(Chooser *c, Step *steps, Spread *spread, uint8_t *scales,
-                                 const uint8_t *group, const Rounder *r, Source source,
-                                 unsigned bits) {
-    const u8v exponents = __builtin_expect(c->carry == 0, 1)
+/* The scales of the elements that are rounded next, as offsets. */
+typedef struct MxScales {
+    GroupOffsets chosen;
+    const uint8_t *given; /* a byte for each block */
+    unsigned block_shift;
+    bool has_zero_offset;
+} MxScales;
+
+/* Reads the group from element `first` on, and stores its scales. */
+ALWAYS_INLINE void choose_scales(MxScales *scales, MxRule *rule, Step *steps, Run run, size_t first,
+                                 const Rounder *r, Source source, unsigned bits) {
+    const uint8_t *group = run.src + first * source_size(source);
+    const u8v exponents = __builtin_expect(rule->carry == 0, 1)
                               ? read_group(steps, group, 0, r, source, bits)
-                              : read_group(steps, group, c->carry, r, source, bits);
+                              : read_group(steps, group, rule->carry, r, source, bits);
     const u8v codes =
-        subtract8(exponents + ((u8v)(exponents != 0) & splat8(rebias_of(source))), c->above);
-    const u8v origins = subtract8(codes, c->below);
-    memcpy(scales, &codes, GROUP / MX_BLOCK);
-    c->top = max8(c->top, exponents);
-    make_spread(spread, origins, r);
-    if (__builtin_expect(!any_less8(origins, splat8(1)), 1))
-        return true;
-
-    u8v found = {0};
-    UNROLL
-    for (size_t s = 0; s < GROUP_STEPS; s++)
-        found |= underflows(step_again(steps, group, s, source), spread_origins(spread, s), bits);
-    return !any_bit((u32v)found);
+        subtract8(exponents + ((u8v)(exponents != 0) & splat8(rebias_of(source))), rule->emax);
+    const u8v offsets = subtract8(codes, rule->below_scale);
+    memcpy(run.scales + first / MX_BLOCK, &codes, GROUP / MX_BLOCK);
+    rule->top = max8(rule->top, exponents);
+    store_group_offsets(&scales->chosen, offsets, r);
+    scales->has_zero_offset = any_less8(offsets, splat8(1));
 }
 
-ALWAYS_INLINE void round_group(uint8_t *dst, const Step *steps, const Spread *spread,
-                               const uint8_t *group, const Rounder *r, const Writer *w,
-                               Source source, unsigned bits) {
-    u8v codes[GROUP_STEPS];
-    UNROLL
-    for (size_t s = 0; s < GROUP_STEPS; s++) {
-        if (reads_twice(source))
-            fetch_next_run(group, s);
-        else
-            fetch_share(group, s, 1, source);
-        codes[s] = round_step(step_again(steps, group, s, source), spread_origins(spread, s), r,
-                              source, bits, true);
-        if (s % 2)
-            write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], w, bits);
-    }
-}
-
-ALWAYS_INLINE bool choose_and_round(uint8_t *dst, uint8_t *scales, const uint8_t *src, size_t count,
-                                    const Plan *plan, Source source, unsigned bits) {
-    const TypeInfo *element = plan->codec.element;
-    const Rounder rounder = make_rounder(plan, bits);
-    const Writer writer = make_writer(dst, &plan->codec, STEPS_ARE_IN_ORDER);
-    Chooser chooser = {.carry = plan->rule.carry >> 15,
-                       .above = splat8((unsigned)max_exponent(element)),
-                       .below = splat8(rows_below_scale(element) + rebias_of(source))};
-    Step steps[GROUP_STEPS];
-    Spread spreads[MAX_RUN / GROUP], *spread = spreads;
-
-    FOR_EACH_OVERLAPPING (first, count, GROUP) {
-        const uint8_t *group = src + first * source_size(source);
-        if (!choose_scales(&chooser, steps, spread, scales + first / MX_BLOCK, group, &rounder,
-                           source, bits))
-            return false;
-        if (reads_twice(source))
-            spread++;
-        else
-            round_group(codes_at(dst, first, &writer, bits), steps, spread, group, &rounder,
-                        &writer, source, bits);
-    }
-    spread = spreads;
-    if (reads_twice(source)) {
-        FOR_EACH_OVERLAPPING (first, count, GROUP)
-            round_group(codes_at(dst, first, &writer, bits), steps, spread++,
-                        src + first * source_size(source), &rounder, &writer, source, bits);
-    }
-    return !any_less8(splat8(source == FROM_F16_BITS ? 30 : 254), chooser.top);
-}
-
-/* Returns the least of them. `top` is raised to the greatest code. */
-ALWAYS_INLINE u8v find_origins(uint8_t *origins, u8v *top, const uint8_t *scales, size_t blocks,
-                               const TypeInfo *element) {
-    const u8v below = splat8(rows_below_scale(element));
+/* Turns a whole run's given scales into offsets. Returns whether any is 0. */
+ALWAYS_INLINE bool read_scales(uint8_t *offsets, MxRule *rule, const uint8_t *scales,
+                               size_t blocks) {
     u8v least = splat8(255);
     for (size_t b = 0; b < blocks; b += VECTOR_BYTES) {
         u8v codes = (u8v)load(scales + b);
@@ -118,66 +79,101 @@ ALWAYS_INLINE u8v find_origins(uint8_t *origins, u8v *top, const uint8_t *scales
             const u8v used = (u8v)(byte_numbers() < (uint8_t)(blocks - b));
             codes = (codes & used) | (~used & E8M0_ONE);
         }
-        store(origins + b, (u32v)subtract8(codes, below));
-        least = min8(least, subtract8(codes, below));
-        *top = max8(*top, codes);
+        store(offsets + b, (u32v)subtract8(codes, rule->below_scale));
+        least = min8(least, subtract8(codes, rule->below_scale));
+        rule->top = max8(rule->top, codes);
     }
-    return least;
+    return any_less8(least, splat8(1));
 }
 
-ALWAYS_INLINE bool round_as_given(uint8_t *dst, const uint8_t *scales, const uint8_t *src,
-                                  size_t count, const Plan *plan, Source source, unsigned bits) {
-    const Rounder rounder = make_rounder(plan, bits);
-    const Writer writer = make_writer(dst, &plan->codec, STEPS_ARE_IN_ORDER);
-    const unsigned shift = plan->codec.block_shift;
-    const Lookahead ahead = plan->lookahead;
-    uint8_t origins[MAX_RUN + SLACK];
-    u8v top_code = {0}, top = {0}, found = {0};
-    const bool has_tiny_scales = any_less8(
-        find_origins(origins, &top_code, scales, ((count - 1) >> shift) + 1, plan->codec.element),
-        splat8(1));
+ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const Rounder *r,
+                                   bool chooses) {
+    const unsigned shift = scales->block_shift;
+    return chooses ? offsets_in_group(&scales->chosen, s)
+                   : load_offsets(scales->given + (s * VECTOR_BYTES >> shift), shift, r);
+}
 
-    FOR_EACH_OVERLAPPING (first, count, UNROLLED) {
-        const uint8_t *piece = src + first * source_size(source);
-        uint8_t *out = codes_at(dst, first, &writer, bits);
-        u8v codes[UNROLLED / VECTOR_BYTES];
+ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsigned bits,
+                                  bool chooses) {
+    const TypeInfo *element = plan->codec.element;
+    const Rounder r = make_rounder(element, bits);
+    const Writer writer = make_writer(run.dst, &plan->codec, STEPS_ARE_IN_ORDER);
+    const unsigned shift = plan->codec.block_shift;
+    const Lookahead ahead = chooses ? NEXT_RUN : plan->lookahead; /* a constant is quicker */
+    const bool two_passes = chooses && reads_twice(source), keeps_steps = chooses && !two_passes;
+    const size_t size = chooses ? GROUP : UNROLLED;
+    MxRule rule = {.carry = plan->rule.carry >> 15,
+                   .emax = splat8((unsigned)max_exponent(element)),
+                   .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
+    Step steps[GROUP_STEPS];
+    MxScales groups[MAX_RUN / GROUP], *next_group = groups, only = {.block_shift = shift};
+    uint8_t given[MAX_RUN + SLACK];
+    u8v top = {0}, underflowed = {0};
+
+    if (!chooses)
+        only.has_zero_offset =
+            read_scales(given, &rule, run.scales, ((run.count - 1) >> shift) + 1);
+    if (two_passes) {
+        FOR_EACH_OVERLAPPING (first, run.count, GROUP)
+            choose_scales(next_group++, &rule, steps, run, first, &r, source, bits);
+        next_group = groups;
+    }
+    FOR_EACH_OVERLAPPING (first, run.count, size) {
+        const uint8_t *src = run.src + first * source_size(source);
+        const MxScales *scales = two_passes ? next_group++ : &only;
+        if (keeps_steps)
+            choose_scales(&only, &rule, steps, run, first, &r, source, bits);
+        only.given = given + (first >> shift);
+
+        if (__builtin_expect(scales->has_zero_offset, 0)) {
+            UNROLL
+            for (size_t s = 0; s < size / VECTOR_BYTES; s++)
+                underflowed |=
+                    underflows(keeps_steps ? steps[s] : load_step(src, s, &r, source, bits),
+                               step_offsets(scales, s, &r, chooses), bits);
+            /* This ends the loop. With a second exit, GCC would rebuild constants in it. */
+            run.count = any_bit((u32v)underflowed) ? 0 : run.count;
+        }
+
+        uint8_t *dst = codes_at(run.dst, first, &writer, bits);
+        u8v codes[GROUP_STEPS];
         UNROLL
-        for (size_t s = 0; s < COUNT_OF(codes); s++) {
-            const size_t i = s * VECTOR_BYTES;
-            if (i * source_size(source) % CACHE_LINE == 0)
-                fetch(piece + i * source_size(source), VECTOR_BYTES * source_size(source), ahead);
-            const Origins own =
-                load_origins(origins + (first >> shift) + (i >> shift), shift, &rounder);
-            const Step step = load_step(piece, i, &rounder, source, bits);
-            top = raise_top(top, step);
-            if (__builtin_expect(has_tiny_scales, 0))
-                found |= underflows(step, own, bits);
-            codes[s] = round_step(step, own, &rounder, source, bits, false);
+        for (size_t s = 0; s < size / VECTOR_BYTES; s++) {
+            if (keeps_steps)
+                prefetch_half_step(src, s, 1, source);
+            else
+                prefetch_step(src, s, source, ahead);
+            const Step step = keeps_steps ? steps[s] : load_step(src, s, &r, source, bits);
+            if (!chooses)
+                top = raise_top(top, step);
+            codes[s] =
+                round_step(step, step_offsets(scales, s, &r, chooses), &r, source, bits, chooses);
             if (s % 2)
-                write_steps(out, i - VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
+                write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
         }
     }
-    return !any_less8(splat8(254), max8(top_code, top_exponents(top))) && !any_bit((u32v)found);
+    return !any_bit((u32v)underflowed) &&
+           !any_less8(splat8(source == FROM_F16_BITS ? 30 : MAX_FINITE_EXPONENT),
+                      max8(rule.top, top_exponents(top)));
 }
 
-ALWAYS_INLINE bool quantize_to_bits(uint8_t *dst, uint8_t *scales, const uint8_t *src, size_t count,
-                                    const Plan *plan, Source source, unsigned bits) {
+ALWAYS_INLINE bool encode_mx_to_bits(Run run, const Plan *plan, Source source, unsigned bits) {
     if (!plan->chooses_scales)
-        return is_worth_reading_scales(&plan->codec, bits) &&
-               round_as_given(dst, scales, src, count, plan, source, bits);
+        return beats_general_kernel(&plan->codec, bits) &&
+               encode_mx_loop(run, plan, source, bits, false);
     return (source == FROM_F16 && bits == 4 &&
-            choose_and_round(dst, scales, src, count, plan, FROM_F16_BITS, bits)) ||
-           choose_and_round(dst, scales, src, count, plan, source, bits);
+            encode_mx_loop(run, plan, FROM_F16_BITS, bits, true)) ||
+           encode_mx_loop(run, plan, source, bits, true);
 }
 
-ALWAYS_INLINE bool encode_mx(uint8_t *dst, uint8_t *scales, const uint8_t *src, size_t count,
-                             const Plan *plan, mxcvt_type wide) {
-    const Source source = source_of(wide);
+ALWAYS_INLINE bool encode_mx(Run run, const Plan *plan, mxcvt_type wide) {
     switch (plan->codec.element->bits) {
-    case 4: return quantize_to_bits(dst, scales, src, count, plan, source, 4);
-    case 6: return quantize_to_bits(dst, scales, src, count, plan, source, 6);
-    default: return quantize_to_bits(dst, scales, src, count, plan, source, 8);
+    case 4: return encode_mx_to_bits(run, plan, source_of(wide), 4);
+    case 6: return encode_mx_to_bits(run, plan, source_of(wide), 6);
+    default: return encode_mx_to_bits(run, plan, source_of(wide), 8);
     }
 }
+
+FOR_WIDE_TYPES(DEFINE_FAST_KERNEL, encode_mx)
 
 #endif

@@ -1,6 +1,7 @@
-/* The steps of mx_tmpl.h as two vectors of bytes, for ISAs that can round within a byte.
+/* The steps of encode_mx_tmpl.h in 8-bit lanes, for ISAs that can round within a byte. A step is a
+ * vector of exponents and one of *classes*, which hold all else that rounding needs of an element.
  *
- * Parameters: a Rounder, make_rounder(), and the functions declared first.
+ * Parameters: struct Rounder, make_rounder(), and the functions declared first.
  */
 #ifndef MXCVT_FAST_MX_BYTES_TMPL_H
 #define MXCVT_FAST_MX_BYTES_TMPL_H
@@ -11,12 +12,11 @@ typedef struct Rounder Rounder;
 
 ALWAYS_INLINE Bytes split_bytes_in_order(u16v first, u16v second);
 ALWAYS_INLINE u8v exponent_bytes(Bytes x);
-/* All that rounding needs of each sign and mantissa. Its class_bits() are zero just if the mantissa
- * is. */
+/* From each sign and mantissa. The class_bits() of a class are zero just if the mantissa is. */
 ALWAYS_INLINE u8v classify(Bytes x, const Rounder *r, unsigned bits);
 ALWAYS_INLINE uint8_t class_bits(unsigned bits);
-/* The codes. Rows are `bounded` if none is past the largest value's. */
-ALWAYS_INLINE u8v round_classes(u8v rows, u8v classes, const Rounder *r, unsigned bits,
+/* The codes. Binades are `bounded` if none is past the largest value's. */
+ALWAYS_INLINE u8v round_classes(u8v binades, u8v classes, const Rounder *r, unsigned bits,
                                 bool bounded);
 /* A table that repeats the maxima of a group's blocks. */
 ALWAYS_INLINE u8v byte_maxima(const u8v v[GROUP_STEPS]);
@@ -25,20 +25,15 @@ typedef struct Step {
     u8v exponents, classes;
 } Step;
 
-typedef u8v Origins, Spread;
+typedef u8v Offsets, GroupOffsets;
 
 enum { STEPS_ARE_IN_ORDER = true };
 
-ALWAYS_INLINE bool is_worth_reading_scales(const Codec *codec, unsigned bits) {
+ALWAYS_INLINE bool beats_general_kernel(const Codec *codec, unsigned bits) {
     return (void)codec, (void)bits, true;
 }
 
 ALWAYS_INLINE bool reads_twice(Source source) { return (void)source, false; }
-
-ALWAYS_INLINE Step step_again(const Step *steps, const uint8_t *group, size_t s, Source source) {
-    (void)group, (void)source;
-    return steps[s];
-}
 
 /* Of an f16's mantissa, FP4 needs two bits, and whether any other is set. */
 ALWAYS_INLINE Bytes load_bytes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
@@ -50,10 +45,10 @@ ALWAYS_INLINE Bytes load_bytes(u8v *exponents, const uint8_t *src, size_t i, Sou
     return x;
 }
 
-ALWAYS_INLINE Step load_step(const uint8_t *src, size_t i, const Rounder *r, Source source,
+ALWAYS_INLINE Step load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
                              unsigned bits) {
     Step step;
-    step.classes = classify(load_bytes(&step.exponents, src, i, source), r, bits);
+    step.classes = classify(load_bytes(&step.exponents, src, s * VECTOR_BYTES, source), r, bits);
     return step;
 }
 
@@ -62,7 +57,7 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     u8v raised[GROUP_STEPS];
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
-        fetch_share(group, s, 0, source);
+        prefetch_half_step(group, s, 0, source);
         const Bytes x = load_bytes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
         steps[s].classes = classify(x, r, bits);
         raised[s] = steps[s].exponents;
@@ -72,33 +67,33 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     return byte_maxima(raised);
 }
 
-ALWAYS_INLINE void make_spread(Spread *spread, u8v table, const Rounder *r) {
+ALWAYS_INLINE void store_group_offsets(GroupOffsets *offsets, u8v table, const Rounder *r) {
     (void)r;
-    *spread = table;
+    *offsets = table;
 }
 
-ALWAYS_INLINE Origins spread_origins(const Spread *spread, size_t s) {
-    return shuffle_units(*spread,
+ALWAYS_INLINE Offsets offsets_in_group(const GroupOffsets *offsets, size_t s) {
+    return shuffle_bytes(*offsets,
                          byte_numbers() / MX_BLOCK + (uint8_t)(s * VECTOR_BYTES / MX_BLOCK));
 }
 
-ALWAYS_INLINE Origins load_origins(const uint8_t *origins, unsigned block_shift, const Rounder *r) {
+ALWAYS_INLINE Offsets load_offsets(const uint8_t *offsets, unsigned block_shift, const Rounder *r) {
     const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
     (void)r;
-    return block_shift == 0 ? (u8v)load(origins) : shuffle_units(load_table(origins), blocks);
+    return block_shift == 0 ? (u8v)load(offsets) : shuffle_bytes(load_table(offsets), blocks);
 }
 
 ALWAYS_INLINE u8v raise_top(u8v top, Step step) { return max8(top, step.exponents); }
 ALWAYS_INLINE u8v top_exponents(u8v top) { return top; }
 
-ALWAYS_INLINE u8v underflows(Step step, Origins origins, unsigned bits) {
-    return (u8v)(origins == 0) & (step.exponents | (step.classes & class_bits(bits)));
+ALWAYS_INLINE u8v underflows(Step step, Offsets offsets, unsigned bits) {
+    return (u8v)(offsets == 0) & (step.exponents | (step.classes & class_bits(bits)));
 }
 
-ALWAYS_INLINE u8v round_step(Step step, Origins origins, const Rounder *r, Source source,
+ALWAYS_INLINE u8v round_step(Step step, Offsets offsets, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
     (void)source;
-    return round_classes(subtract8(step.exponents, origins), step.classes, r, bits, bounded);
+    return round_classes(subtract8(step.exponents, offsets), step.classes, r, bits, bounded);
 }
 
 #endif

@@ -1,12 +1,23 @@
-/* NVFP4's search in 16-bit integers, which leaves the close calls to the definition.
+/* NVFP4's search for the best scale, approximated in 16-bit integers. A block whose winner is not
+ * clear is listed, and driver/search.c has the general kernel search it exactly.
  *
- * Parameter: HAS_FP4_ERRORS, if the tier has its own fp4_errors().
+ * A block is divided once, by its first scale, into fixed point. Each of the 9 candidates is then a
+ * multiplication by the ratio of two scales, which depends only on the first's mantissa:
  *
- * An element over a candidate scale is found in units of 1 / 4096, to within 1.35 of them. The
- * distance to the nearest FP4 value changes no faster than its argument, so the root of a block's
- * 16 squared errors is within 5.4 units. No candidate is above 1.75 times the first scale. So one
- * whose root is lower than every other's by 2 x 5.4 x 1.75, in the first's units, wins by the
- * definition too. SURE_MARGIN adds to that enough for SEARCH_MARGIN and for rounding in f32.
+ *     3 over the first scale   24576, in units of 1 / 8192
+ *     times 8 / 9              10922, in units of 1 / 4096
+ *     less the nearest FP4     -1366
+ *
+ * The result is exact because the errors are bounded. An element over a candidate is right to 1.35
+ * units. The distance to the nearest FP4 value changes no faster than its argument, so the root of
+ * a block's 16 squared errors is right to 5.4 units. No candidate is above 1.75 times the first
+ * scale. So one whose root is lower than every other's by 2 x 5.4 x 1.75, in the first's units,
+ * wins the exact search too. SURE_MARGIN adds to that enough for SEARCH_MARGIN and for rounding in
+ * f32.
+ *
+ * It also lists blocks whose candidates would leave E4M3's normal codes.
+ *
+ * Parameter: OWN_FP4_ERRORS, 1 if the tier defines fp4_errors(), and else 0.
  */
 #ifndef MXCVT_FAST_NVFP4_SEARCH_TMPL_H
 #define MXCVT_FAST_NVFP4_SEARCH_TMPL_H
@@ -14,21 +25,28 @@
 #include "primitives.h"
 #include "simd/search_tmpl.h"
 
-enum { SURE_MARGIN = 20, CANDIDATES = SEARCH_E4M3_BELOW + 1 + SEARCH_E4M3_ABOVE, PAIRS = UNIT / 2 };
+enum {
+    SURE_MARGIN = 20,
+    CANDIDATES = SEARCH_E4M3_BELOW + 1 + SEARCH_E4M3_ABOVE,
+    PAIRS = NVFP4_BLOCK / 2
+};
 
-#ifndef HAS_FP4_ERRORS
-/* Values below 8, less the nearest FP4 value. Either will do in a tie. */
+/* Values below 8, in units of 1 / 4096, less the nearest FP4 value. Either will do in a tie. */
+ALWAYS_INLINE Words fp4_errors(Words v);
+
+#if !OWN_FP4_ERRORS
+/* The nearest is looked up by quarters, as far as 4. From 20 quarters on it is 6. */
 ALWAYS_INLINE Words fp4_errors(Words v) {
     static const uint8_t sixteenths[16] = {0,  8,  8,  16, 16, 24, 24, 32,
                                            32, 32, 48, 48, 48, 48, 64, 64};
     const u8v quarters = pack_bytes(v.front >> 10, v.back >> 10);
-    const u8v up_to_4 = shuffle_units(load_table(sixteenths), min8(quarters, splat8(15)));
+    const u8v up_to_4 = shuffle_bytes(load_table(sixteenths), min8(quarters, splat8(15)));
     const Words nearest = join_bytes((Bytes){{0}, up_to_4 + ((u8v)((i8v)quarters > 19) & 32)});
     return (Words){v.front - nearest.front, v.back - nearest.back};
 }
 #endif
 
-/* They are one too large, against the truncation that follows. */
+/* Adding 2^23 leaves an integer in the low bits. The 1 offsets the truncation that follows. */
 ALWAYS_INLINE u32v to_units(Pair deinterleaved, u32v factor) {
     const f32v even = (f32v)multiply(deinterleaved.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
     const f32v odd = (f32v)multiply(deinterleaved.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
@@ -44,7 +62,7 @@ ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *fa
     UNROLL
     for (size_t j = 0; j < PAIRS; j++) {
         const size_t i = j * LANES16;
-        const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / UNIT);
+        const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / NVFP4_BLOCK);
         columns[j] = i / RUN_MULTIPLE * RUN_MULTIPLE >= count ? splat32(0)
                      : wide == MXCVT_BF16                     ? load(src + 2 * i)
                                           : to_units(load_deinterleaved(src, i, wide), factor);
@@ -55,7 +73,8 @@ ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *fa
         columns[j] = to_units(deinterleave((u16v)columns[j]), units);
 }
 
-/* 32768 times the first scale over a candidate's, by the candidate and the first's mantissa. */
+/* 32768 times the first scale over a candidate's, by the candidate and the first's mantissa.
+ * SIXTEENTHS is the value of the E4M3 that is `code` places above 1. */
 #define SIXTEENTHS(code) ((code) < 0 ? 16 + (code) : (code) < 8 ? 16 + 2 * (code) : 4 * (code))
 #define RATIO(first, step) ((65536 * SIXTEENTHS(first) / SIXTEENTHS((first) + (step)) + 1) / 2)
 #define RATIOS(step)                                                                               \
@@ -91,7 +110,8 @@ ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
     sum_errors(sums, columns, first);
     UNROLL
     for (uint32_t c = 0; c < CANDIDATES; c++) {
-        /* Errors sort as integers, and their last 4 bits can name the candidate. */
+        /* Bit 20 is the last of E4M3's mantissa. Errors sort as integers, and their last 4 bits can
+         * name the candidate. */
         const f32v scale = (f32v)(first_scale + ((c - SEARCH_E4M3_BELOW) << 20));
         const u32v key =
             ((u32v)(__builtin_convertvector((i32v)sums[c], f32v) * (scale * scale)) & ~15U) | c;
@@ -111,13 +131,13 @@ ALWAYS_INLINE i32v find_winners(u32v *code, const u32v *columns) {
 ALWAYS_INLINE size_t nvfp4_search(uint16_t *unsure, uint8_t *scales, float *factors,
                                   const uint32_t *maxima, const uint8_t *src, size_t count,
                                   const ScaleRule *rule, mxcvt_type wide) {
-    const size_t blocks = count / UNIT;
+    const size_t blocks = count / NVFP4_BLOCK;
     size_t found = 0;
     for (size_t b = 0; b < blocks; b += LANES32) {
-        const uint8_t *first_block = src + b * UNIT * wide_size(wide);
-        prefetch_input(first_block, LANES32 * UNIT * wide_size(wide));
+        const uint8_t *first_block = src + b * NVFP4_BLOCK * wide_size(wide);
+        prefetch_input(first_block, LANES32 * NVFP4_BLOCK * wide_size(wide));
         u32v columns[PAIRS];
-        load_pairs(columns, first_block, factors + b, count - b * UNIT, wide);
+        load_pairs(columns, first_block, factors + b, count - b * NVFP4_BLOCK, wide);
         const u32v first = load_scale_bytes(scales + b);
         u32v code = first;
         const i32v sure = find_winners(&code, columns);
@@ -133,5 +153,13 @@ ALWAYS_INLINE size_t nvfp4_search(uint16_t *unsure, uint8_t *scales, float *fact
     }
     return found;
 }
+
+#define DEFINE_NVFP4_SEARCH(slot, type)                                                            \
+    static inline size_t TIERED(slot##_##type)(uint16_t *unsure, uint8_t *scales, float *factors,  \
+                                               const uint32_t *maxima, const uint8_t *src,         \
+                                               size_t count, const ScaleRule *rule) {              \
+        return slot(unsure, scales, factors, maxima, src, count, rule, MXCVT_##type);              \
+    }
+FOR_WIDE_TYPES(DEFINE_NVFP4_SEARCH, nvfp4_search)
 
 #endif

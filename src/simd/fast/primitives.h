@@ -1,23 +1,29 @@
-/* The primitives that shortcuts need beyond those of vector/lanes.h.
+/* The primitives that fast paths need beyond those of simd/primitives.h.
  *
- * Shortcuts work on a byte for each element, in *steps* of VECTOR_BYTES elements. Byte shuffles do
- * not cross 128 bits, so each 128 bits hold a *unit*: 16 neighbours, which can have tables of their
- * own.
+ * Fast paths work on a byte for each element, and cut a run in two ways:
+ *
+ *     step    VECTOR_BYTES elements, whose codes fill a vector    16, 32 or 64
+ *     group   8 steps, whose blocks' scales fit in a vector       128, 256 or 512
+ *
+ * Byte shuffles do not cross 128 bits, so each 128 bits hold 16 neighbouring elements, which can
+ * have a table of their own.
  */
 #ifndef MXCVT_FAST_PRIMITIVES_H
 #define MXCVT_FAST_PRIMITIVES_H
 
+#include "core/tier.h"
 #include "simd/wide_tmpl.h"
 
-enum { UNIT = 16, UNIT_SHIFT = 4, LANES128 = VECTOR_BYTES / UNIT };
+enum { GROUP_STEPS = 8, GROUP = GROUP_STEPS * VECTOR_BYTES, LANES128 = VECTOR_BYTES / 16 };
+enum { UNROLLED = MIN_FAST_RUN }; /* the elements in one pass of a loop that needs no groups */
+_Static_assert((int)GROUP <= MIN_GROUPED_RUN, "a run holds a group");
 
-/* Loops take at least a UNROLLED at a time. They have no tail: the last overlaps the one before. */
-enum { UNROLLED = MIN_SHORTCUT_RUN };
+/* Loops have no tail: the last pass overlaps the one before. */
 #define FOR_EACH_OVERLAPPING(first, count, size)                                                   \
     for (size_t next = 0, first = 0; next < (count);                                               \
          next += (size), (first) = MIN(next, (count) - (size)))
 
-/* A step in 16-bit lanes: the first 8 elements of each unit, and the last 8. */
+/* A step in 16-bit lanes: the first 8 of each 16 elements, and the last 8. */
 typedef struct Words {
     u16v front, back;
 } Words;
@@ -33,8 +39,8 @@ ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
 ALWAYS_INLINE Words load_by_128(const uint8_t *src);
 ALWAYS_INLINE Pair join_by_128(Words halves);
 ALWAYS_INLINE Bytes split_bytes(Words halves);
-ALWAYS_INLINE Words join_bytes(Bytes planes);
-/* In each unit, the lanes of both in turn. */
+ALWAYS_INLINE Words join_bytes(Bytes bytes);
+/* In each 128 bits, the lanes of both in turn. */
 ALWAYS_INLINE Words interleave_words(u16v a, u16v b);
 
 /* From mantissas below 128, exponents, and signs in the top bits. */
@@ -59,14 +65,12 @@ ALWAYS_INLINE unsigned lane_mask(i32v v);
 /* Adds to each 32-bit lane the squares of its two signed halves. */
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v);
 
-/* In each unit, table[index] for an index below 16, and zero for one of 128 or more. */
-ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index);
-/* Replaces the table of each unit from `first_lane` on. */
+/* Replaces the table in each 128 bits from `first_lane` on. */
 ALWAYS_INLINE u8v insert_table(u8v tables, const uint8_t table[16], unsigned first_lane);
 
-/* One level, from 0 to 2, of a tree that takes 8 steps to their units' unsigned maxima. */
+/* One level, from 0 to 2, of a tree that takes 8 steps to the unsigned maxima of each 128 bits. */
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level);
-/* Between the order of its root, where step s has lane s of each unit, and the units' own. */
+/* Between the order of its root, where step s has lane s of each 128 bits, and the elements'. */
 ALWAYS_INLINE u16v from_tree_order(u16v v);
 ALWAYS_INLINE u16v to_tree_order(u16v v);
 
@@ -82,15 +86,15 @@ ALWAYS_INLINE u8v shift_up8(u8v v, unsigned count) { return (u8v)((u16v)v << cou
 ALWAYS_INLINE u16v lane_numbers16(void) { return (u16v)(lane_numbers() * 0x20002 + 0x10000); }
 ALWAYS_INLINE u8v byte_numbers(void) { return (u8v)(lane_numbers() * 0x04040404 + 0x03020100); }
 
-/* For shuffle_units() to fill each unit with its lane i. x86 ignores the bit that differs between
- * units, which keeps GCC from building the index anew at each use. */
+/* For shuffle_bytes() to fill each 128 bits with their lane i. x86 ignores the bit that differs
+ * between them, which keeps GCC from building the index anew at each use. */
 ALWAYS_INLINE u8v word_index(unsigned i) {
-    return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & UNIT);
+    return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & 16);
 }
 
 /* table[i] in each 16-bit lane, for i below 8. */
 ALWAYS_INLINE u16v lookup_words(const uint16_t table[8], u16v i) {
-    return (u16v)shuffle_units(load_table((const uint8_t *)table), (u8v)(i * 0x202 + 0x100));
+    return (u16v)shuffle_bytes(load_table((const uint8_t *)table), (u8v)(i * 0x202 + 0x100));
 }
 
 ALWAYS_INLINE void write_vectors(uint8_t *dst, size_t offset, Pair v, bool stream) {

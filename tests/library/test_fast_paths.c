@@ -1,4 +1,4 @@
-/* The shortcuts give the scalar tier's bytes, and are taken where they should be. */
+/* The fast paths give the scalar tier's bytes, and are taken where they should be. */
 #include <math.h>
 
 #include "hostile.h"
@@ -155,15 +155,15 @@ TEST(every_bf16_over_a_divisor) {
     }
 }
 
-TEST(the_sieve_decides_most_blocks_as_the_definition_does) {
+TEST(the_approximate_search_decides_most_blocks_as_the_definition_does) {
     const mxcvt_options search = {.scale_rule = MXCVT_SCALE_SEARCH};
     for (size_t i = 0; i < 3 * rounds; i++) {
         const mxcvt_type wide = MXCVT_F32 + i % 3;
         fill_weights(wide, DECODED);
-        share_left_by_sieve();
+        share_left_unsure();
         quantize(named_format("nvfp4"), wide, 1, DECODED, search,
                  wide == MXCVT_BF16 ? ALL : ANY_SHARE);
-        assert_true(share_left_by_sieve() < 0.06);
+        assert_true(share_left_unsure() < 0.06);
         fill_awkward(values, wide, RUN, MXCVT_E2M1);
         quantize(named_format("nvfp4"), wide, 1, RUN, search, ANY_SHARE);
     }
@@ -214,7 +214,7 @@ TEST(every_packing_layout_and_block_on_sparse_weights) {
     }
 }
 
-TEST(a_few_blocks) {
+TEST(small_inputs) {
     for (size_t i = 0; i < 200 * rounds; i++) {
         const mxcvt_type wide = MXCVT_F32 + i % 3;
         const mxcvt_format format = {float_elements[i % 7], MXCVT_E8M0, .packing = random_below(3)};
@@ -252,7 +252,7 @@ TEST(packed_8_and_casts) {
 }
 
 /* Each is put among weights, alone and as a whole block. */
-TEST(what_a_shortcut_cannot_do_is_declined) {
+TEST(what_a_fast_path_cannot_do_is_declined) {
     static const double odd[] = {NAN,        -INFINITY, 3.3e38,   65504,     0x1p-110,
                                  0x1.8p-124, 0x1p-127,  0x1p-133, 0x1.8p-15, 0x1p-24};
     for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
@@ -280,6 +280,25 @@ TEST(what_a_shortcut_cannot_do_is_declined) {
     }
 }
 
+/* Their tiles are longer than a run, or have more blocks than the general kernels take. */
+TEST(long_and_ragged_rows_with_runs_that_are_declined) {
+    static const size_t widths[] = {3 * RUN, 2 * RUN + 4, RUN + 100, RUN + 130, 700};
+    for (size_t i = 0; i < 15 * rounds; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3, element = float_elements[random_below(7)];
+        const size_t rows = 1 + random_below(5), cols = widths[i % COUNT_OF(widths)];
+        fill_weights(wide, rows * cols);
+        fill_awkward((uint8_t *)values + random_below(rows * cols - 64) * oracle_bits(wide) / 8,
+                     wide, 64, element);
+        const mxcvt_options options = {.scale_rule = random_below(5)};
+        const mxcvt_format columns = {element, MXCVT_E8M0, 8, .block_cols = 1};
+        quantize((mxcvt_format){element, .scale = MXCVT_E8M0}, wide, rows, cols, options,
+                 ANY_SHARE);
+        quantize(named_format("nvfp4"), wide, rows, cols, (mxcvt_options){.amax = 1}, ANY_SHARE);
+        quantize(columns, wide, rows, cols, options, ANY_SHARE);
+        round_trip(columns, wide, rows, cols, 0, ANY_SHARE);
+    }
+}
+
 static void fill_every_code(mxcvt_tensor *t, bool finite) {
     const unsigned bits = oracle_bits(t->format.element);
     for (size_t i = 0; i < t->rows * t->cols; i++) {
@@ -289,7 +308,7 @@ static void fill_every_code(mxcvt_tensor *t, bool finite) {
     }
 }
 
-/* Scales drift up or down, so that the luts in use must be moved along. */
+/* Scales drift up or down, so that the decode tables in use must be moved along. */
 TEST(every_code_under_every_one_byte_scale) {
     for (size_t i = 0; i < (size_t)6 * 2 * 2; i++) {
         const mxcvt_format format =
@@ -329,8 +348,8 @@ TEST(every_code_under_wide_scales) {
 
 int main(void) {
     rounds = getenv("MXCVT_TEST_QUICK") ? 2 : 16;
-    if (!any_tier_has_shortcuts()) {
-        print_message("skipped: no tier that runs here has shortcuts\n");
+    if (!any_tier_has_fast_paths()) {
+        print_message("skipped: no tier that runs here has fast paths\n");
         return 77;
     }
     const struct CMUnitTest tests[] = {
@@ -341,11 +360,12 @@ int main(void) {
         cmocka_unit_test(nvfp4_of_nothing_but_zeros),
         cmocka_unit_test(every_code_cast_to_f32),
         cmocka_unit_test(every_bf16_over_a_divisor),
-        cmocka_unit_test(the_sieve_decides_most_blocks_as_the_definition_does),
+        cmocka_unit_test(the_approximate_search_decides_most_blocks_as_the_definition_does),
         cmocka_unit_test(every_packing_layout_and_block_on_sparse_weights),
-        cmocka_unit_test(a_few_blocks),
+        cmocka_unit_test(small_inputs),
         cmocka_unit_test(packed_8_and_casts),
-        cmocka_unit_test(what_a_shortcut_cannot_do_is_declined),
+        cmocka_unit_test(what_a_fast_path_cannot_do_is_declined),
+        cmocka_unit_test(long_and_ragged_rows_with_runs_that_are_declined),
         cmocka_unit_test(every_code_under_every_one_byte_scale),
         cmocka_unit_test(every_code_under_wide_scales),
     };

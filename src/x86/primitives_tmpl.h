@@ -1,20 +1,30 @@
-/* The primitives of shortcut/bytes.h that AVX2 and AVX-512 spell alike.
+/* The primitives that AVX2 and AVX-512 spell alike.
  *
- * Parameters: M(v), a cast to the integer vector type, and X86(name), the intrinsic of that width.
+ * Parameters:
+ *   M(v)       a cast to the integer vector type
+ *   X86(name)  the intrinsic of that width
+ *   USE_ICL    1 to use the extensions of Ice Lake, and else 0
  */
 #include "simd/fast/primitives.h"
 
-/* GCC would load a vector anew for each use. */
-ALWAYS_INLINE u16v loaded_once(u16v v) {
-#ifdef __AVX512F__
-    __asm__("" : "+v"(v));
-#endif
-    return v;
+ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
+ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)X86(min_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)X86(min_epi16)(M(a), M(b)); }
+ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)X86(max_epi16)(M(a), M(b)); }
+ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)X86(min_epi32)(M(a), M(b)); }
+ALWAYS_INLINE u32v max32(u32v a, u32v b) { return (u32v)X86(max_epi32)(M(a), M(b)); }
+ALWAYS_INLINE u8v shuffle_bytes(u8v table, u8v index) {
+    return (u8v)X86(shuffle_epi8)(M(table), M(index));
 }
+ALWAYS_INLINE u8v pack_bytes(u16v a, u16v b) { return (u8v)X86(packus_epi16)(M(a), M(b)); }
+ALWAYS_INLINE u8v pack_signs(u16v a, u16v b) { return (u8v)X86(packs_epi16)(M(a), M(b)); }
 
-#ifndef HAS_BYTE_PERMUTES
+#define shuffle_each_128(v, pattern) X86(shuffle_epi8)(v, M(load_table(pattern)))
+
+/* ---- For fast paths ---- */
+
 ALWAYS_INLINE Bytes split_bytes(Words halves) {
-    const __m128i split = _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+    static const uint8_t split[16] = {0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15};
     const u8v front = (u8v)shuffle_each_128(M(halves.front), split);
     const u8v back = (u8v)shuffle_each_128(M(halves.back), split);
     return (Bytes){(u8v)X86(unpacklo_epi64)(M(front), M(back)),
@@ -22,13 +32,16 @@ ALWAYS_INLINE Bytes split_bytes(Words halves) {
 }
 
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
+#if USE_ICL
+    return (u32v)X86(dpwssd_epi32)(M(sums), M(v), M(v));
+#else
     return sums + (u32v)X86(madd_epi16)(M(v), M(v));
-}
 #endif
+}
 
-ALWAYS_INLINE Words join_bytes(Bytes planes) {
-    return (Words){(u16v)X86(unpacklo_epi8)(M(planes.low), M(planes.high)),
-                   (u16v)X86(unpackhi_epi8)(M(planes.low), M(planes.high))};
+ALWAYS_INLINE Words join_bytes(Bytes bytes) {
+    return (Words){(u16v)X86(unpacklo_epi8)(M(bytes.low), M(bytes.high)),
+                   (u16v)X86(unpackhi_epi8)(M(bytes.low), M(bytes.high))};
 }
 
 ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs) {
@@ -43,18 +56,14 @@ ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)X86(subs_epu16)(M(a
 ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)X86(max_epu16)(M(a), M(b)); }
 ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) { return (u16v)X86(mulhi_epu16)(M(a), M(b)); }
 
-ALWAYS_INLINE u8v shuffle_units(u8v table, u8v index) {
-    return (u8v)X86(shuffle_epi8)(M(table), M(index));
-}
-
 /* The only instruction for this finds the least. */
 ALWAYS_INLINE unsigned largest_lane(u16v v) {
-    __m128i units[LANES128];
-    memcpy(units, &v, sizeof v);
+    __m128i lanes[LANES128];
+    memcpy(lanes, &v, sizeof v);
     UNROLL
     for (size_t i = 1; i < LANES128; i++)
-        units[0] = _mm_max_epu16(units[0], units[i]);
-    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~units[0]));
+        lanes[0] = _mm_max_epu16(lanes[0], lanes[i]);
+    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~lanes[0]));
 }
 
 ALWAYS_INLINE u16v merge_maxima(u16v a, u16v b, unsigned level) {

@@ -1,4 +1,5 @@
-#include "geometry.h"
+/* Which types and formats exist, and the sizes of a matrix in each. */
+#include "check.h"
 
 #define ALL MXCVT_WHOLE_AXIS
 
@@ -22,6 +23,10 @@ static const struct {
     [MXCVT_SCALES_CUBLAS] = {128, 4},
     [MXCVT_SCALES_CDNA4] = {32, 8},
 };
+
+const char *mxcvt_type_name(mxcvt_type type) {
+    return (unsigned)type < TYPE_COUNT ? mxcvt_types[type].name : NULL;
+}
 
 const char *mxcvt_format_name(size_t index) {
     return index < COUNT_OF(named) ? named[index].name : NULL;
