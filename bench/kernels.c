@@ -2,6 +2,8 @@
  * asking the library what it accepts. Names are operation/from/to/variant/tier/elements:
  *
  *     build/bench/kernels --benchmark_filter='(memcpy/bf16|quantize/bf16/mxfp4/nearest).*67108864'
+ *
+ * With --benchmark_filter=^slot/ it times single kernels instead; see slots.c.
  */
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +11,7 @@
 #include "harness.h"
 #include "limit.h"
 #include "sample.h"
+#include "slots.h"
 
 enum { LARGEST = 64 << 20, COLS = 4096 };
 static const size_t sizes[] = {32, 64 << 10, LARGEST};
@@ -26,7 +29,7 @@ static bool is_source(mxcvt_type type) { return type <= MXCVT_BF16 || type == MX
 static void fill_input(const void *argument) {
     const Case *c = argument;
     fill_sample(input, c->from == MXCVT_E8M0 ? MXCVT_E4M3 : c->from, c->count);
-    memset(scales, 0x3e, c->count / 2); /* a modest scale, as an f32 or as bytes */
+    memset(scales, 0x3e, c->count / 2); /* an ordinary scale, as an f32 or as bytes */
 }
 
 #define STEP(name, call)                                                                           \
@@ -135,5 +138,6 @@ int main(int argc, char **argv) {
             }
         }
     }
+    add_slots();
     return bench_main(argc, argv);
 }

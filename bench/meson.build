@@ -8,7 +8,8 @@ if has_cpp and google_benchmark.found()
   limit = shared_library('limit', 'limit.c', 'repeat.c', include_directories: public_include)
   benchmark('kernels', executable(
     'kernels',
-    'kernels.c', 'harness.cpp',
+    'kernels.c', 'slots.c', 'harness.cpp',
+    include_directories: library_includes,
     link_with: [limit, sample_library],
     dependencies: [google_benchmark, mxcvt_static_dep],
   ), timeout: 0)

@@ -41,9 +41,9 @@ if __name__ == "__main__":
     rows = []
     for format in ("mxfp4", "mxfp8", "nvfp4"):
         now = per_block(WORK / "neon", format)
-        first = per_block(WORK / "first-neon", format) if (WORK / "first-neon").exists() else None
+        last = per_block(WORK / "last-neon", format) if (WORK / "last-neon").exists() else None
         rows.append([format])
         for i, count in enumerate(now):
-            rows[-1] += [f"{count:.0f}", f"{count / first[i]:.0%}" if first else ""]
-    header = ["Format", "Encode", "Of 1.0.0's", "Decode", "Of 1.0.0's"]
+            rows[-1] += [f"{count:.0f}", f"{count / last[i]:.0%}" if last else ""]
+    header = ["Format", "Encode", "Of 1.1.0's", "Decode", "Of 1.1.0's"]
     report.publish("performance.md", "neon", report.table(header, rows))

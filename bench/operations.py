@@ -20,7 +20,10 @@ DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32, "f
 KI, MI, COLS = 1 << 10, 1 << 20, 4096
 PLAIN = "e4m3"
 WORK = Path(os.environ["BENCH_WORK"])
-THIS_RELEASE, FIRST_RELEASE = WORK / "bench/src/libmxcvt.so", WORK / "first/src/libmxcvt.so"
+THIS_RELEASE, FIRST_RELEASE, LAST_RELEASE = (
+    WORK / name / "src/libmxcvt.so" for name in ("bench", "first", "last")
+)
+FUNCTIONS = {"encode": "quantize", "decode": "dequantize", "cast": "convert"}
 REPEATS = 50
 
 
@@ -70,6 +73,11 @@ def make_options(
     return options
 
 
+def _checked(run: Callable[[], int]) -> Run:
+    _library.check(run())
+    return run
+
+
 @dataclass
 class Conversion:
     """Both directions between a flat wide array and a format, as bare calls of the C functions."""
@@ -98,36 +106,38 @@ class Conversion:
         self.tensor.data, self.tensor.scales = self.data.data_ptr(), self.scales.data_ptr()
         self.run("encode")()
 
-    def run(self, direction: str, **settings: Any) -> Run:
-        options = make_options(**settings)
-        if direction == "encode":
-            run = functools.partial(
-                _library.quantize, self.tensor, self.source.data_ptr(), self.wide, options
-            )
-        else:
-            run = functools.partial(
-                _library.dequantize, self.output.data_ptr(), self.wide, self.tensor, options
-            )
-        _library.check(run())
-        return run
-
-    def encode_repeatedly(self, release: Path, **settings: Any) -> Run:
-        """`REPEATS` times, from C."""
-        run = functools.partial(
-            _helpers().repeat_quantize,
-            REPEATS,
-            ctypes.CDLL(str(release)).mxcvt_quantize,
-            ctypes.byref(self.tensor),
-            ctypes.c_void_p(self.source.data_ptr()),
-            self.wide,
-            ctypes.byref(make_options(**settings)),
+    def _arguments(self, operation: str, **settings: Any) -> tuple[Any, ...]:
+        tensor, options = ctypes.byref(self.tensor), ctypes.byref(make_options(**settings))
+        source, output, data = (
+            ctypes.c_void_p(x.data_ptr()) for x in (self.source, self.output, self.data)
         )
-        _library.check(run())
-        return run
+        if operation == "cast":
+            element, count = self.tensor.format.element, ctypes.c_size_t(self.count)
+            return data, element, source, self.wide, count, options
+        if operation == "encode":
+            return tensor, source, self.wide, options
+        return output, self.wide, tensor, options
 
-    def rows(self, direction: str, indices: torch.Tensor, batch: int) -> Run:
+    def run(self, operation: str, release: Path = THIS_RELEASE, **settings: Any) -> Run:
+        function = getattr(ctypes.CDLL(str(release)), f"mxcvt_{FUNCTIONS[operation]}")
+        return _checked(functools.partial(function, *self._arguments(operation, **settings)))
+
+    def repeatedly(
+        self, operation: str, times: int = REPEATS, release: Path = THIS_RELEASE, **settings: Any
+    ) -> Run:
+        """From C, so that the cost of a call from Python is not counted."""
+        name = FUNCTIONS[operation]
+        function = getattr(ctypes.CDLL(str(release)), f"mxcvt_{name}")
+        repeat = getattr(_helpers(), f"repeat_{name}")
+        return _checked(
+            functools.partial(repeat, times, function, *self._arguments(operation, **settings))
+        )
+
+    def rows(
+        self, direction: str, indices: torch.Tensor, batch: int, release: Path = THIS_RELEASE
+    ) -> Run:
         """From C, a call for each `batch` of these rows."""
-        encoding, library = direction == "encode", ctypes.CDLL(str(THIS_RELEASE))
+        encoding, library = direction == "encode", ctypes.CDLL(str(release))
         run = functools.partial(
             _helpers().repeat_rows,
             library.mxcvt_quantize_rows if encoding else None,
@@ -137,14 +147,13 @@ class Conversion:
             ctypes.c_size_t(batch),
             ctypes.c_void_p((self.source if encoding else self.output).data_ptr()),
         )
-        _library.check(run())
-        return run
+        return _checked(run)
 
-    def packed_8(self, with_words: bool) -> Run:
+    def packed_8(self, with_words: bool, release: Path = THIS_RELEASE) -> Run:
         """Under the scales that this MX format has chosen."""
         scales = self.scales.repeat_interleave(4).int() << 23
         words = torch.empty_like(scales).random_()
-        function = ctypes.CDLL(str(THIS_RELEASE)).mxcvt_pk8_encode
+        function = ctypes.CDLL(str(release)).mxcvt_pk8_encode
         pointer, integer = ctypes.c_void_p, ctypes.c_int
         function.argtypes = (*(pointer, integer) * 2, ctypes.c_size_t, *(pointer,) * 3)
         element = self.tensor.format.element

@@ -1,18 +1,21 @@
 /* Repeats a conversion from C, so that the cost of a call from Python is not counted. */
 #include "mxcvt.h"
 
-typedef __typeof__(mxcvt_quantize) Quantize;
+#define DEFINE_REPEAT(name, arguments, ...)                                                        \
+    int repeat_##name(unsigned times, __typeof__(mxcvt_##name) *function, __VA_ARGS__);            \
+    int repeat_##name(unsigned times, __typeof__(mxcvt_##name) *function, __VA_ARGS__) {           \
+        mxcvt_status status = MXCVT_OK;                                                            \
+        while (times-- > 0 && status == MXCVT_OK)                                                  \
+            status = function arguments;                                                           \
+        return status;                                                                             \
+    }
 
-int repeat_quantize(unsigned times, Quantize *quantize, mxcvt_tensor *dst, const void *src,
-                    mxcvt_type wide, const mxcvt_options *options);
-
-int repeat_quantize(unsigned times, Quantize *quantize, mxcvt_tensor *dst, const void *src,
-                    mxcvt_type wide, const mxcvt_options *options) {
-    mxcvt_status status = MXCVT_OK;
-    while (times-- > 0 && status == MXCVT_OK)
-        status = quantize(dst, src, wide, options);
-    return status;
-}
+DEFINE_REPEAT(quantize, (dst, src, wide, options), mxcvt_tensor *dst, const void *src,
+              mxcvt_type wide, const mxcvt_options *options)
+DEFINE_REPEAT(dequantize, (dst, wide, src, options), void *dst, mxcvt_type wide,
+              const mxcvt_tensor *src, const mxcvt_options *options)
+DEFINE_REPEAT(convert, (dst, to, src, from, count, options), void *dst, mxcvt_type to,
+              const void *src, mxcvt_type from, size_t count, const mxcvt_options *options)
 
 typedef __typeof__(mxcvt_quantize_rows) QuantizeRows;
 typedef __typeof__(mxcvt_dequantize_rows) DequantizeRows;

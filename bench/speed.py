@@ -10,29 +10,20 @@ import statistics
 import subprocess
 import sys
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import cases
 import matplotlib.pyplot as plt
+import regressions
 import report
 import torch
-from operations import (
-    FIRST_RELEASE,
-    KI,
-    MI,
-    PLAIN,
-    REPEATS,
-    THIS_RELEASE,
-    Conversion,
-    sample,
-    speedup,
-    timings,
-)
+from cases import DIRECTIONS
+from operations import KI, MI, PLAIN, REPEATS, Conversion, sample, speedup, timings
 
 import mxcvt
 
-DIRECTIONS = ("encode", "decode")
 ROUNDS = 15
 
 
@@ -47,57 +38,27 @@ def rate(count: int, seconds: list[float]) -> float:
     return count / statistics.median(seconds) * 1e-9
 
 
-def machine_cases() -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """A format, a wide type, and options."""
-    for format in (
-        "mxfp4",
-        "mxfp6",
-        "mxfp8",
-        "mxint8",
-        "nvfp4",
-        "fp8_channel",
-        "fp8_block",
-        "fp8_tensor",
-        PLAIN,
-    ):
-        yield format, "bf16", {}
-    for wide in ("f16", "f32"):
-        for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel"):
-            yield format, wide, {}
-    yield "nvfp4", "bf16", {"rule": "search"}
-    yield "mxfp4", "bf16", {"rule": "search"}
-    yield "mxfp4", "bf16", {"rounding": "stochastic"}
-    for isa in ("avx512", "avx2"):
-        if isa in mxcvt.supported_isas() and isa != mxcvt.default_isa():
-            for format in ("mxfp4", "mxfp8", "nvfp4"):
-                yield format, "bf16", {"isa": isa}
-
-
-def in_the_cache(format: str, wide: str, options: dict[str, Any]) -> list[str]:
+def in_the_cache(format: str, wide: str, options: dict[str, Any]) -> str:
     c = Conversion(sample(64 * KI, wide), format)
-    releases = [release for release in (THIS_RELEASE, FIRST_RELEASE) if release.exists()]
-    ours, *first = timings([c.encode_repeatedly(r, **options) for r in releases], 5 * ROUNDS)
-    return [
-        f"{rate(c.count * REPEATS, ours):.1f}",
-        f"{speedup(ours, first[0]):.2f}" if first else "",
-    ]
+    (seconds,) = timings([c.repeatedly("encode", **options)], 5 * ROUNDS)
+    return f"{rate(c.count * REPEATS, seconds):.1f}"
 
 
 def against_the_machine() -> str:
     rows = []
-    for format, wide, options in machine_cases():
+    for format, wide, options in cases.machine_cases():
         c = Conversion(sample(64 * MI, wide), format)
         row = [", ".join([format, *options.values()]), wide]
         for direction in DIRECTIONS:
-            if direction == "decode" and options.keys() - {"isa"}:
+            if direction not in cases.directions(wide, options):
                 row += ["", ""]
                 continue
             c.run("encode")()  # the limit's loop has overwritten the codes
             ours, limit = timings([c.run(direction, **options), c.limit(direction)], 2 * ROUNDS)
             row += [f"{rate(c.count, ours):.1f}", f"{speedup(ours, limit):.0%}"]
-        rows.append(row + in_the_cache(format, wide, options))
+        rows.append([*row, in_the_cache(format, wide, options)])
     header = ["Format", "Wide", "Encode, G/s", "Of limit", "Decode, G/s", "Of limit"]
-    return report.table([*header, "Encode in the cache, G/s", "x 1.0.0"], rows)
+    return report.table([*header, "Encode in the cache, G/s"], rows)
 
 
 PEER_CASES = [
@@ -206,29 +167,7 @@ def against_peers() -> str:
 
 
 def cliffs() -> str:
-    def data(shape: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[str], Conversion]:
-        return lambda format: Conversion(sample(64 * MI, "bf16", shape), format)
-
-    plain = sample(64 * MI, "bf16")
-    formats = ("mxfp8", "mxfp4", "nvfp4", PLAIN, "fp8_channel")
-    cases: dict[str, Callable[[str], Conversion]] = {
-        "half of the values zero": data(lambda x: x.relu()),
-        "half of the blocks zero": data(lambda x: (x.view(-1, 32) * (x[::32, None] > 0)).flatten()),
-        "all zero": data(torch.zeros_like),
-        "heavy tails": data(lambda x: x / x.roll(1).abs().clamp(min=1e-6)),
-        "one value in 16 subnormal": data(lambda x: x * torch.where(x.roll(1) > 1.53, 1e-39, 0.02)),
-        "all subnormal": data(lambda x: x * 1e-39),
-        "unaligned buffers": lambda format: Conversion(plain, format, offset=2),
-        "rows of 96": lambda format: Conversion(plain, format, cols=96),
-        "rows of 4100": lambda format: Conversion(plain, format, cols=4100),
-        "640 Mi elements": lambda format: Conversion(sample(640 * MI, "bf16"), format),
-    }
-    variants = {
-        "cuBLAS layout": ("scale_layout=cublas", formats[:3]),
-        "CDNA4 layout": ("scale_layout=cdna4", formats[:3]),
-        "GGUF packing": ("packing=gguf", formats[1:2]),
-        "32 x 1 blocks": ("block=32x1", formats[:2]),
-    }
+    plain, formats = sample(64 * MI, "bf16"), cases.CLIFF_FORMATS
     bases = {format: Conversion(plain, format) for format in formats}
 
     def costs(format: str, c: Conversion) -> str:
@@ -238,27 +177,16 @@ def cliffs() -> str:
             for d in DIRECTIONS
         )
 
-    rows = [[name, *(costs(f, make(f)) for f in formats)] for name, make in cases.items()]
-    rows += [
-        [
-            name,
-            *(
-                costs(f, Conversion(plain, f"{f},{setting}")) if f in suited else ""
-                for f in formats
-            ),
-        ]
-        for name, (setting, suited) in variants.items()
+    rows = [
+        [name, *(costs(f, make(f)) if f in suited else "" for f in formats)]
+        for name, make, suited in cases.cliff_cases()
     ]
     return report.table(["Case", *formats], rows)
 
 
 def packed_8() -> str:
     rows = []
-    for format, element, with_words in (
-        ("mxfp4", "E2M1", False),
-        ("mxfp8", "E4M3", False),
-        ("mxfp8", "E4M3", True),
-    ):
+    for format, element, with_words in cases.PACKED_8:
         rows.append([element + ", with random words" * with_words])
         for count in (64 * KI, 64 * MI):
             c = Conversion(sample(count, "bf16"), format)
@@ -270,19 +198,12 @@ def packed_8() -> str:
 
 def rarer_inputs() -> str:
     rows = []
-    for format, setting, wide in (
-        ("nvfp4", ",block=16x16", "bf16"),
-        ("fp8_block", ",block=128x1", "bf16"),
-        ("mxfp8", ",block=1x256", "bf16"),
-        ("mxfp4", "", "f64"),
-        ("nvfp4", "", "f64"),
-        (PLAIN, "", "f64"),
-    ):
+    for format, setting, wide in cases.RARER:
         usual = Conversion(sample(64 * MI, "bf16"), format)
         c = Conversion(sample(64 * MI, wide), format + setting)
         rows.append([format + setting, wide])
         for direction in DIRECTIONS:
-            if (direction, wide) == ("decode", "f64"):
+            if direction not in cases.directions(wide, {}):
                 rows[-1] += ["", ""]
                 continue
             base, ours = timings([usual.run(direction), c.run(direction)], ROUNDS)
@@ -291,26 +212,22 @@ def rarer_inputs() -> str:
 
 
 def one_row() -> str:
-    def nanoseconds(c: Conversion, batch: int) -> str:
-        count = min(512 * KI, 256 * MI // c.cols)
-        indices = torch.randint(c.tensor.rows, (count,), generator=torch.Generator().manual_seed(0))
-        runs = [c.rows(direction, indices, batch) for direction in DIRECTIONS]
-        return " / ".join(f"{statistics.median(s) / count * 1e9:.0f}" for s in timings(runs, 7))
+    def nanoseconds(c: Conversion, indices: torch.Tensor, batch: int) -> str:
+        seconds = timings([c.rows(direction, indices, batch) for direction in DIRECTIONS], 7)
+        return " / ".join(f"{statistics.median(s) / len(indices) * 1e9:.0f}" for s in seconds)
 
-    rows, values = [], sample(256 * MI, "bf16")
-    for format in ("mxfp4", "nvfp4", "nvfp4,scale_layout=cublas", "fp8_channel"):
-        for cols in (128, 4096):
-            small, large = (Conversion(x, format, cols) for x in (values[: 64 * cols], values))
-            cases = (small, 1), (large, 1), (large, 64)
-            rows.append([format, str(cols), *(nanoseconds(*case) for case in cases)])
+    rows = [
+        [format, str(cols), *(nanoseconds(*column) for column in columns)]
+        for format, cols, columns in cases.row_cases()
+    ]
     header = ["Format", "Row", "Of 64 rows", "Of 256 Mi elements", "Of those, 64 in a call"]
     return report.table(header, rows)
 
 
 def threads() -> str:
-    sizes = (1, 2, 4, 8, 16, 64)
+    sizes = cases.THREAD_SIZES
     rows = []
-    for format in ("mxfp4", "nvfp4", PLAIN):
+    for format in cases.THREAD_FORMATS:
         conversions = [Conversion(sample(size * MI, "bf16"), format) for size in sizes]
         gains = [
             [speedup(*timings([c.run(d, threads=2), c.run(d)], ROUNDS)) for d in DIRECTIONS]
@@ -377,3 +294,5 @@ if __name__ == "__main__":
     for section in sys.argv[1:] or SECTIONS:
         where = "" if is_the_pages else f"\n\nThis table is from {hardware}"
         report.publish("performance.md", section, SECTIONS[section]() + where)
+    if len(sys.argv) == 1:
+        regressions.main()

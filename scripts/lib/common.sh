@@ -54,16 +54,18 @@ enter_venv() {
     quietly pip install --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$work/wheel" "$root"
 }
 
-first_release=b416fdf
+declare -A releases=([first]=b416fdf [last]=dbacb9f)
 only_the_library=(-Dcli=disabled -Dtests=disabled -Dbench=disabled)
 
-has_first_release() {
-    git -C "$root" cat-file -e "$first_release" 2>/dev/null || { echo "skipped: release 1.0.0, since this copy lacks its history" && false; }
+# has_release first|last
+has_release() {
+    git -C "$root" cat-file -e "${releases[$1]}" 2>/dev/null || { echo "skipped: the $1 release, since this copy lacks its history" && false; }
 }
 
-# build_first_release NAME [MESON OPTIONS...]: its source is left in $work/first-source.
-build_first_release() {
-    mkdir -p "$work/first-source"
-    git -C "$root" archive "$first_release" | tar -x -C "$work/first-source"
-    root=$work/first-source build "$1" "${only_the_library[@]}" "${@:2}"
+# build_release first|last NAME [MESON OPTIONS...]: its source is left in $work/first-source or $work/last-source.
+build_release() {
+    local source=$work/$1-source
+    mkdir -p "$source"
+    git -C "$root" archive "${releases[$1]}" | tar -x -C "$source"
+    root=$source build "$2" "${only_the_library[@]}" "${@:3}"
 }

@@ -22,9 +22,9 @@ run_first_c_tests() (
 
 stage_compatible() {
     need git libjansson-dev time
-    has_first_release || return 0
+    has_release first || return 0
     build_native
-    build_first_release first-command -Dcli=enabled -Dportable=disabled
+    build_release first first-command -Dcli=enabled -Dportable=disabled
     run_first_c_tests
     enter_venv tests/requirements.txt
     local outdated

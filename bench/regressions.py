@@ -1,0 +1,95 @@
+"""Times each row of the speed tables beside the last release, and lists those that are behind.
+
+Run it as `scripts/bench regressions [PATTERN]`, for the rows whose names match.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import cases
+import torch
+from operations import (
+    KI,
+    LAST_RELEASE,
+    MI,
+    PLAIN,
+    THIS_RELEASE,
+    Conversion,
+    Run,
+    sample,
+    speedup,
+    timings,
+)
+
+TOLERANCE = 0.95
+Row = tuple[str, Callable[..., Run]]  # its name, and what makes its run from `release=`
+
+
+def rows() -> Iterator[Row]:
+    for format, wide, options in cases.machine_cases():
+        for size, count, method in (
+            ("64 Ki", 64 * KI, Conversion.repeatedly),
+            ("64 Mi", 64 * MI, Conversion.run),
+        ):
+            c = Conversion(sample(count, wide), format)
+            for d in cases.directions(wide, options):
+                yield (
+                    ", ".join([d, format, wide, *options.values(), size]),
+                    partial(method, c, d, **options),
+                )
+    for name, make, suited in cases.cliff_cases():
+        for format in suited:
+            c = make(format)
+            for d in cases.DIRECTIONS:
+                yield f"{d}, {format}, {name}", partial(c.run, d)
+    for format, setting, wide in cases.RARER:
+        c = Conversion(sample(64 * MI, wide), format + setting)
+        for d in cases.directions(wide, {}):
+            yield f"{d}, {format}{setting}, {wide}", partial(c.run, d)
+    for format, cols, columns in cases.row_cases():
+        for c, indices, batch in columns:
+            for d in cases.DIRECTIONS:
+                name = f"{d}, {format}, {batch} of {c.tensor.rows} rows of {cols}"
+                yield name, partial(c.rows, d, indices[: len(indices) // 8], batch)
+    for format, element, with_words in cases.PACKED_8:
+        for count in (64 * KI, 64 * MI):
+            c = Conversion(sample(count, "bf16"), format)
+            name = f"packed-8, {element}{', random words' * with_words}, {count} elements"
+            yield name, partial(c.packed_8, with_words)
+    for format in cases.THREAD_FORMATS:
+        for mebi in cases.THREAD_SIZES:
+            c = Conversion(sample(mebi * MI, "bf16"), format)
+            for d in cases.DIRECTIONS:
+                yield f"{d}, {format}, two threads, {mebi} Mi", partial(c.run, d, threads=2)
+    for format, operation in ("mxfp4", "encode"), ("mxfp4", "decode"), (PLAIN, "cast"):
+        c = Conversion(sample(32, "bf16"), format, 32)
+        yield f"{operation}, {format}, 32 elements", partial(c.repeatedly, operation, 10000)
+
+
+def measure(make: Callable[..., Run]) -> float:
+    """A row that seems behind is measured for longer, since noise alone can put it there."""
+    runs = [make(release=release) for release in (THIS_RELEASE, LAST_RELEASE)]
+    ratio = speedup(*timings(runs, 15))
+    return ratio if ratio >= TOLERANCE else speedup(*timings(runs, 101))
+
+
+def main(pattern: str = "") -> None:
+    if not LAST_RELEASE.exists():
+        return
+    print("Speed, where the last release's is 1:\n")
+    ratios = {}
+    for name, make in rows():
+        if re.search(pattern, name):
+            ratios[name] = measure(make)
+            print(f"{ratios[name]:5.2f}  {name}", flush=True)
+    behind = [name for name, ratio in ratios.items() if ratio < TOLERANCE]
+    print(f"\n{len(behind)} of {len(ratios)} rows are more than {1 - TOLERANCE:.0%} behind.")
+    if behind:
+        sys.exit("\n".join(behind))
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    main(*sys.argv[1:])
