@@ -21,10 +21,12 @@ static double seconds_for_each(BenchStep *run, const void *argument, long calls)
     const auto start = std::chrono::steady_clock::now();
     for (long i = 0; i < calls; i++)
         run(argument);
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(calls);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+           static_cast<double>(calls);
 }
 
-void bench_add_pair(const char *name, BenchStep *prepare, BenchStep *run, const void *ours, const void *theirs) {
+void bench_add_pair(const char *name, BenchStep *prepare, BenchStep *run, const void *ours,
+                    const void *theirs) {
     const auto measure = [=](benchmark::State &state) {
         prepare(ours);
         const long calls = 1 + static_cast<long>(3e-4 / seconds_for_each(run, theirs, 20));

@@ -8,11 +8,13 @@
 #include <string.h>
 
 #define SIMDE_NO_INLINE /* or each tier would take many minutes to compile */
+#define SIMDE_NO_NATIVE /* so that every host runs the same code */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>
 #include <simde/x86/gfni.h>
 
+// NOLINTBEGIN(bugprone-reserved-identifier)
 #define __mmask16 uint16_t
 #define __mmask32 uint32_t
 #define __mmask64 uint64_t
@@ -132,5 +134,6 @@ SHIM void _mm512_stream_si512(void *dst, __m512i a) {
         __builtin_trap();
     memcpy(dst, &a, sizeof a);
 }
+// NOLINTEND(bugprone-reserved-identifier)
 
 #endif
