@@ -76,13 +76,13 @@ static void decode_span(const Decoder *d, Scratch *s, const Tile *tile, const Sp
                      read_codes(walk, s, tile, span),
                      span->count,
                      s->scales + span->block,
-                     NULL,
+                     d->has_factors ? s->factors + span->block : NULL,
                      NULL,
                      s->luts.tables,
                      d->luts.entries ? s->luts.offsets + span->block : NULL};
     if (!s->fast || run.count < MIN_FAST_RUN || !s->fast(&run, &walk->plan)) {
         if (d->has_factors)
-            d->general(run.dst, run.src, run.count, s->factors + span->block, &walk->plan.codec);
+            d->general(run.dst, run.src, run.count, run.factors, &walk->plan.codec);
         else
             decode_by_scales(d, s, &run);
     }
@@ -113,16 +113,17 @@ static void decode_tiles(void *argument, size_t first, size_t end) {
 void mxcvt_decode_walk(Walk *walk) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
     Tiling *t = &walk->tiling;
-    Decoder d = {walk, .general = kernels->decode};
+    Decoder d = {walk, .has_factors = true, .general = kernels->decode};
     choose_stores(walk, false);
     if (!has_column_blocks(t)) {
         d.fast = mxcvt_plan_luts(&d.luts, walk);
+        d.has_factors = !d.fast || mxcvt_types[walk->scale].bits != 8;
     } else if (kernels->decode_columns && walk->scale == MXCVT_E8M0 &&
                !walk->plan.codec.element->twos_complement &&
                !(walk->plan.codec.saturate && walk->wide == MXCVT_F16)) {
         d.fast = kernels->decode_columns;
+        d.has_factors = false;
         mxcvt_widen_tiles(t, t->max_span);
     }
-    d.has_factors = !d.fast || mxcvt_types[walk->scale].bits != 8;
     mxcvt_run(decode_tiles, &d, t->tiles, t->rows * t->cols, walk->threads);
 }

@@ -33,7 +33,8 @@ struct Encoder {
     void (*search)(const Walk *walk, const Run *run, float *factors, const uint32_t *maxima);
     FastKernel *fast;
     size_t least_fast_run;
-    RunOp *general; /* for the runs that no fast path has taken */
+    bool works_on_codes; /* it needs no factors, and can choose the scales of its usual blocks */
+    RunOp *general;      /* for the runs that no fast path has taken */
     SpanOp *find_noise;
     TileOp *store_scales;
 };
@@ -265,9 +266,11 @@ static void pick_fast_path(Encoder *e, Walk *walk) {
         e->make_divisors = e->fast ? make_divisors : NULL;
     } else if (walk->scale != MXCVT_E4M3) {
         e->fast = e->kernels->encode_mx;
+        e->works_on_codes = e->fast;
     } else if (e->kernels->encode_nvfp4 && elements >= NVFP4_TABLES_PAY_FROM &&
                is_safe_scale(plan->rule.tensor_scale)) {
         e->fast = e->kernels->encode_nvfp4;
+        e->works_on_codes = true;
         walk->call.kernels->nvfp4_tables(&plan->nvfp4, plan->rule.tensor_scale);
     }
 }
@@ -275,7 +278,7 @@ static void pick_fast_path(Encoder *e, Walk *walk) {
 static void pick_scales(Encoder *e, Walk *walk) {
     Tiling *t = &walk->tiling;
     const bool given = walk->scale_rule == MXCVT_SCALE_GIVEN;
-    const bool needs_no_factors = e->fast && !e->make_divisors && !e->search;
+    const bool needs_no_factors = e->works_on_codes && !e->search;
     e->store_scales = given ? NULL : store_scales;
     if (needs_no_factors && has_column_blocks(t) && !walk->src.narrow) {
         mxcvt_widen_tiles(t, t->max_span);
