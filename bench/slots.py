@@ -35,4 +35,4 @@ if __name__ == "__main__":
         for tier, by_wide in by_tier.items():
             for wide, gain in by_wide.items():
                 if gain < LEAST_GAIN:
-                    print(f"{slot} for {wide} on {tier} gains only {gain:.2f}")
+                    print(f"{slot} on {tier} gains only {gain:.2f} in {wide}")

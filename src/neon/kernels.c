@@ -21,8 +21,5 @@ void mxcvt_bind_neon(Kernels *kernels) {
 
 #include "simd/tier_tmpl.h"
 
-void mxcvt_bind_portable(Kernels *kernels) {
-    bind_general(kernels);
-    kernels->stream = stream_lines;
-}
+void mxcvt_bind_portable(Kernels *kernels) { bind_general(kernels); }
 #endif
