@@ -90,16 +90,6 @@ static void cast(const void *argument) {
     c->slots->cast[c->rounding](a.output, a.wide, MAX_RUN, NULL, a.noise, &codec);
 }
 
-/* It is for outputs that no cache holds, so this one does not come back to a line. */
-static void stream(const void *argument) {
-    enum { SIZE = 256 << 20 };
-    static uint8_t *large;
-    static size_t offset;
-    large = large ? large : new_buffer(SIZE);
-    offset = (offset + STAGE_BYTES) % SIZE;
-    ((const Case *)argument)->table.stream(large + offset, a.wide, STAGE_BYTES);
-}
-
 static void feedback(const void *argument) {
     const Case *c = argument;
     Feedback f = {c->walk.wide,    MX_BLOCK,         RANK,           &mxcvt_types[MXCVT_E2M1],
@@ -171,6 +161,18 @@ static void decode_lut(const void *argument) {
     decode(c);
 }
 
+/* Alone it only waits for memory. So it follows a decoder, as in use, and writes where no cache
+ * holds the lines. */
+static void stream(const void *argument) {
+    enum { SIZE = 256 << 20, BYTES = 2 * MAX_RUN, MISALIGNED = 2 };
+    static uint8_t *large;
+    static size_t offset;
+    large = large ? large : new_buffer(SIZE);
+    offset = (offset + BYTES) % SIZE;
+    decode_lut(argument);
+    ((const Case *)argument)->table.stream(large + offset, a.output + MISALIGNED, BYTES);
+}
+
 static void decode_columns(const void *argument) {
     const Case *c = argument;
     if (!took(c, c->slots->decode_columns, (Run){a.output, a.codes, MAX_RUN, .scales = a.scales}))
@@ -235,7 +237,7 @@ static const Slot slots[] = {
     {LONE(expand_e8m0), expand_e8m0, .variants = {&pk8}},
     {LONE(pick_codes), pick_codes, .variants = {&pk8}},
     {LONE(reciprocals), reciprocals, .variants = {&pk8}},
-    {LONE(stream), stream, .variants = {&plain}},
+    {LONE(stream), stream, .variants = {&mxfp4, &mxfp8}},
     {LONE(noise), noise, .variants = {&plain}},
     {LONE(nvfp4_tables), nvfp4_tables, .variants = {&nvfp4}},
 };
@@ -290,8 +292,8 @@ static Case *make_case(const Kernels *table, const Slot *slot, const Variant *v,
                      .wide = wide,
                      .scale = v->scale,
                      .tiling = {1, 1 << 20, .block_shift = v->block_shift}};
-    const bool decodes =
-        slot->run == decode || slot->run == decode_lut || slot->run == decode_columns;
+    const bool decodes = slot->run == decode || slot->run == stream || slot->run == decode_lut ||
+                         slot->run == decode_columns;
     c->walk.plan = (Plan){.codec = {element, element->bits, v->block_shift, .saturate = !decodes,
                                     .divide = is_wide(v->scale), .scaled = v != &plain},
                           .rule = {element, &mxcvt_types[v->scale],

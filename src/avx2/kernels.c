@@ -17,7 +17,6 @@ ALWAYS_INLINE u8v block_high_bytes(u16v root) {
 
 void mxcvt_bind_avx2(Kernels *kernels) {
     bind_general(kernels);
-    bind_scale_loops(kernels);
+    bind_simple_loops(kernels);
     bind_fast_paths(kernels);
-    kernels->stream = stream_lines;
 }

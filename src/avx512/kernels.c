@@ -23,6 +23,6 @@ ALWAYS_INLINE u8v block_high_bytes(u16v root) {
 
 void mxcvt_bind_avx512(Kernels *kernels) {
     bind_general(kernels);
-    bind_scale_loops(kernels);
+    bind_simple_loops(kernels);
     bind_fast_paths(kernels);
 }

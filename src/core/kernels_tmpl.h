@@ -57,8 +57,9 @@ static void bind_general(Kernels *kernels) {
 }
 
 /* Apart, since a compiler vectorises the scalar tier's as well as SIMDe does. */
-static inline void bind_scale_loops(Kernels *kernels) {
+static inline void bind_simple_loops(Kernels *kernels) {
     kernels->expand_e8m0 = expand_e8m0;
     kernels->pick_codes = pick_codes;
     kernels->reciprocals = reciprocals;
+    kernels->stream = stream_lines;
 }

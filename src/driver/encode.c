@@ -292,7 +292,9 @@ static void pick_scales(Encoder *e, Walk *walk) {
         const bool row_major =
             !walk->gguf && walk->matrix->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR;
         walk->plan.chooses_scales = true;
-        mxcvt_widen_tiles(t, 8 * t->tile_cols); /* no factors are kept, so there is room */
+        /* No factors are kept, so there is room. A run of f32 is read once, so it may be longer. */
+        t->max_span = walk->src.narrow ? t->max_span : MAX_RUN;
+        mxcvt_widen_tiles(t, 8 * t->max_span);
         e->find_scales = row_major ? place_scales : NULL;
         e->general = measure_and_encode;
     } else {

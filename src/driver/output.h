@@ -7,7 +7,7 @@
 typedef enum StoreMode {
     CACHED,
     STREAMED,             /* by the kernels */
-    STREAMED_FROM_BUFFER, /* streamed from the buffer, since spans start anywhere in a cache line */
+    STREAMED_FROM_BUFFER, /* since spans start anywhere in a cache line */
 } StoreMode;
 
 typedef struct Output {

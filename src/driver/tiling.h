@@ -2,7 +2,7 @@
  *
  * A tile is what a thread takes at a time: whole blocks, few enough for their scales to fit in
  * scratch. A span is one kernel call's part of a tile: part of one row, or a stack of short rows.
- * One that is not a whole number of kernel steps in contiguous memory is staged: copied through a
+ * One that is not a multiple of RUN_MULTIPLE in contiguous memory is staged: copied through a
  * buffer, where each row is padded with zeros to whole blocks.
  */
 #ifndef MXCVT_DRIVER_TILING_H

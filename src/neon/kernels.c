@@ -10,9 +10,8 @@
 
 void mxcvt_bind_neon(Kernels *kernels) {
     bind_general(kernels);
-    bind_scale_loops(kernels);
+    bind_simple_loops(kernels);
     bind_fast_paths(kernels);
-    kernels->stream = stream_lines;
 }
 
 #else

@@ -227,6 +227,5 @@ static FeedbackKernel *const round_with_feedback = mxcvt_scalar_feedback;
 
 void mxcvt_bind_scalar(Kernels *kernels) {
     bind_general(kernels);
-    bind_scale_loops(kernels);
-    kernels->stream = stream_lines;
+    bind_simple_loops(kernels);
 }

@@ -6,7 +6,8 @@
  *
  * decode_columns() adds each scale to an exponent: FP4's 1.5 is the bf16 0x3fc0, and under the
  * scale 129 it is 0x3fc0 + (2 << 7). That is exact under a safe scale. It declines NaN and Inf, and
- * any other scale on an element that is not zero. Neither takes INT8, and nothing saturates to f16.
+ * any other scale on an element that is not zero.
+ * The driver gives neither of them INT8, or a call that saturates to f16.
  */
 #ifndef MXCVT_FAST_COLUMNS_TMPL_H
 #define MXCVT_FAST_COLUMNS_TMPL_H
@@ -68,7 +69,7 @@ ALWAYS_INLINE bool decode_columns_loop(Run run, const Codec *codec, mxcvt_type w
         }
     }
     return !any_bit((u32v)(subtract16(most_special, u.last_ordinary) |
-                           subtract16(top, splat16(254)) |
+                           subtract16(top, splat16(MAX_FINITE_EXPONENT)) |
                            subtract16(widest, splat16((SAFE_SCALE_MAX - SAFE_SCALE_MIN) >> 16))));
 }
 

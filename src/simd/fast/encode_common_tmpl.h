@@ -21,7 +21,8 @@
 #include "primitives.h"
 #include "simd/encode_tmpl.h"
 
-enum { BINADE = 256 /* of doubled magnitudes */, MAX_FINITE_EXPONENT = 254 };
+enum { BINADE = 256 }; /* of doubled magnitudes */
+enum { MAX_FINITE_EXPONENT = 254, MAX_FINITE_F16_EXPONENT = 30 };
 
 /* What a scale's exponent field is above its offset. */
 ALWAYS_INLINE unsigned binades_below_scale(const TypeInfo *element) {

@@ -20,7 +20,7 @@
  *   read_group                8 steps, and their blocks' exponents, raised where the rule says
  *   store_group_offsets       from a byte for each MX block of a group
  *   offsets_in_group          those of one step
- *   load_offsets              likewise, from a byte for each block of any size
+ *   load_offsets              likewise, from the scale of each block of any size
  *   raise_top, top_exponents  keep track of the largest exponent
  *   underflows                nonzero if a value that is not zero has an offset of 0
  *   round_step                its codes
@@ -45,10 +45,10 @@ typedef struct MxRule {
     u8v top; /* the largest exponent or scale seen */
 } MxRule;
 
-/* The scales of the elements that are rounded next, as offsets. */
+/* The scales of the elements that are rounded next. */
 typedef struct MxScales {
     GroupOffsets chosen;
-    const uint8_t *given; /* a byte for each block */
+    const uint8_t *given; /* a code for each block */
     unsigned block_shift;
     bool has_zero_offset;
 } MxScales;
@@ -69,9 +69,8 @@ ALWAYS_INLINE void choose_scales(MxScales *scales, MxRule *rule, Step *steps, Ru
     scales->has_zero_offset = any_less8(offsets, splat8(1));
 }
 
-/* Turns a whole run's given scales into offsets. Returns whether any is 0. */
-ALWAYS_INLINE bool read_scales(uint8_t *offsets, MxRule *rule, const uint8_t *scales,
-                               size_t blocks) {
+/* Looks through a whole run's given scales. Returns whether any has an offset of 0. */
+ALWAYS_INLINE bool check_scales(MxRule *rule, const uint8_t *scales, size_t blocks) {
     u8v least = splat8(255);
     for (size_t b = 0; b < blocks; b += VECTOR_BYTES) {
         u8v codes = (u8v)load(scales + b);
@@ -79,18 +78,18 @@ ALWAYS_INLINE bool read_scales(uint8_t *offsets, MxRule *rule, const uint8_t *sc
             const u8v used = (u8v)(byte_numbers() < (uint8_t)(blocks - b));
             codes = (codes & used) | (~used & E8M0_ONE);
         }
-        store(offsets + b, (u32v)subtract8(codes, rule->below_scale));
-        least = min8(least, subtract8(codes, rule->below_scale));
+        least = min8(least, codes);
         rule->top = max8(rule->top, codes);
     }
-    return any_less8(least, splat8(1));
+    return any_less8(least, rule->below_scale + 1);
 }
 
-ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const Rounder *r,
-                                   bool chooses) {
+ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const MxRule *rule,
+                                   const Rounder *r, bool chooses) {
     const unsigned shift = scales->block_shift;
     return chooses ? offsets_in_group(&scales->chosen, s)
-                   : load_offsets(scales->given + (s * VECTOR_BYTES >> shift), shift, r);
+                   : load_offsets(scales->given + (s * VECTOR_BYTES >> shift), shift,
+                                  rule->below_scale, r);
 }
 
 ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsigned bits,
@@ -107,12 +106,10 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
                    .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
     Step steps[GROUP_STEPS];
     MxScales groups[MAX_RUN / GROUP], *next_group = groups, only = {.block_shift = shift};
-    uint8_t given[MAX_RUN + SLACK];
     u8v top = {0}, underflowed = {0};
 
     if (!chooses)
-        only.has_zero_offset =
-            read_scales(given, &rule, run.scales, ((run.count - 1) >> shift) + 1);
+        only.has_zero_offset = check_scales(&rule, run.scales, ((run.count - 1) >> shift) + 1);
     if (two_passes) {
         FOR_EACH_OVERLAPPING (first, run.count, GROUP)
             choose_scales(next_group++, &rule, steps, run, first, &r, source, bits);
@@ -123,14 +120,14 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
         const MxScales *scales = two_passes ? next_group++ : &only;
         if (keeps_steps)
             choose_scales(&only, &rule, steps, run, first, &r, source, bits);
-        only.given = given + (first >> shift);
+        only.given = run.scales + (first >> shift);
 
         if (__builtin_expect(scales->has_zero_offset, 0)) {
             UNROLL
             for (size_t s = 0; s < size / VECTOR_BYTES; s++)
                 underflowed |=
                     underflows(keeps_steps ? steps[s] : load_step(src, s, &r, source, bits),
-                               step_offsets(scales, s, &r, chooses), bits);
+                               step_offsets(scales, s, &rule, &r, chooses), bits);
             /* This ends the loop. With a second exit, GCC would rebuild constants in it. */
             run.count = any_bit((u32v)underflowed) ? 0 : run.count;
         }
@@ -146,17 +143,19 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
             const Step step = keeps_steps ? steps[s] : load_step(src, s, &r, source, bits);
             if (!chooses)
                 top = raise_top(top, step);
-            codes[s] =
-                round_step(step, step_offsets(scales, s, &r, chooses), &r, source, bits, chooses);
+            codes[s] = round_step(step, step_offsets(scales, s, &rule, &r, chooses), &r, source,
+                                  bits, chooses);
             if (s % 2)
                 write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
         }
     }
     return !any_bit((u32v)underflowed) &&
-           !any_less8(splat8(source == FROM_F16_BITS ? 30 : MAX_FINITE_EXPONENT),
-                      max8(rule.top, top_exponents(top)));
+           !any_less8(
+               splat8(source == FROM_F16_BITS ? MAX_FINITE_F16_EXPONENT : MAX_FINITE_EXPONENT),
+               max8(rule.top, top_exponents(top)));
 }
 
+/* FP4 first tries f16's own bits, which saves converting them. That declines blocks below 2^-9. */
 ALWAYS_INLINE bool encode_mx_to_bits(Run run, const Plan *plan, Source source, unsigned bits) {
     if (!plan->chooses_scales)
         return beats_general_kernel(&plan->codec, bits) &&

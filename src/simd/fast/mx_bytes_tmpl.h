@@ -77,10 +77,13 @@ ALWAYS_INLINE Offsets offsets_in_group(const GroupOffsets *offsets, size_t s) {
                          byte_numbers() / MX_BLOCK + (uint8_t)(s * VECTOR_BYTES / MX_BLOCK));
 }
 
-ALWAYS_INLINE Offsets load_offsets(const uint8_t *offsets, unsigned block_shift, const Rounder *r) {
+ALWAYS_INLINE Offsets load_offsets(const uint8_t *scales, unsigned block_shift, u8v below_scale,
+                                   const Rounder *r) {
     const u8v blocks = byte_numbers() >> MIN(block_shift, 7);
     (void)r;
-    return block_shift == 0 ? (u8v)load(offsets) : shuffle_bytes(load_table(offsets), blocks);
+    return subtract8(block_shift == 0 ? (u8v)load(scales)
+                                      : shuffle_bytes(load_table(scales), blocks),
+                     below_scale);
 }
 
 ALWAYS_INLINE u8v raise_top(u8v top, Step step) { return max8(top, step.exponents); }

@@ -24,8 +24,8 @@ typedef struct GroupOffsets {
 enum { STEPS_ARE_IN_ORDER = false };
 
 typedef struct Rounder {
-    u16v offset_bias; /* offsets are this much lower: FP4's, to suit its thresholds; FP8's, by half
-                         a code */
+    /* Offsets are this much lower: FP4's to suit its thresholds, and FP8's by half a code. */
+    u16v offset_bias;
     u8v fp4_limits;
     u16v to_cells, subnormal_offset;
     u8v first_subnormal, subnormals, max;
@@ -99,15 +99,17 @@ ALWAYS_INLINE Offsets offsets_in_group(const GroupOffsets *offsets, size_t s) {
 }
 
 /* An index of 128 gives each lane's low byte a zero. */
-ALWAYS_INLINE Offsets load_offsets(const uint8_t *offsets, unsigned block_shift, const Rounder *r) {
+ALWAYS_INLINE Offsets load_offsets(const uint8_t *scales, unsigned block_shift, u8v below_scale,
+                                   const Rounder *r) {
     const u8v first = (u8v)(lane_numbers16() >> MIN(block_shift, 7) << 8 | 128);
     const u8v second =
         (u8v)((lane_numbers16() + (uint16_t)LANES16) >> MIN(block_shift, 7) << 8 | 128);
     const Offsets own = block_shift == 0
-                            ? (Offsets){load_8bit(offsets) << 8, load_8bit(offsets + LANES16) << 8}
-                            : (Offsets){(u16v)shuffle_bytes(load_table(offsets), first),
-                                        (u16v)shuffle_bytes(load_table(offsets), second)};
-    return (Offsets){subtract16(own.first, r->offset_bias), subtract16(own.second, r->offset_bias)};
+                            ? (Offsets){load_8bit(scales) << 8, load_8bit(scales + LANES16) << 8}
+                            : (Offsets){(u16v)shuffle_bytes(load_table(scales), first),
+                                        (u16v)shuffle_bytes(load_table(scales), second)};
+    const u16v below = ((u16v)below_scale << 8) + r->offset_bias;
+    return (Offsets){subtract16(own.first, below), subtract16(own.second, below)};
 }
 
 ALWAYS_INLINE u8v raise_top(u8v top, Step x) {

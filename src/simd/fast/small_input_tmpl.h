@@ -48,7 +48,8 @@ ALWAYS_INLINE bool encode_small(Run run, const Plan *plan, mxcvt_type wide) {
             (maximum > 0 && (code < SAFE_SCALE_MIN >> 23 || code > SAFE_SCALE_MAX >> 23)))
             return false;
         run.scales[b] = (uint8_t)MAX(code, 0);
-        const u16v offset = splat16((maximum ? (unsigned)(254 - code) << 7 : BF16_ONE) + r.rebias);
+        const u16v offset =
+            splat16((maximum ? (unsigned)(2 * E8M0_ONE - code) << 7 : BF16_ONE) + r.rebias);
         switch (codec->stored_bits) {
         case 4: write_block(dst, x, offset, &r, codec, 4); break;
         case 6: write_block(dst, x, offset, &r, codec, 6); break;
