@@ -3,7 +3,9 @@
 Run it as `scripts/bench regressions [PATTERN]`, for the rows whose names match.
 """
 
+import multiprocessing
 import re
+import statistics
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -68,22 +70,33 @@ def rows() -> Iterator[Row]:
         yield f"{operation}, {format}, 32 elements", partial(c.repeatedly, operation, 10000)
 
 
-def measure(make: Callable[..., Run]) -> float:
-    """A row that seems behind is measured for longer, since noise alone can put it there."""
-    runs = [make(release=release) for release in (THIS_RELEASE, LAST_RELEASE)]
-    ratio = speedup(*timings(runs, 15))
-    return ratio if ratio >= TOLERANCE else speedup(*timings(runs, 101))
+def measure(is_wanted: Callable[[str], object], rounds: int) -> Iterator[tuple[str, float]]:
+    for name, make in rows():
+        if is_wanted(name):
+            runs = [make(release=release) for release in (THIS_RELEASE, LAST_RELEASE)]
+            yield name, speedup(*timings(runs, rounds))
+
+
+def measure_again(names: list[str]) -> dict[str, float]:
+    return dict(measure(names.__contains__, 51))
 
 
 def main(pattern: str = "") -> None:
     if not LAST_RELEASE.exists():
         return
+    ratios = dict(measure(re.compile(pattern).search, 15))
+    # Either release can be slow in one row for the whole life of a process. So a row that seems to
+    # differ takes the median of three new processes.
+    if unsure := [
+        name for name, ratio in ratios.items() if not TOLERANCE <= ratio <= 1 / TOLERANCE
+    ]:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            repeats = pool.map(measure_again, [unsure] * 3, chunksize=1)
+        ratios |= {name: statistics.median(r[name] for r in repeats) for name in unsure}
+
     print("Speed, where the last release's is 1:\n")
-    ratios = {}
-    for name, make in rows():
-        if re.search(pattern, name):
-            ratios[name] = measure(make)
-            print(f"{ratios[name]:5.2f}  {name}", flush=True)
+    for name, ratio in ratios.items():
+        print(f"{ratio:5.2f}  {name}")
     behind = [name for name, ratio in ratios.items() if ratio < TOLERANCE]
     print(f"\n{len(behind)} of {len(ratios)} rows are more than {1 - TOLERANCE:.0%} behind.")
     if behind:

@@ -35,6 +35,8 @@ static void load_scales(const Decoder *d, Scratch *s, const Tile *tile) {
         load_tile_scales(walk, tile, s->scales);
         if (d->has_factors)
             find_factors(walk, s->factors, s->scales, tile->blocks);
+        else if (tile->blocks > MAX_RUN_BLOCKS) /* the next tile's, which are many lines */
+            prefetch(scale_address(walk->matrix, tile->first_block), tile->blocks, tile->blocks);
     }
     if (walk->tiling.parts > 1)
         mxcvt_spread_to_parts(&walk->tiling, tile, s->factors);
