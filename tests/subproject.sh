@@ -37,6 +37,6 @@ ok "the same bytes under the parent's -ffast-math"
 check "$library/test_threads.c" -I"$source/src" -DSYSTEM_SOURCE='"../../src/system/posix.c"'
 ok "as little stack under its debug build"
 
-if $CC -ffast-math -fsyntax-only -I"$source/include" "$source/src/check.c" 2>log; then exit 1; fi
+if $CC -ffast-math -fsyntax-only -I"$source/include" -I"$source/src" "$source/src/check.c" 2>log; then exit 1; fi
 grep -q "needs exact arithmetic" log
 ok "-ffast-math is an error in a build that does not undo it"

@@ -65,8 +65,11 @@ static void find_magnitudes(Solver *s) {
 static void order_columns(const Solver *s, BlockModel *model) {
     const size_t block = s->calibration->block;
     uint32_t keys[MAX_CALIBRATED_BLOCK];
-    for (size_t j = 0; j < block; j++)
+    model->importance = 0;
+    for (size_t j = 0; j < block; j++) {
         keys[j] = importance(s, model->index * block + j);
+        model->importance = MAX(model->importance, keys[j]);
+    }
     for (size_t j = 0; j < block; j++) {
         uint8_t turn = 0;
         for (size_t i = 0; i < block; i++)
@@ -74,7 +77,6 @@ static void order_columns(const Solver *s, BlockModel *model) {
         model->turns[j] = turn;
         model->columns[turn] = (uint8_t)j;
     }
-    model->importance = keys[model->columns[0]];
 }
 
 static int by_importance(const void *a, const void *b) {

@@ -98,13 +98,14 @@ static void decode_tiles(void *argument, size_t first, size_t end) {
     open_output(&s.output, &walk->dst, walk->store_mode, walk->call.kernels);
     s.scales = has_column_blocks(&walk->tiling) ? s.column_scales : s.buffer;
     open_luts(&s.luts, &d->luts);
-    if (walk->tiling.block_rows == 0)
+    const bool tiles_have_scales = walk->tiling.block_rows > 0;
+    if (!tiles_have_scales)
         load_scales(d, &s, &(Tile){.blocks = 1});
 
     FOR_EACH_TILE (tile, &walk->tiling, first, end) {
         if (walk->src.map.indices)
             prefetch_next_tile(walk, &walk->src, tile);
-        if (tile.blocks > 0)
+        if (tiles_have_scales)
             load_scales(d, &s, &tile);
         FOR_EACH_SPAN (span, &walk->tiling, &tile)
             decode_span(d, &s, &tile, &span);
