@@ -7,7 +7,7 @@
  *
  * It is exact because a power of two changes only a normal value's exponent.
  *
- * It declines a run with a NaN or an Inf. The offset of a tiny scale would be negative, and
+ * It declines a run with a NaN or an Inf. The offset of a *tiny* scale would be 0 or negative, and
  * saturates to 0. That is right only for zeros, so it declines any other value under such a scale.
  *
  * Parameter: MX_LANE_BITS, 8 or 16, the lanes in which a step is held and rounded. The file for
@@ -50,11 +50,10 @@ typedef struct MxScales {
     GroupOffsets chosen;
     const uint8_t *given; /* a code for each block */
     unsigned block_shift;
-    bool has_zero_offset;
 } MxScales;
 
-/* Reads the group from element `first` on, and stores its scales. */
-ALWAYS_INLINE void choose_scales(MxScales *scales, MxRule *rule, Step *steps, Run run, size_t first,
+/* Reads the group from element `first` on, and stores its scales. Returns whether any is tiny. */
+ALWAYS_INLINE bool choose_scales(MxScales *scales, MxRule *rule, Step *steps, Run run, size_t first,
                                  const Rounder *r, Source source, unsigned bits) {
     const uint8_t *group = run.src + first * source_size(source);
     const u8v exponents = __builtin_expect(rule->carry == 0, 1)
@@ -66,10 +65,10 @@ ALWAYS_INLINE void choose_scales(MxScales *scales, MxRule *rule, Step *steps, Ru
     memcpy(run.scales + first / MX_BLOCK, &codes, GROUP / MX_BLOCK);
     rule->top = max8(rule->top, exponents);
     store_group_offsets(&scales->chosen, offsets, r);
-    scales->has_zero_offset = any_less8(offsets, splat8(1));
+    return any_less8(offsets, splat8(1));
 }
 
-/* Looks through a whole run's given scales. Returns whether any has an offset of 0. */
+/* Looks through a whole run's given scales. Returns whether any is tiny. */
 ALWAYS_INLINE bool check_scales(MxRule *rule, const uint8_t *scales, size_t blocks) {
     u8v least = splat8(255);
     for (size_t b = 0; b < blocks; b += VECTOR_BYTES) {
@@ -92,6 +91,18 @@ ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const MxRul
                                   rule->below_scale, r);
 }
 
+/* Of the steps at `src`, which are loaded again unless they were `kept`. */
+ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const MxScales *scales,
+                                  const MxRule *rule, const Rounder *r, Source source,
+                                  unsigned bits, bool chooses) {
+    u8v found = {0};
+    UNROLL
+    for (size_t s = 0; s < (chooses ? GROUP : UNROLLED) / VECTOR_BYTES; s++)
+        found |= underflows(kept ? kept[s] : load_step(src, s, r, source, bits),
+                            step_offsets(scales, s, rule, r, chooses), bits);
+    return any_bit((u32v)found);
+}
+
 ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsigned bits,
                                   bool chooses) {
     const TypeInfo *element = plan->codec.element;
@@ -106,30 +117,35 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
                    .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
     Step steps[GROUP_STEPS];
     MxScales groups[MAX_RUN / GROUP], *next_group = groups, only = {.block_shift = shift};
-    u8v top = {0}, underflowed = {0};
+    u8v top = {0};
+    bool underflowed = false;
+    bool has_tiny_scale =
+        !chooses && check_scales(&rule, run.scales, ((run.count - 1) >> shift) + 1);
 
-    if (!chooses)
-        only.has_zero_offset = check_scales(&rule, run.scales, ((run.count - 1) >> shift) + 1);
     if (two_passes) {
-        FOR_EACH_OVERLAPPING (first, run.count, GROUP)
-            choose_scales(next_group++, &rule, steps, run, first, &r, source, bits);
+        FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
+            const uint8_t *src = run.src + first * source_size(source);
+            MxScales *scales = next_group++;
+            const bool any_tiny = choose_scales(scales, &rule, steps, run, first, &r, source, bits);
+            if (__builtin_expect(any_tiny, 0) &&
+                any_underflows(NULL, src, scales, &rule, &r, source, bits, true))
+                return false;
+        }
         next_group = groups;
     }
     FOR_EACH_OVERLAPPING (first, run.count, size) {
         const uint8_t *src = run.src + first * source_size(source);
         const MxScales *scales = two_passes ? next_group++ : &only;
         if (keeps_steps)
-            choose_scales(&only, &rule, steps, run, first, &r, source, bits);
+            has_tiny_scale = choose_scales(&only, &rule, steps, run, first, &r, source, bits);
         only.given = run.scales + (first >> shift);
 
-        if (__builtin_expect(scales->has_zero_offset, 0)) {
-            UNROLL
-            for (size_t s = 0; s < size / VECTOR_BYTES; s++)
-                underflowed |=
-                    underflows(keeps_steps ? steps[s] : load_step(src, s, &r, source, bits),
-                               step_offsets(scales, s, &rule, &r, chooses), bits);
+        if (__builtin_expect(has_tiny_scale, 0) &&
+            any_underflows(keeps_steps ? steps : NULL, src, scales, &rule, &r, source, bits,
+                           chooses)) {
             /* This ends the loop. With a second exit, GCC would rebuild constants in it. */
-            run.count = any_bit((u32v)underflowed) ? 0 : run.count;
+            run.count = 0;
+            underflowed = true;
         }
 
         uint8_t *dst = codes_at(run.dst, first, &writer, bits);
@@ -149,10 +165,8 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
                 write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
         }
     }
-    return !any_bit((u32v)underflowed) &&
-           !any_less8(
-               splat8(source == FROM_F16_BITS ? MAX_FINITE_F16_EXPONENT : MAX_FINITE_EXPONENT),
-               max8(rule.top, top_exponents(top)));
+    const unsigned finite = source == FROM_F16_BITS ? MAX_FINITE_F16_EXPONENT : MAX_FINITE_EXPONENT;
+    return !underflowed && !any_less8(splat8(finite), max8(rule.top, top_exponents(top)));
 }
 
 /* FP4 first tries f16's own bits, which saves converting them. That declines blocks below 2^-9. */
