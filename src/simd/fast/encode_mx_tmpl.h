@@ -104,11 +104,10 @@ ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const Mx
 }
 
 ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsigned bits,
-                                  bool chooses) {
+                                  unsigned shift, bool chooses) {
     const TypeInfo *element = plan->codec.element;
     const Rounder r = make_rounder(element, bits);
     const Writer writer = make_writer(run.dst, &plan->codec, STEPS_ARE_IN_ORDER);
-    const unsigned shift = plan->codec.block_shift;
     const Lookahead ahead = chooses ? NEXT_RUN : plan->lookahead; /* a constant is quicker */
     const bool two_passes = chooses && reads_twice(source), keeps_steps = chooses && !two_passes;
     const size_t size = chooses ? GROUP : UNROLLED;
@@ -171,12 +170,14 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
 
 /* FP4 first tries f16's own bits, which saves converting them. That declines blocks below 2^-9. */
 ALWAYS_INLINE bool encode_mx_to_bits(Run run, const Plan *plan, Source source, unsigned bits) {
-    if (!plan->chooses_scales)
+    const unsigned shift = plan->codec.block_shift;
+    if (!plan->chooses_scales) /* column blocks get a loop that does not test the shift */
         return beats_general_kernel(&plan->codec, bits) &&
-               encode_mx_loop(run, plan, source, bits, false);
+               (shift == 0 ? encode_mx_loop(run, plan, source, bits, 0, false)
+                           : encode_mx_loop(run, plan, source, bits, shift, false));
     return (source == FROM_F16 && bits == 4 &&
-            encode_mx_loop(run, plan, FROM_F16_BITS, bits, true)) ||
-           encode_mx_loop(run, plan, source, bits, true);
+            encode_mx_loop(run, plan, FROM_F16_BITS, bits, shift, true)) ||
+           encode_mx_loop(run, plan, source, bits, shift, true);
 }
 
 ALWAYS_INLINE bool encode_mx(Run run, const Plan *plan, mxcvt_type wide) {
