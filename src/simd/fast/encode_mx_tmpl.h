@@ -95,9 +95,10 @@ ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const MxRul
 ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const MxScales *scales,
                                   const MxRule *rule, const Rounder *r, Source source,
                                   unsigned bits, bool chooses) {
+    const size_t steps = (chooses ? GROUP : UNROLLED) / VECTOR_BYTES;
     u8v found = {0};
     UNROLL
-    for (size_t s = 0; s < (chooses ? GROUP : UNROLLED) / VECTOR_BYTES; s++)
+    for (size_t s = 0; s < steps; s++)
         found |= underflows(kept ? kept[s] : load_step(src, s, r, source, bits),
                             step_offsets(scales, s, rule, r, chooses), bits);
     return any_bit((u32v)found);
