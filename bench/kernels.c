@@ -5,11 +5,11 @@
  *
  * With --benchmark_filter=^slot/ it times single kernels instead; see slots.c.
  */
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "harness.h"
-#include "limit.h"
 #include "sample.h"
 #include "slots.h"
 
@@ -39,8 +39,6 @@ static void fill_input(const void *argument) {
     }
 
 STEP(copy, memcpy(output, input, c->count / 8 * type_bits(c->from)))
-STEP(move,
-     move_bytes(output, type_bits(c->to), input, type_bits(c->from), c->count, c->count == LARGEST))
 STEP(quantize, require(mxcvt_quantize(&c->tensor, input, c->from, &c->options)))
 STEP(fill_tensor, fill_input(c); quantize(c))
 STEP(dequantize, require(mxcvt_dequantize(input, c->from, &c->tensor, &c->options)))
@@ -114,16 +112,6 @@ static void add_tier(Case c) {
         add_format(mxcvt_format_name(i), c);
 }
 
-static void add_baselines(Case c) {
-    const char *from = mxcvt_type_name(c.from);
-    if (is_source(c.from))
-        add("memcpy", from, from, "exact", copy, c);
-    for (c.to = MXCVT_F32; c.count > sizes[0] && c.to < MXCVT_INT8; c.to++) {
-        if (c.from < MXCVT_INT8 && (c.from <= MXCVT_BF16) != (c.to <= MXCVT_BF16))
-            add("move_bytes", from, mxcvt_type_name(c.to), "exact", move, c);
-    }
-}
-
 int main(int argc, char **argv) {
     input = new_buffer(LARGEST * sizeof(double));
     output = new_buffer(LARGEST * sizeof(double));
@@ -131,7 +119,8 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         for (Case c = {.from = MXCVT_F32, .count = sizes[i]}; mxcvt_type_name(c.from); c.from++) {
             c.options.isa = MXCVT_ISA_AUTO;
-            add_baselines(c);
+            if (is_source(c.from))
+                add("memcpy", mxcvt_type_name(c.from), mxcvt_type_name(c.from), "exact", copy, c);
             while (mxcvt_isa_name(++c.options.isa)) {
                 if (mxcvt_isa_supported(c.options.isa))
                     add_tier(c);

@@ -5,12 +5,18 @@ executable('counted', 'counted.c', dependencies: mxcvt_static_dep, build_by_defa
 has_cpp = add_languages('cpp', required: get_option('bench'), native: false)
 google_benchmark = dependency('benchmark', required: get_option('bench'))
 if has_cpp and google_benchmark.found()
-  limit = shared_library('limit', 'limit.c', 'repeat.c', include_directories: public_include)
+  widths = {'16': []} + (host_machine.cpu_family() == 'x86_64' ? {'32': avx2_flags, '64': avx512_flags} : {})
+  loops = []
+  foreach bytes, flags : widths
+    loops += static_library('limit_' + bytes, 'limit.c', c_args: ['-O3', '-DVECTOR_BYTES=' + bytes] + flags,
+                            include_directories: library_includes, pic: true)
+  endforeach
+  shared_library('limit', 'repeat.c', link_whole: loops, include_directories: public_include)
   benchmark('kernels', executable(
     'kernels',
     'kernels.c', 'slots.c', 'harness.cpp',
     include_directories: library_includes,
-    link_with: [limit, sample_library],
+    link_with: sample_library,
     dependencies: [google_benchmark, mxcvt_static_dep],
   ), timeout: 0)
 endif
