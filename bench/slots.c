@@ -80,8 +80,8 @@ STEP(narrow, c->table.narrow_to_odd(a.output, a.wide, MAX_RUN / 4))
 STEP(expand_e8m0, c->table.expand_e8m0(a.inverses, a.scales, MAX_RUN_BLOCKS))
 STEP(pick_codes, c->table.pick_codes(a.output, a.wide, MAX_RUN_BLOCKS, 23))
 STEP(reciprocals, c->table.reciprocals(a.factors, MAX_RUN_BLOCKS, 1))
-STEP(noise, c->table.noise((uint16_t *)a.noise, MAX_STAGED / 2, 0, 1))
-STEP(nvfp4_tables, Nvfp4Tables tables; c->table.nvfp4_tables(&tables, plan->rule.tensor_scale))
+STEP(noise, c->table.noise((uint16_t *)a.noise, MAX_RUN / 2, 0, 1))
+STEP(nvfp4_tables, Nvfp4Tables tables; c->slots->nvfp4_tables(&tables, plan->rule.tensor_scale))
 
 static void cast(const void *argument) {
     const Case *c = argument;
@@ -120,7 +120,9 @@ static bool took(const Case *c, FastKernel *kernel, Run run) {
 static void encode_fast(const Case *c, FastKernel *kernel, size_t count) {
     const Plan *plan = &c->walk.plan;
     const size_t blocks = ((count - 1) >> plan->codec.block_shift) + 1;
-    if (took(c, kernel, (Run){a.codes, a.wide, count, a.scales, a.factors, .divisors = &a.divisor}))
+    if (took(c, kernel,
+             (Run){a.codes, a.wide, count, a.scales, a.factors, .divisors = &a.divisor,
+                   .noise = a.noise}))
         return;
     if (plan->chooses_scales) {
         measure(c, count);
@@ -128,18 +130,23 @@ static void encode_fast(const Case *c, FastKernel *kernel, size_t count) {
     } else if (!plan->codec.divide) {
         given_factors(&c->walk, a.factors, a.scales, blocks);
     }
-    c->slots->encode[MXCVT_ROUND_NEAREST](a.codes, a.wide, count, a.factors, NULL, &plan->codec);
+    /* The driver tries this before the general kernel. */
+    if (!(plan->codec.divide || c->walk.scale == MXCVT_E4M3) ||
+        !took(c, c->slots->encode_scaled, (Run){a.codes, a.wide, count, .factors = a.factors}))
+        c->slots->encode[c->rounding](a.codes, a.wide, count, a.factors, a.noise, &plan->codec);
 }
 
 STEP(encode_mx, encode_fast(c, c->slots->encode_mx, MAX_RUN))
+STEP(encode_mx_stochastic, encode_fast(c, c->slots->encode_mx_stochastic, MAX_RUN))
 STEP(encode_nvfp4, encode_fast(c, c->slots->encode_nvfp4, MAX_RUN))
+STEP(encode_scaled, encode_fast(c, c->slots->encode_scaled, MAX_RUN))
 STEP(encode_small, encode_fast(c, c->slots->encode_small, SMALL))
 
 /* Each row has a table of its own, or one serves the whole tensor. */
 static void encode_fp8(const void *argument) {
     const Case *c = argument;
     if (c->slots->encode_fp8 && (c->variant == &fp8 || a.divisor_owner != c))
-        c->table.divisor_table(&a.divisor, a.factors[0], c->walk.plan.codec.element);
+        c->slots->divisor_table(&a.divisor, a.factors[0], c->walk.plan.codec.element);
     a.divisor_owner = c;
     encode_fast(c, c->slots->encode_fp8, MAX_RUN);
 }
@@ -179,18 +186,38 @@ static void decode_columns(const void *argument) {
         decode(c);
 }
 
-static void column_scales(const void *argument) {
-    enum { COLS = MAX_RUN / COLUMN_ROWS };
+static void decode_scaled(const void *argument) {
     const Case *c = argument;
-    const size_t row_bytes = COLS * wide_size(c->walk.wide);
-    if (c->slots->column_scales) {
-        c->slots->column_scales(a.scales, a.wide, row_bytes, COLUMN_ROWS, COLS, &c->walk.plan.rule);
+    if (!took(c, c->slots->decode_scaled, (Run){a.output, a.codes, MAX_RUN, .factors = a.inverses}))
+        decode(c);
+}
+
+enum { COLUMNS = MAX_RUN / COLUMN_ROWS };
+
+static void column_maxima(const void *argument) {
+    const Case *c = argument;
+    const size_t row_bytes = COLUMNS * wide_size(c->walk.wide);
+    memset(a.maxima, 0, COLUMNS * sizeof *a.maxima);
+    if (c->slots->column_maxima) {
+        memset(a.output, 0, row_bytes);
+        c->slots->column_maxima(a.output, a.wide, row_bytes, COLUMN_ROWS, COLUMNS);
+        c->slots->maxima(a.maxima, a.output, COLUMNS, 0);
         return;
     }
-    memset(a.maxima, 0, COLS * sizeof *a.maxima);
     for (size_t row = 0; row < COLUMN_ROWS; row++)
-        c->slots->maxima(a.maxima, a.wide + row * row_bytes, COLS, 0);
-    c->table.e8m0_scales(a.scales, a.factors, a.maxima, COLS, &c->walk.plan.rule);
+        c->slots->maxima(a.maxima, a.wide + row * row_bytes, COLUMNS, 0);
+}
+
+static void column_scales(const void *argument) {
+    const Case *c = argument;
+    const ScaleRule *rule = &c->walk.plan.rule;
+    if (c->slots->column_scales) {
+        c->slots->column_scales(a.scales, a.wide, COLUMNS * wide_size(c->walk.wide), COLUMN_ROWS,
+                                COLUMNS, rule);
+        return;
+    }
+    column_maxima(c);
+    c->table.e8m0_scales(a.scales, a.factors, a.maxima, COLUMNS, rule);
 }
 
 /* ---- The cases ---- */
@@ -221,15 +248,20 @@ static const Slot slots[] = {
     {WIDE(encode_with_words), encode_with_words, .variants = {&pk8}},
     {WIDE(decode), decode, .variants = {&mxfp4, &fp8}},
     {WIDE(encode_mx), encode_mx, .variants = {&mxfp4, &mxfp6, &mxfp8, &pk8}},
+    {WIDE(encode_mx_stochastic), encode_mx_stochastic, {&mxfp4, &mxfp8}, MXCVT_ROUND_STOCHASTIC},
     {WIDE(encode_nvfp4), encode_nvfp4, .variants = {&nvfp4}},
     {WIDE(encode_fp8), encode_fp8, .variants = {&fp8, &fp8_tensor}}, /* with divisor_table */
+    {WIDE(encode_scaled), encode_scaled, .variants = {&fp8}},
     {WIDE(encode_small), encode_small, .variants = {&mxfp4, &mxfp8}},
     {WIDE(decode_fp4_lut), decode_lut, .variants = {&mxfp4, &nvfp4}},
     {WIDE(decode_fp8_lut), decode_lut, .variants = {&mxfp8, &by_16}},
     {WIDE(decode_long_lut), decode_lut, .variants = {&mxfp6, &mxfp8, &plain}},
+    {WIDE(decode_scaled), decode_scaled, .variants = {&nvfp4, &fp8}},
     {WIDE(decode_columns), decode_columns, .variants = {&columns}},
     {WIDE(nvfp4_search), search, .variants = {&nvfp4}},
     {WIDE(column_scales), column_scales, .variants = {&columns}},
+    {WIDE(column_maxima), column_maxima, .variants = {&columns}},
+    {WIDE(nvfp4_tables), nvfp4_tables, .variants = {&nvfp4}},
     {LONE(e8m0_scales), scales, .variants = {&mxfp4}},
     {LONE(float_scales), scales, .variants = {&nvfp4}},
     {LONE(feedback), feedback, .variants = {&mxfp4}},
@@ -239,7 +271,6 @@ static const Slot slots[] = {
     {LONE(reciprocals), reciprocals, .variants = {&pk8}},
     {LONE(stream), stream, .variants = {&mxfp4, &mxfp8}},
     {LONE(noise), noise, .variants = {&plain}},
-    {LONE(nvfp4_tables), nvfp4_tables, .variants = {&nvfp4}},
 };
 
 _Static_assert((COUNT_OF(slots) + 1) * sizeof(void *) ==
@@ -293,7 +324,7 @@ static Case *make_case(const Kernels *table, const Slot *slot, const Variant *v,
                      .scale = v->scale,
                      .tiling = {1, 1 << 20, .block_shift = v->block_shift}};
     const bool decodes = slot->run == decode || slot->run == stream || slot->run == decode_lut ||
-                         slot->run == decode_columns;
+                         slot->run == decode_scaled || slot->run == decode_columns;
     c->walk.plan = (Plan){.codec = {element, element->bits, v->block_shift, .saturate = !decodes,
                                     .divide = is_wide(v->scale), .scaled = v != &plain},
                           .rule = {element, &mxcvt_types[v->scale],
@@ -301,8 +332,8 @@ static Case *make_case(const Kernels *table, const Slot *slot, const Variant *v,
                                    .divide = is_wide(v->scale)},
                           .chooses_scales = v != &pk8 && !is_wide(v->scale),
                           .lookahead = NEXT_RUN};
-    if (table->nvfp4_tables)
-        table->nvfp4_tables(&c->walk.plan.nvfp4, c->walk.plan.rule.tensor_scale);
+    if (c->slots->nvfp4_tables)
+        c->slots->nvfp4_tables(&c->walk.plan.nvfp4, c->walk.plan.rule.tensor_scale);
     c->decode_by_luts = mxcvt_plan_luts(&c->luts, &c->walk);
     return c;
 }
@@ -323,7 +354,7 @@ static void add_slot(const Slot *slot, mxcvt_type wide, const Kernels *tier, con
     Kernels without = *tier;
     memcpy((char *)&without + offset, overridden, size);
     if (slot->run == encode_fp8)
-        without.divisor_table = below->divisor_table;
+        without.wide[wide - MXCVT_F32].divisor_table = kernels_for(below, wide)->divisor_table;
 
     for (size_t i = 0; i < COUNT_OF(slot->variants) && slot->variants[i]; i++) {
         const Case *ours = make_case(tier, slot, slot->variants[i], wide),

@@ -205,18 +205,37 @@ typedef enum mxcvt_isa {
     MXCVT_ISA_AVX512ICL /* and VBMI, VBMI2, VNNI and GFNI: Ice Lake, Zen 4 and later */
 } mxcvt_isa;
 
+/* Does parts [begin, end) of a call's work. */
+typedef void mxcvt_task(void *argument, size_t begin, size_t end);
+
+/* The caller's own threads, which a call uses in place of starting some. That pays from about 256
+ * Ki elements, where starting threads needs 4 Mi.
+ *
+ * parallel_for must call task(argument, begin, end) on ranges that cover [0, count) just once, and
+ * return when all have. It may use any threads, the calling one among them, in any order. It must
+ * not throw. One call of the library may use it several times, or not at all. */
+typedef struct mxcvt_pool {
+    void (*parallel_for)(void *context, size_t count, mxcvt_task *task, void *argument);
+    void *context;
+    uint64_t reserved[2];
+} mxcvt_pool;
+
 /* A function ignores valid options that it has no use for, so one set serves a round trip. */
 typedef struct mxcvt_options {
     mxcvt_rounding rounding;
     mxcvt_overflow overflow;
     mxcvt_scale_rule scale_rule;
     mxcvt_isa isa;      /* one that cannot run is an error, never a fallback */
-    uint32_t threads;   /* at most this many, all joined on return; 0 or 1: the caller's alone */
+    uint32_t threads;   /* at most this many, all joined on return; 0: one, or all of a pool */
     float amax;         /* of a larger whole that shares the tensor-level scale; 0: measure it */
     float tensor_scale; /* NVFP4: use this one, instead of deriving it from amax */
     uint64_t seed, first_index; /* of stochastic rounding */
     size_t row_stride;          /* of the wide matrix, in elements; 0: cols */
-    uint64_t reserved[6];
+#if UINTPTR_MAX == UINT32_MAX
+    uint32_t unused; /* keeps the next field out of what some compilers left as padding */
+#endif
+    const mxcvt_pool *pool; /* or NULL */
+    uint64_t reserved[5];
 } mxcvt_options;
 
 /* ---- Conversions ---------------------------------------------------------------------------- */

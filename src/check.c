@@ -10,6 +10,10 @@ mxcvt_status mxcvt_check_options(Call *call, const mxcvt_options *options) {
     call->options = options = options ? options : &defaults;
     if (!is_zero(options->reserved, sizeof options->reserved))
         return MXCVT_ERROR_RESERVED;
+    if (options->pool && !is_zero(options->pool->reserved, sizeof options->pool->reserved))
+        return MXCVT_ERROR_RESERVED;
+    if (options->pool && !options->pool->parallel_for)
+        return MXCVT_ERROR_NULL_POINTER;
     if ((unsigned)options->rounding >= ROUNDING_COUNT)
         return MXCVT_ERROR_ROUNDING;
     if ((unsigned)options->overflow > MXCVT_OVERFLOW_NONFINITE)

@@ -8,6 +8,14 @@ namespace {
 
 void check(mxcvt_status status) { TORCH_CHECK(status == MXCVT_OK, mxcvt_status_text(status)); }
 
+// Lends torch's threads to the library, which then starts none of its own.
+void parallel_for(void * /*context*/, size_t count, mxcvt_task *task, void *argument) {
+    at::parallel_for(0, int64_t(count), 1,
+                     [=](int64_t begin, int64_t end) { task(argument, begin, end); });
+}
+
+const mxcvt_pool torch_pool = {parallel_for, nullptr, {}};
+
 // Returns a bf16 matrix's packed codes and E8M0 scales.
 std::tuple<at::Tensor, at::Tensor> to_mxfp4(const at::Tensor &input) {
     TORCH_CHECK(input.dim() == 2 && input.scalar_type() == at::kBFloat16, "expected a bf16 matrix");
@@ -23,7 +31,7 @@ std::tuple<at::Tensor, at::Tensor> to_mxfp4(const at::Tensor &input) {
     q.scales = scales.data_ptr();
 
     mxcvt_options options = {};
-    options.threads = at::get_num_threads();
+    options.pool = &torch_pool;
     check(mxcvt_quantize(&q, x.const_data_ptr(), MXCVT_BF16, &options));
     return {data, scales};
 }

@@ -12,6 +12,7 @@ load(
     name="mxcvt_example",
     sources=[str(Path(__file__).with_name("extension.cpp"))],
     extra_include_paths=[mxcvt.get_include()],
+    extra_cflags=["-O2", "-fopenmp"],  # without which at::parallel_for is a plain loop
     extra_ldflags=[f"-L{library_dir}", "-lmxcvt", f"-Wl,-rpath,{library_dir}"],
     is_python_module=False,
 )

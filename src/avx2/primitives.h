@@ -6,6 +6,7 @@
 
 #define VECTOR_BYTES 32
 #define M(v) ((__m256i)(v))
+#define F(v) ((__m256)(v))
 #define X86(name) _mm256_##name
 #define USE_ICL 0
 #include "x86/primitives_tmpl.h"
@@ -25,6 +26,10 @@ ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
 ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise) {
     const u32v greater = (u32v)((i32v)a > (i32v)b);
     return (greater & then) | (~greater & otherwise);
+}
+
+ALWAYS_INLINE u16v unless_zero(u16v magnitudes, u16v v) {
+    return (u16v)_mm256_sign_epi16(M(v), M(magnitudes));
 }
 
 ALWAYS_INLINE bool any_bit(u32v v) { return !_mm256_testz_si256(M(v), M(v)); }
@@ -55,6 +60,16 @@ ALWAYS_INLINE u32v even_lanes(Pair pair) {
 
 ALWAYS_INLINE u32v odd_lanes(Pair pair) {
     return (u32v)swap_middle(M(_mm256_shuffle_ps((__m256)pair.first, (__m256)pair.second, 0xdd)));
+}
+
+/* Of the last three passes, only the last crosses 128 bits. */
+ALWAYS_INLINE Pair deal_lanes(Pair pair, unsigned passes_left) {
+    if (passes_left == 1)
+        return join_by_128((Words){(u16v)pair.first, (u16v)pair.second});
+    if (passes_left == 2 || passes_left == 3)
+        return (Pair){(u32v)_mm256_shuffle_ps(F(pair.first), F(pair.second), 0x88),
+                      (u32v)_mm256_shuffle_ps(F(pair.first), F(pair.second), 0xdd)};
+    return (Pair){even_lanes(pair), odd_lanes(pair)};
 }
 
 ALWAYS_INLINE u16v low_halves(Pair pair) {
@@ -129,8 +144,12 @@ ALWAYS_INLINE void store_low_3_bytes(uint8_t *dst, u32v v) {
     _mm_storel_epi64((void *)(dst + 16), _mm256_extracti128_si256(M(packed), 1));
 }
 
-/* In pieces of 16 bytes, which is all the alignment that malloc gives. */
+/* In pieces of 16 bytes where that is all the alignment there is, as from malloc. */
 ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
+    if (__builtin_expect((uintptr_t)dst % VECTOR_BYTES == 0, 1)) {
+        _mm256_stream_si256((void *)dst, M(v));
+        return;
+    }
     _mm_stream_si128((void *)dst, _mm256_castsi256_si128(M(v)));
     _mm_stream_si128((void *)(dst + 16), _mm256_extracti128_si256(M(v), 1));
 }
@@ -140,6 +159,19 @@ ALWAYS_INLINE void store_streaming(uint8_t *dst, u32v v) {
 ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
     return (Words){(u16v)_mm256_setr_m128i(load_128(src), load_128(src + 32)),
                    (u16v)_mm256_setr_m128i(load_128(src + 16), load_128(src + 48))};
+}
+
+ALWAYS_INLINE u32v load_bf16(const uint8_t *src) {
+    return (u32v)shuffle_bytes(load_table(src), (u8v)(lane_numbers() * 0x02020000 + 0x01008080));
+}
+
+ALWAYS_INLINE void stream_f16(uint8_t *dst, Pair f32) {
+    _mm_stream_si128((void *)dst, _mm256_cvtps_ph(F(f32.first), _MM_FROUND_TO_NEAREST_INT));
+    _mm_stream_si128((void *)(dst + 16), _mm256_cvtps_ph(F(f32.second), _MM_FROUND_TO_NEAREST_INT));
+}
+
+ALWAYS_INLINE u16v load_signed_8bit(const uint8_t *src) {
+    return (u16v)_mm256_cvtepi8_epi16(load_128(src));
 }
 
 ALWAYS_INLINE Pair join_by_128(Words halves) {

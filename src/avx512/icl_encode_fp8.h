@@ -16,7 +16,7 @@ ALWAYS_INLINE u16v quotients(uint32_t first_mantissa, u32v divisor) {
     return round_to_odd(high_halves(y), low_halves(y));
 }
 
-static void divisor_table(DivisorTable *table, float divisor, const TypeInfo *type) {
+static bool TIERED(divisor_table_BF16)(DivisorTable *table, float divisor, const TypeInfo *type) {
     const LongTable starts = load_long_table(rounding_tables[type->mantissa_bits - 1].class_starts);
     const u32v mantissa = splat32(F32_ONE | (bits_of(divisor) & F32_MANTISSA));
     for (uint32_t i = 0; i < 128; i += VECTOR_BYTES) {
@@ -24,6 +24,7 @@ static void divisor_table(DivisorTable *table, float divisor, const TypeInfo *ty
             split_bytes_in_order(quotients(i, mantissa), quotients(i + LANES16, mantissa)).low;
         store(table->classes + i, (u32v)with_top_bits(lookup_long(starts, low), low));
     }
+    return is_safe_scale(divisor);
 }
 
 static bool TIERED(encode_fp8_BF16)(const Run *given, const Plan *plan) {

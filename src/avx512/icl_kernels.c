@@ -27,7 +27,10 @@ ALWAYS_INLINE u16v fp4_error(u16v v) {
                                                 M(table.second));
 }
 
-ALWAYS_INLINE Words fp4_errors(Words v) { return (Words){fp4_error(v.front), fp4_error(v.back)}; }
+ALWAYS_INLINE Words fp4_errors(Words v, bool fit) {
+    (void)fit;
+    return (Words){fp4_error(v.front), fp4_error(v.back)};
+}
 
 void mxcvt_bind_avx512icl(Kernels *kernels) {
     make_rounding_tables(&mxcvt_types[MXCVT_E2M1]);
@@ -39,7 +42,7 @@ void mxcvt_bind_avx512icl(Kernels *kernels) {
     BIND(column_scales, F32)
     BIND(column_scales, F16)
     BIND(encode_fp8, BF16)
+    BIND(divisor_table, BF16)
     BIND(decode_long_lut, F32)
     SLOTS(BF16).decode_long_lut = SLOTS(F16).decode_long_lut = TIERED(decode_long_lut);
-    kernels->divisor_table = divisor_table;
 }

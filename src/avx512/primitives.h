@@ -9,6 +9,7 @@
 
 #define VECTOR_BYTES 64
 #define M(v) ((__m512i)(v))
+#define F(v) ((__m512)(v))
 #define X86(name) _mm512_##name
 #include "x86/primitives_tmpl.h"
 
@@ -18,6 +19,10 @@ ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
 
 ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise) {
     return (u32v)_mm512_mask_mov_epi32(M(otherwise), _mm512_cmpgt_epi32_mask(M(a), M(b)), M(then));
+}
+
+ALWAYS_INLINE u16v unless_zero(u16v magnitudes, u16v v) {
+    return if_greater16(magnitudes, (u16v){0}, v, (u16v){0});
 }
 
 ALWAYS_INLINE bool any_bit(u32v v) { return _mm512_test_epi32_mask(M(v), M(v)) != 0; }
@@ -48,6 +53,11 @@ ALWAYS_INLINE u32v every_other_lane(Pair pair, uint32_t start) {
 
 ALWAYS_INLINE u32v even_lanes(Pair pair) { return every_other_lane(pair, 0); }
 ALWAYS_INLINE u32v odd_lanes(Pair pair) { return every_other_lane(pair, 1); }
+
+ALWAYS_INLINE Pair deal_lanes(Pair pair, unsigned passes_left) {
+    (void)passes_left;
+    return (Pair){even_lanes(pair), odd_lanes(pair)};
+}
 
 #if USE_ICL /* where this permutation is quick */
 ALWAYS_INLINE u16v halves(Pair pair, uint32_t start) {
@@ -178,6 +188,18 @@ ALWAYS_INLINE Words split_by_128(u16v first, u16v second) {
 
 ALWAYS_INLINE Words load_by_128(const uint8_t *src) {
     return split_by_128(loaded_once((u16v)load(src)), loaded_once((u16v)load(src + VECTOR_BYTES)));
+}
+
+ALWAYS_INLINE u32v load_bf16(const uint8_t *src) {
+    return (u32v)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)src)) << 16;
+}
+
+ALWAYS_INLINE void stream_f16(uint8_t *dst, Pair f32) {
+    store_streaming(dst, (u32v)round_to_f16(f32));
+}
+
+ALWAYS_INLINE u16v load_signed_8bit(const uint8_t *src) {
+    return (u16v)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)src));
 }
 
 ALWAYS_INLINE Pair join_by_128(Words halves) {

@@ -14,10 +14,11 @@
 #include "feedback.h"
 
 enum {
-    RUN_MULTIPLE = 64,    /* the widest vector of bytes */
-    MAX_RUN = 4096,       /* this run and the next fit in the first-level cache */
-    MAX_RUN_BLOCKS = 256, /* but fast paths take MAX_RUN blocks that are columns */
-    MIN_BLOCK_SIDE = 8,   /* other than 1; the sides between are powers of two */
+    RUN_MULTIPLE = 64,        /* the widest vector of bytes */
+    MAX_RUN = 4096,           /* this run and the next fit in the first-level cache */
+    MAX_RUN_BLOCKS = 256,     /* unless they are columns: */
+    MAX_COLUMN_BLOCKS = 1024, /* or MAX_RUN, for a fast path that needs no factors */
+    MIN_BLOCK_SIDE = 8,       /* other than 1; the sides between are powers of two */
     MAX_BLOCK_SIDE = 256,
     SLACK = 64,
     ONE_BLOCK = 30, /* as a block_shift: the whole run shares a scale */
@@ -40,11 +41,13 @@ enum { SEARCH_E4M3_BELOW = 2, SEARCH_E4M3_ABOVE = 6 };
 enum { SEARCH_SUBNORMAL_UNDER = 0x10 };
 
 /* The random bits of stochastic rounding, which docs/numerics.md defines and which are frozen.
- * Turns `word`, a pair's 32-bit counter or a vector of them, into the noise of its two elements.
- * The key enters twice, so that two keys do not give shifted copies of one sequence. */
+ * SEED_NOISE and then MIX_NOISE turn a pair's 32-bit counter, or a vector of them, into the noise
+ * of its two elements. The key enters twice, so that two keys do not give shifted copies of one
+ * sequence. */
+#define NOISE_STRIDE 0x9e3779b9U
+#define SEED_NOISE(counter, key) ((counter) * NOISE_STRIDE + (uint32_t)(key))
 #define MIX_NOISE(word, key)                                                                       \
     do {                                                                                           \
-        (word) = (word) * 0x9e3779b9U + (uint32_t)(key);                                           \
         (word) = ((word) ^ (word) >> 16) * 0x21f0aaadU;                                            \
         (word) = (((word) ^ (word) >> 15) + (uint32_t)((key) >> 32)) * 0x735a2d97U;                \
         (word) ^= (word) >> 15;                                                                    \
@@ -62,6 +65,13 @@ typedef struct Codec {
     bool stream; /* the output may bypass the cache */
 } Codec;
 
+/* The largest factor, as f32 bits, under which decoding has nothing to saturate. No element passes
+ * 2^(emax + 1), so no product with it overflows. */
+static inline uint32_t largest_ordinary_factor(const Codec *codec, mxcvt_type wide) {
+    const int headroom = max_exponent(&mxcvt_types[wide]) - max_exponent(codec->element) - 1;
+    return codec->saturate ? (uint32_t)(127 + headroom) << 23 : F32_MAX;
+}
+
 /* How a block's scale follows from its maximum. */
 typedef struct ScaleRule {
     const TypeInfo *element, *scale;
@@ -77,6 +87,7 @@ typedef struct ScaleRule {
  * MAX_RUN. */
 typedef void MaximaKernel(uint32_t *maxima, const uint8_t *src, size_t count, unsigned block_shift);
 
+/* `scales` may start where `maxima` does. */
 typedef void ScalesKernel(uint8_t *scales, float *factors, const uint32_t *maxima, size_t blocks,
                           const ScaleRule *rule);
 
@@ -98,7 +109,8 @@ typedef void NarrowKernel(uint8_t *dst, const uint8_t *src, size_t count);
 
 /* ---- Fast paths, which may be NULL. Each is explained in its file in simd/fast/. ----
  *
- * They give the general kernels' bytes, rounded to nearest, and those that encode saturate. */
+ * They give the general kernels' bytes. All but one round to nearest, and those that encode
+ * saturate. */
 
 /* Their loops have no tail, so a run must fill one pass. encode_mx and encode_nvfp4 need more. */
 enum { MIN_FAST_RUN = 128, MIN_GROUPED_RUN = 512 };
@@ -114,7 +126,7 @@ static inline bool is_safe_scale(float scale) {
 /* See quotient_table_tmpl.h. */
 typedef struct QuotientTable {
     uint8_t addends[16];
-    int rebias;
+    int bias;
 } QuotientTable;
 
 /* Whichever table a tier's encode_fp8 divides by, for one scale. */
@@ -125,20 +137,22 @@ typedef union DivisorTable {
 
 /* See encode_nvfp4_tmpl.h. The arrays are by a scale's mantissa. */
 typedef struct Nvfp4Tables {
-    uint16_t offsets[8], low_limits[8], high_limits[8];
+    uint16_t offsets[8];
+    uint16_t limits[2][2][8]; /* each half of the two words that Fp4Thresholds has */
     QuotientTable scale_codes;
 } Nvfp4Tables;
 
 /* A decode table has the low bytes of so many codes' values, and then their high bytes. */
 enum { SHORT_LUT = 16, LONG_LUT = 128 };
 
-/* How many bytes on to prefetch, into the first-level cache and into the second. */
+/* How many bytes on to prefetch, into the first-level cache and into the second; or in a tier
+ * that prefetches each line only once. */
 typedef struct Lookahead {
-    size_t near, far;
+    size_t near, far, only;
 } Lookahead;
 
 /* For runs of 16-bit elements that follow one another. */
-#define NEXT_RUN ((Lookahead){2 * MAX_RUN, 8 * MAX_RUN})
+#define NEXT_RUN ((Lookahead){2 * MAX_RUN, 8 * MAX_RUN, 4 * MAX_RUN})
 
 /* Constant during a call. Decoders read only the codec. */
 typedef struct Plan {
@@ -159,6 +173,7 @@ typedef struct Run {
     const DivisorTable *divisors;
     const uint8_t *luts;
     const uint16_t *lut_offsets; /* block b's table is at luts + lut_offsets[b] */
+    const void *noise;           /* as for an EncodeKernel */
 } Run;
 
 /* It returns false to decline. The general kernels then write the run's outputs afresh. */
@@ -174,6 +189,10 @@ typedef size_t ApproximateSearch(uint16_t *unsure, uint8_t *scales, float *facto
 typedef void ColumnScalesKernel(uint8_t *scales, const uint8_t *src, size_t row_bytes, size_t rows,
                                 size_t count, const ScaleRule *rule);
 
+/* Raises a row of the wide type to the largest magnitudes in its columns, likewise. */
+typedef void ColumnMaximaKernel(uint8_t *maxima, const uint8_t *src, size_t row_bytes, size_t rows,
+                                size_t count);
+
 /* ---- The table ---- */
 
 typedef struct WideKernels {
@@ -186,10 +205,16 @@ typedef struct WideKernels {
     EncodeKernel *encode_with_words;
     DecodeKernel *decode;
 
-    FastKernel *encode_mx, *encode_nvfp4, *encode_fp8, *encode_small;
-    FastKernel *decode_fp4_lut, *decode_fp8_lut, *decode_long_lut, *decode_columns;
+    FastKernel *encode_mx, *encode_mx_stochastic, *encode_nvfp4, *encode_fp8, *encode_scaled,
+        *encode_small;
+    FastKernel *decode_fp4_lut, *decode_fp8_lut, *decode_long_lut, *decode_scaled, *decode_columns;
     ApproximateSearch *nvfp4_search;
     ColumnScalesKernel *column_scales;
+    ColumnMaximaKernel *column_maxima;
+
+    /* For encode_nvfp4 and encode_fp8. Each returns false if its kernel cannot take the scale. */
+    bool (*nvfp4_tables)(Nvfp4Tables *tables, float tensor_scale);
+    bool (*divisor_table)(DivisorTable *table, float divisor, const TypeInfo *element);
 } WideKernels;
 
 typedef struct Kernels {
@@ -209,10 +234,6 @@ typedef struct Kernels {
     void (*stream)(uint8_t *dst, const uint8_t *src, size_t size);
     /* Two 16-bit words for each counter; see MIX_NOISE. */
     void (*noise)(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key);
-
-    /* For encode_nvfp4 and encode_fp8. The scale must be safe. */
-    void (*nvfp4_tables)(Nvfp4Tables *tables, float tensor_scale);
-    void (*divisor_table)(DivisorTable *table, float divisor, const TypeInfo *element);
 } Kernels;
 
 static inline const WideKernels *kernels_for(const Kernels *kernels, mxcvt_type wide) {

@@ -18,7 +18,8 @@ Bind mxcvt_bind_scalar, mxcvt_bind_portable, mxcvt_bind_neon, mxcvt_bind_avx2, m
 /* As in encode_mx_BF16_avx2, for profilers. */
 #define TIERED(name) EXPAND_AND_PASTE(name, TIER)
 
-#define FOR_WIDE_TYPES(X, slot) X(slot, F32) X(slot, F16) X(slot, BF16)
+#define FOR_16_BIT_TYPES(X, slot) X(slot, F16) X(slot, BF16)
+#define FOR_WIDE_TYPES(X, slot) X(slot, F32) FOR_16_BIT_TYPES(X, slot)
 
 #define DEFINE_FAST_KERNEL(slot, type)                                                             \
     static inline bool TIERED(slot##_##type)(const Run *run, const Plan *plan) {                   \

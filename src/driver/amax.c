@@ -37,6 +37,6 @@ uint32_t mxcvt_find_amax(const Call *call, const void *src, mxcvt_type type, siz
         mxcvt_widen_tiles(&job.tiling, job.tiling.max_span);
     }
     /* Only reading is so quick that it takes more of it to pay for a thread. */
-    mxcvt_run(measure_tiles, &job, job.tiling.tiles, rows * cols / 2, call->options->threads);
+    mxcvt_run(measure_tiles, &job, job.tiling.tiles, rows * cols / 2, threads_of(call));
     return job.amax;
 }

@@ -7,6 +7,7 @@ typedef struct Decoder {
     FastKernel *fast; /* or NULL */
     LutPlan luts;     /* with no entries unless the fast path reads tables */
     bool has_factors; /* else only the scales' codes are read, which is all that `fast` needs */
+    uint32_t largest_factor; /* that `fast` takes, as f32 bits; or 0 if it takes any */
     DecodeKernel *general;
 } Decoder;
 
@@ -19,7 +20,7 @@ typedef struct Scratch {
         Luts luts;
         uint8_t column_scales[MAX_RUN];
     };
-    float factors[MAX_RUN_BLOCKS + SLACK];
+    float factors[MAX_COLUMN_BLOCKS + SLACK];
     FastKernel *fast; /* for this tile */
 } Scratch;
 
@@ -45,6 +46,9 @@ static void load_scales(const Decoder *d, Scratch *s, const Tile *tile) {
     if (d->luts.entries &&
         !(d->has_factors ? mxcvt_luts_for_factors(&s->luts, s->factors, tile->blocks)
                          : mxcvt_luts_for_codes(&s->luts, s->scales, tile->blocks)))
+        s->fast = NULL;
+    if (d->largest_factor &&
+        !are_up_to(s->factors, tile->blocks * walk->tiling.parts, d->largest_factor))
         s->fast = NULL;
 }
 
@@ -81,7 +85,8 @@ static void decode_span(const Decoder *d, Scratch *s, const Tile *tile, const Sp
                      d->has_factors ? s->factors + span->block : NULL,
                      NULL,
                      s->luts.tables,
-                     d->luts.entries ? s->luts.offsets + span->block : NULL};
+                     d->luts.entries ? s->luts.offsets + span->block : NULL,
+                     NULL};
     if (!s->fast || run.count < MIN_FAST_RUN || !s->fast(&run, &walk->plan)) {
         if (d->has_factors)
             d->general(run.dst, run.src, run.count, run.factors, &walk->plan.codec);
@@ -128,5 +133,8 @@ void mxcvt_decode_walk(Walk *walk) {
         d.has_factors = false;
         mxcvt_widen_tiles(t, t->max_span);
     }
+    d.largest_factor = d.fast ? 0 : largest_scaled_factor(walk);
+    if (d.largest_factor)
+        d.fast = kernels->decode_scaled;
     mxcvt_run(decode_tiles, &d, t->tiles, t->rows * t->cols, walk->threads);
 }

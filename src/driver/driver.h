@@ -23,8 +23,8 @@ const Machine *mxcvt_machine(void);
 
 typedef void Worker(void *job, size_t first_task, size_t end_task);
 
-/* `elements`, the size of the whole job, decides how many of `threads` are worth starting. */
-void mxcvt_run(Worker *worker, void *job, size_t tasks, size_t elements, uint32_t threads);
+/* `elements`, the size of the whole job, decides how many of `threads` are worth using. */
+void mxcvt_run(Worker *worker, void *job, size_t tasks, size_t elements, Threads threads);
 
 /* ---- Tensors ---- */
 

@@ -6,22 +6,34 @@ typedef struct Scratch {
     _Alignas(64) uint8_t wide[STAGE_BYTES];
     const uint8_t *staged_from; /* what `wide` holds a copy of */
     uint8_t *scales;            /* the tile's: in `buffer`, or in the tensor itself */
-    uint8_t buffer[MAX_RUN + SLACK];
-    float factors[MAX_RUN_BLOCKS + SLACK];
-    FastKernel *fast; /* for this tile */
-    union {           /* no two of these are needed at once */
-        uint32_t maxima[MAX_RUN_BLOCKS + SLACK];
-        DivisorTable divisors[MAX_RUN / MIN_FAST_RUN];
-        uint8_t codes[MAX_STAGED];
-        uint16_t noise[1 + MAX_STAGED + SLACK];
-        uint32_t words[MAX_RUN / PK8_BLOCK + SLACK];
+    FastKernel *fast;           /* for this tile */
+    /* Column blocks are many, and the stack is small. So their scales replace their maxima, and
+     * their factors take the room of what they do not need. */
+    union {
+        uint8_t buffer[MAX_RUN + SLACK];
+        uint32_t column_maxima[MAX_COLUMN_BLOCKS + SLACK];
+    };
+    union {
+        float factors[MAX_COLUMN_BLOCKS + SLACK];
+        struct {
+            float room_for_factors[MAX_RUN_BLOCKS + SLACK];
+            union {
+                DivisorTable divisors[MAX_RUN / MIN_FAST_RUN];
+                uint8_t codes[MAX_STAGED];
+                uint32_t words[MAX_RUN / PK8_BLOCK + SLACK];
+                struct {
+                    uint32_t maxima[MAX_RUN_BLOCKS + SLACK];
+                    uint16_t noise[1 + MAX_STAGED + SLACK];
+                };
+            };
+        };
     };
 } Scratch;
 
 typedef struct Encoder Encoder;
 typedef void TileOp(const Encoder *e, Scratch *s, const Tile *tile);
 typedef const void *SpanOp(const Encoder *e, Scratch *s, const Span *span);
-typedef void RunOp(const Encoder *e, Scratch *s, const Span *span, const Run *run);
+typedef void RunOp(const Encoder *e, Scratch *s, const Run *run);
 
 /* In the order of their use. Any but `general` may be NULL. */
 struct Encoder {
@@ -35,6 +47,7 @@ struct Encoder {
     size_t least_fast_run;
     bool works_on_codes; /* it needs no factors, and can choose the scales of its usual blocks */
     RunOp *general;      /* for the runs that no fast path has taken */
+    FastKernel *fast_by_factors; /* which `general` tries first */
     SpanOp *find_noise;
     TileOp *store_scales;
 };
@@ -68,18 +81,35 @@ static const void *read_as_f32(const Encoder *e, Scratch *s, const Span *span) {
 
 /* ---- Scales and factors ---- */
 
+/* The fast path leaves one row of the largest magnitudes, and the general kernel takes that. */
+static bool raise_column_maxima(const Encoder *e, Scratch *s, const Tile *tile) {
+    const Plane *src = &e->walk->src;
+    if (!e->kernels->column_maxima || tile->cols < MIN_FAST_RUN || src->narrow)
+        return false;
+    const size_t count = round_up(tile->cols, RUN_MULTIPLE);
+    s->staged_from = NULL;
+    memset(s->wide, 0, count * wide_size(e->walk->wide));
+    e->kernels->column_maxima(s->wide, tile_address(src, tile), src->row_bytes, tile->rows,
+                              tile->cols);
+    e->kernels->maxima(s->column_maxima, s->wide, count, 0);
+    return true;
+}
+
 static void measure_tile(const Encoder *e, Scratch *s, const Tile *tile) {
     const Tiling *t = &e->walk->tiling;
     const size_t blocks = padded_blocks(t, tile);
-    memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
-    FOR_EACH_SPAN (span, t, tile) {
-        prefetch_down_columns(t, &e->walk->src, &span);
-        e->kernels->maxima(s->maxima + span.block, read_wide(e, s, &span), span.count,
-                           t->block_shift);
+    uint32_t *maxima = has_column_blocks(t) ? s->column_maxima : s->maxima;
+    memset(maxima, 0, (blocks + SLACK / 4) * sizeof *maxima);
+    if (!has_column_blocks(t) || !raise_column_maxima(e, s, tile)) {
+        FOR_EACH_SPAN (span, t, tile) {
+            prefetch_down_columns(t, &e->walk->src, &span);
+            e->kernels->maxima(maxima + span.block, read_wide(e, s, &span), span.count,
+                               t->block_shift);
+        }
     }
     if (t->parts > 1)
-        mxcvt_merge_parts(t, tile, s->maxima);
-    scales_kernel(e->walk)(s->scales, s->factors, s->maxima, t->parts > 1 ? tile->blocks : blocks,
+        mxcvt_merge_parts(t, tile, maxima);
+    scales_kernel(e->walk)(s->scales, s->factors, maxima, t->parts > 1 ? tile->blocks : blocks,
                            &e->walk->plan.rule);
     if (t->parts > 1)
         mxcvt_spread_to_parts(t, tile, s->factors);
@@ -121,10 +151,8 @@ static void store_scales(const Encoder *e, Scratch *s, const Tile *tile) {
 static void make_divisors(const Encoder *e, Scratch *s, const Tile *tile) {
     s->fast = NULL;
     for (size_t b = 0; b < tile->blocks; b++) {
-        if (!is_safe_scale(s->factors[b]))
+        if (!e->kernels->divisor_table(&s->divisors[b], s->factors[b], e->walk->plan.codec.element))
             return;
-        e->walk->call.kernels->divisor_table(&s->divisors[b], s->factors[b],
-                                             e->walk->plan.codec.element);
     }
     s->fast = e->fast;
 }
@@ -155,27 +183,29 @@ static const void *copy_random_words(const Encoder *e, Scratch *s, const Span *s
 
 /* ---- The general kernel, from whatever is known of a run's scales ---- */
 
-static void encode_by_factors(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
-    const void *noise = e->find_noise ? e->find_noise(e, s, span) : NULL;
-    e->walk->encode(run->dst, run->src, run->count, run->factors, noise, &e->walk->plan.codec);
+static void encode_by_factors(const Encoder *e, Scratch *s, const Run *run) {
+    (void)s;
+    if (e->fast_by_factors && run->count >= MIN_FAST_RUN && e->fast_by_factors(run, &e->walk->plan))
+        return;
+    e->walk->encode(run->dst, run->src, run->count, run->factors, run->noise, &e->walk->plan.codec);
 }
 
 /* A run of column blocks has more factors than scratch holds. */
-static void encode_by_scales(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
-    (void)span;
+static void encode_by_scales(const Encoder *e, Scratch *s, const Run *run) {
     const Codec *codec = &e->walk->plan.codec;
     for (size_t i = 0, count; i < run->count; i += count) {
         count = MIN(run->count - i, (uint64_t)MAX_RUN_BLOCKS << codec->block_shift);
         given_factors(e->walk, s->factors, run->scales + (i >> codec->block_shift),
                       ((count - 1) >> codec->block_shift) + 1);
-        e->walk->encode(run->dst + i / 8 * codec->stored_bits,
-                        run->src + i * wide_size(e->walk->wide), count, s->factors, NULL, codec);
+        encode_by_factors(e, s,
+                          &(Run){run->dst + i / 8 * codec->stored_bits,
+                                 run->src + i * wide_size(e->walk->wide), count,
+                                 .factors = s->factors});
     }
 }
 
 /* For whole blocks, whose scales the fast path was to choose. */
-static void measure_and_encode(const Encoder *e, Scratch *s, const Span *span, const Run *run) {
-    (void)span;
+static void measure_and_encode(const Encoder *e, Scratch *s, const Run *run) {
     const unsigned block_shift = e->walk->tiling.block_shift;
     const size_t blocks = run->count >> block_shift;
     uint8_t scales[MAX_RUN_BLOCKS + SLACK];
@@ -183,7 +213,8 @@ static void measure_and_encode(const Encoder *e, Scratch *s, const Span *span, c
     e->kernels->maxima(s->maxima, run->src, run->count, block_shift);
     scales_kernel(e->walk)(scales, s->factors, s->maxima, blocks, &e->walk->plan.rule);
     memcpy(run->scales, scales, blocks);
-    e->walk->encode(run->dst, run->src, run->count, s->factors, NULL, &e->walk->plan.codec);
+    encode_by_factors(
+        e, s, &(Run){run->dst, run->src, run->count, .factors = s->factors, .noise = run->noise});
 }
 
 /* ---- The walk ---- */
@@ -197,11 +228,12 @@ static void encode_span(const Encoder *e, Scratch *s, const Tile *tile, const Sp
                      e->general == encode_by_factors ? s->factors + span->block : NULL,
                      e->make_divisors ? s->divisors + span->block : NULL,
                      NULL,
-                     NULL};
+                     NULL,
+                     e->find_noise ? e->find_noise(e, s, span) : NULL};
     if (e->search)
         e->search(walk, &run, s->factors + span->block, s->maxima + span->block);
     if (!s->fast || run.count < e->least_fast_run || !s->fast(&run, &walk->plan))
-        e->general(e, s, span, &run);
+        e->general(e, s, &run);
     if (walk->gguf)
         mxcvt_store_gguf(walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
                          run.dst);
@@ -245,34 +277,45 @@ static Lookahead look_ahead(const Walk *walk) {
     const size_t row_bytes = walk->src.row_bytes;
     const bool spans_go_down = t->tile_rows > 1 && t->tile_cols < t->cols;
     const bool tiles_go_down = t->tile_rows > 1 || (t->rows > 1 && t->tile_cols == t->cols);
-    return (Lookahead){spans_go_down ? row_bytes : NEXT_RUN.near,
-                       NEXT_RUN.far + (tiles_go_down ? t->tile_rows * row_bytes : 0)};
+    const size_t next_tile = tiles_go_down ? t->tile_rows * row_bytes : 0;
+    return (Lookahead){spans_go_down ? row_bytes : NEXT_RUN.near, NEXT_RUN.far + next_tile,
+                       NEXT_RUN.only + next_tile};
 }
 
-static void pick_fast_path(Encoder *e, Walk *walk) {
+static void pick_fast_paths(Encoder *e, Walk *walk) {
     enum { NVFP4_TABLES_PAY_FROM = 2048 }; /* elements */
     const Tiling *t = &walk->tiling;
     const size_t elements = t->rows * t->cols;
+    const WideKernels *kernels = e->kernels;
     Plan *plan = &walk->plan;
-    e->least_fast_run = plan->codec.divide ? MIN_FAST_RUN : MIN_GROUPED_RUN;
-    if (elements < e->least_fast_run || !rounds_as_fast_paths_do(&walk->call, &plan->codec) ||
-        plan->codec.stored_bits > 8 || (walk->pk8 && walk->pk8->random))
+    const Codec *codec = &plan->codec;
+    if (elements < MIN_FAST_RUN || !rounds_as_fast_paths_do(&walk->call, codec) ||
+        codec->stored_bits > 8)
         return;
 
     plan->lookahead = look_ahead(walk);
-    if (plan->codec.divide) {
-        if (has_large_blocks(t) && plan->codec.element->specials != NAN_FOR_MINUS_0)
-            e->fast = e->kernels->encode_fp8;
-        e->make_divisors = e->fast ? make_divisors : NULL;
-    } else if (walk->scale != MXCVT_E4M3) {
-        e->fast = e->kernels->encode_mx;
-        e->works_on_codes = e->fast;
-    } else if (e->kernels->encode_nvfp4 && elements >= NVFP4_TABLES_PAY_FROM &&
-               is_safe_scale(plan->rule.tensor_scale)) {
-        e->fast = e->kernels->encode_nvfp4;
-        e->works_on_codes = true;
-        walk->call.kernels->nvfp4_tables(&plan->nvfp4, plan->rule.tensor_scale);
+    if (codec->divide || walk->scale == MXCVT_E4M3 || codec->element->twos_complement)
+        e->fast_by_factors = kernels->encode_scaled;
+    else if (elements >= MIN_GROUPED_RUN)
+        e->fast = kernels->encode_mx;
+    if (walk->scale == MXCVT_E4M3 && kernels->encode_nvfp4 && elements >= NVFP4_TABLES_PAY_FROM &&
+        kernels->nvfp4_tables(&plan->nvfp4, plan->rule.tensor_scale))
+        e->fast = kernels->encode_nvfp4;
+    e->works_on_codes = e->fast;
+    if (codec->divide && kernels->encode_fp8 && has_large_blocks(t) &&
+        codec->element->specials != NAN_FOR_MINUS_0) {
+        e->fast = kernels->encode_fp8;
+        e->make_divisors = make_divisors;
     }
+}
+
+static void pick_stochastic_path(Encoder *e, Walk *walk) {
+    const Tiling *t = &walk->tiling;
+    const TypeInfo *element = walk->plan.codec.element;
+    if (walk->scale == MXCVT_E8M0 && walk->scale_rule != MXCVT_SCALE_GIVEN && t->block_rows == 1 &&
+        t->block_shift == MX_BLOCK_SHIFT && element->bits != 6 && !element->twos_complement)
+        e->fast = e->kernels->encode_mx_stochastic;
+    e->works_on_codes = e->fast;
 }
 
 static void pick_scales(Encoder *e, Walk *walk) {
@@ -293,7 +336,7 @@ static void pick_scales(Encoder *e, Walk *walk) {
             !walk->gguf && walk->matrix->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR;
         walk->plan.chooses_scales = true;
         /* No factors are kept, so there is room. A run of f32 is read once, so it may be longer. */
-        t->max_span = walk->src.narrow ? t->max_span : MAX_RUN;
+        t->max_span = walk->src.narrow || e->find_noise ? t->max_span : MAX_RUN;
         mxcvt_widen_tiles(t, 8 * t->max_span);
         e->find_scales = row_major ? place_scales : NULL;
         e->general = measure_and_encode;
@@ -307,13 +350,14 @@ static void pick_encoder(Encoder *e, Walk *walk) {
     e->search = is_search(walk->scale_rule) ? mxcvt_search : NULL;
     e->general = encode_by_factors;
     walk->plan.chooses_scales = false;
-    pick_fast_path(e, walk);
-    if (walk->tiling.block_rows > 0)
-        pick_scales(e, walk);
     if (walk->pk8 && walk->pk8->random)
         e->find_noise = copy_random_words;
     else if (walk->call.options->rounding == MXCVT_ROUND_STOCHASTIC)
         e->find_noise = make_noise;
+    (e->find_noise ? pick_stochastic_path : pick_fast_paths)(e, walk);
+    e->least_fast_run = e->works_on_codes ? MIN_GROUPED_RUN : MIN_FAST_RUN;
+    if (walk->tiling.block_rows > 0)
+        pick_scales(e, walk);
 }
 
 void mxcvt_encode_walk(Walk *walk) {

@@ -124,6 +124,6 @@ float mxcvt_encode_calibrated(const Call *call, const Matrix *m,
     mxcvt_zero_scale_padding(m);
     if (cols > 0)
         mxcvt_run(round_bands, &job, divide_up(rows, BAND_ROWS), rows * cols * COST,
-                  call->options->threads);
+                  threads_of(call));
     return job.feedback.tensor_scale;
 }

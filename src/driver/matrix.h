@@ -63,9 +63,19 @@ typedef struct Rows {
     bool cuts_blocks; /* some block has rows both among these and not */
 } Rows;
 
+/* As in mxcvt_options. */
+typedef struct Threads {
+    uint32_t most;
+    const mxcvt_pool *pool;
+} Threads;
+
+static inline Threads threads_of(const Call *call) {
+    return (Threads){call->options->threads, call->options->pool};
+}
+
 /* An index may repeat, and then the last of them must be written last. */
-static inline uint32_t threads_for_writing(const Rows *rows, uint32_t threads) {
-    return rows->map.indices ? 1 : threads;
+static inline Threads threads_for_writing(const Call *call, const Rows *rows) {
+    return rows->map.indices ? (Threads){1, NULL} : threads_of(call);
 }
 
 typedef struct Buffer {

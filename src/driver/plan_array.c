@@ -1,7 +1,7 @@
 /* Describes a call on a flat array as a walk over one row. A cast has no scale, and packed-8 has a
  * given one for each block of 8. */
 #include "scalar/number.h"
-#include "walk.h"
+#include "small_input.h"
 
 /* An f32 has no bits to spare for rounding to f32, and too few for the noise of a wide type. So
  * this reads the f64 itself, to round it toward zero or stochastically. */
@@ -58,7 +58,7 @@ void mxcvt_convert_array(const Call *call, void *dst, mxcvt_type to, const void 
     walk.plan.rule = (ScaleRule){element, &mxcvt_types[MXCVT_E8M0], .tensor_scale = 1};
     uint8_t unused[MAX_SMALL_INPUT / MX_BLOCK];
     if (count <= MAX_SMALL_INPUT && count % MX_BLOCK == 0 && !pk8 && is_wide(from) &&
-        !is_wide(to) && encode_small_input(&walk, &(Run){dst, src, count, .scales = unused}))
+        !is_wide(to) && encode_small_mx(&walk, &(Run){dst, src, count, .scales = unused}))
         return;
 
     walk.matrix = NULL;
@@ -70,7 +70,7 @@ void mxcvt_convert_array(const Call *call, void *dst, mxcvt_type to, const void 
     walk.gguf = false;
     walk.src = flat_plane(src, from, count);
     walk.dst = flat_plane(dst, to, count);
-    walk.threads = options->threads;
+    walk.threads = threads_of(call);
     const Geometry geometry = flat_geometry(pk8 ? PK8_BLOCK : MXCVT_WHOLE_AXIS);
     mxcvt_plan_tiles(&walk.tiling, &geometry, 1, count, count, through_f32 ? MXCVT_F32 : walk.type,
                      through_f32 || options->rounding == MXCVT_ROUND_STOCHASTIC);

@@ -1,7 +1,6 @@
 /* Describes a call on a tensor as a walk, and finds any scale of the whole tensor first. */
-#include "scalar/number.h"
 #include "scale_rule.h"
-#include "walk.h"
+#include "small_input.h"
 
 /* All but the tiling, which a small input does without. `written` is the type that overflow is
  * judged in. */
@@ -18,7 +17,6 @@ ALWAYS_INLINE void describe(Walk *walk, const Call *call, const Matrix *m, mxcvt
     Codec *codec = &walk->plan.codec; /* field by field, as GCC would copy a literal slowly */
     codec->element = &mxcvt_types[format->element];
     codec->stored_bits = m->geometry.stored_bits;
-    codec->block_shift = MX_BLOCK_SHIFT;
     codec->high_first = format->packing == MXCVT_PACK_HIGH_FIRST;
     codec->saturate = saturates(call->options->overflow, written);
     codec->divide = is_wide(format->scale);
@@ -36,34 +34,6 @@ ALWAYS_INLINE void cut_into_tiles(Walk *walk, Plane *wide, Plane *packed, bool s
                       NULL};
     mxcvt_plan_tiles(&walk->tiling, &m->geometry, m->rows.count, walk->cols, m->stride, m->type,
                      small_spans);
-}
-
-/* ---- Small inputs ---- */
-
-/* Whether it is a few whole MX blocks, which lie in order in all three arrays. */
-ALWAYS_INLINE bool is_small_input(const Matrix *m) {
-    const mxcvt_tensor *t = m->tensor;
-    return m->rows.count * t->cols - 1 < MAX_SMALL_INPUT && t->format.scale == MXCVT_E8M0 &&
-           t->format.packing != MXCVT_PACK_GGUF &&
-           t->format.scale_layout == MXCVT_SCALES_ROW_MAJOR && m->geometry.block_rows == 1 &&
-           m->geometry.block_cols == MX_BLOCK && t->cols % MX_BLOCK == 0 && m->stride == t->cols &&
-           !m->geometry.scattered && m->type == m->wide;
-}
-
-static uint8_t *first_codes(const Matrix *m) {
-    return (uint8_t *)m->tensor->data + m->rows.map.first * m->tensor->row_bytes;
-}
-
-static void decode_small_input(const Walk *walk) {
-    const Matrix *m = walk->matrix;
-    const size_t count = m->rows.count * walk->cols;
-    const uint8_t *scales = scale_address(m, 0);
-    float factors[MAX_SMALL_INPUT / MX_BLOCK + SLACK / 4] = {0};
-    for (size_t b = 0; b < count / MX_BLOCK; b++)
-        factors[b] = e8m0_value(scales[b]);
-    kernels_for(walk->call.kernels, m->wide)
-        ->decode((uint8_t *)m->wide_buffer.start, first_codes(m), count, factors,
-                 &walk->plan.codec);
 }
 
 /* ---- Scales of the whole tensor ---- */
@@ -94,11 +64,11 @@ static float scale_untiled_blocks(const Walk *walk) {
 }
 
 /* Returns the tensor scale. */
-static float scale_whole_tensor(Walk *walk) {
+ALWAYS_INLINE float scale_whole_tensor(Walk *walk) {
     const Matrix *m = walk->matrix;
     const bool computed = walk->scale_rule != MXCVT_SCALE_GIVEN;
     walk->shared_factor = 1;
-    if (computed)
+    if (computed && !has_scales_in_place(m))
         mxcvt_zero_scale_padding(m);
     if (computed && walk->scale == MXCVT_E4M3 &&
         !is_positive_finite(walk->call.options->tensor_scale)) {
@@ -121,16 +91,14 @@ float mxcvt_encode_matrix(const Call *call, const Matrix *m) {
     describe(&walk, call, m, m->tensor->format.element);
     walk.scale_rule = options->scale_rule;
     walk.plan.rule = make_scale_rule(m->tensor, options);
-    if (is_small_input(m) && walk.scale_rule <= MXCVT_SCALE_EVEN &&
-        encode_small_input(&walk,
-                           &(Run){first_codes(m), m->wide_buffer.start, m->rows.count * walk.cols,
-                                  scale_address(m, 0), NULL, NULL, NULL, NULL}))
-        return 1;
-
-    cut_into_tiles(&walk, &walk.src, &walk.dst, options->rounding == MXCVT_ROUND_STOCHASTIC);
-    walk.threads = threads_for_writing(&m->rows, options->threads);
+    walk.plan.lookahead = NEXT_RUN;
     walk.encode = kernels_for(call->kernels, m->wide)->encode[options->rounding];
     const float tensor_scale = scale_whole_tensor(&walk);
+    if (encode_small_input(&walk))
+        return tensor_scale;
+
+    cut_into_tiles(&walk, &walk.src, &walk.dst, options->rounding == MXCVT_ROUND_STOCHASTIC);
+    walk.threads = threads_for_writing(call, &m->rows);
     mxcvt_encode_walk(&walk);
     return tensor_scale;
 }
@@ -138,12 +106,10 @@ float mxcvt_encode_matrix(const Call *call, const Matrix *m) {
 void mxcvt_decode_matrix(const Call *call, const Matrix *m) {
     Walk walk;
     describe(&walk, call, m, m->wide);
-    if (is_small_input(m)) {
-        decode_small_input(&walk);
+    if (decode_small_input(&walk))
         return;
-    }
     cut_into_tiles(&walk, &walk.dst, &walk.src, false);
-    walk.threads = call->options->threads;
+    walk.threads = threads_of(call);
     walk.plan.rule.tensor_scale = m->tensor->tensor_scale;
     mxcvt_decode_walk(&walk);
 }

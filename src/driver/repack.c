@@ -151,7 +151,6 @@ void mxcvt_move_codes(const Call *call, const Matrix *to, const Matrix *from, bo
         move_scales(&job, 0, job.blocks);
     } else {
         job.blocks_per_run = round_up(divide_up(job.blocks, runs), 4); /* as GGUF stores NVFP4's */
-        mxcvt_run(repack_runs, &job, runs, rows * cols,
-                  threads_for_writing(&to->rows, call->options->threads));
+        mxcvt_run(repack_runs, &job, runs, rows * cols, threads_for_writing(call, &to->rows));
     }
 }

@@ -1,4 +1,6 @@
-/* Threads are made and joined within a call: a pool would be state, and would not survive fork. */
+/* Shares a job among the threads of a pool that the caller lends, or else among threads that are
+ * made and joined within the call. A pool of the library's own would be state, and would not
+ * survive fork. */
 #include <stdatomic.h>
 
 #include "driver.h"
@@ -7,6 +9,7 @@
 
 enum {
     ELEMENTS_PER_THREAD = 1 << 21, /* less takes no longer than starting a thread does */
+    ELEMENTS_PER_PART = 1 << 17,   /* or than waking one */
     BATCHES_PER_THREAD = 16,       /* so that a late or slow thread holds nobody up */
 };
 
@@ -31,10 +34,31 @@ static void work_on_batches(void *argument) {
         mxcvt_join_thread(&next);
 }
 
-void mxcvt_run(Worker *worker, void *job, size_t tasks, size_t elements, uint32_t threads) {
-    const size_t useful = MIN(tasks, elements / ELEMENTS_PER_THREAD);
-    const size_t size = MIN(threads, useful);
-    if (size > 1) {
+typedef struct LentWork {
+    Worker *worker;
+    void *job;
+    size_t tasks, parts;
+} LentWork;
+
+/* The first parts take a task more than the others. */
+static size_t first_task(const LentWork *work, size_t part) {
+    return part * (work->tasks / work->parts) + MIN(part, work->tasks % work->parts);
+}
+
+static void work_on_parts(void *argument, size_t begin, size_t end) {
+    const LentWork *work = argument;
+    if (begin < end)
+        IN_DEFAULT_FP_MODE(work->worker(work->job, first_task(work, begin), first_task(work, end)));
+}
+
+void mxcvt_run(Worker *worker, void *job, size_t tasks, size_t elements, Threads threads) {
+    const size_t useful =
+        MIN(tasks, elements / (threads.pool ? ELEMENTS_PER_PART : ELEMENTS_PER_THREAD));
+    const size_t size = threads.pool && threads.most == 0 ? useful : MIN(threads.most, useful);
+    if (size > 1 && threads.pool) {
+        threads.pool->parallel_for(threads.pool->context, size, work_on_parts,
+                                   &(LentWork){worker, job, tasks, size});
+    } else if (size > 1) {
         SharedWork work = {worker,   job, tasks, divide_up(tasks, size * BATCHES_PER_THREAD),
                            size - 1, 0};
         work_on_batches(&work);

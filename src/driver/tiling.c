@@ -55,9 +55,11 @@ void mxcvt_plan_tiles(Tiling *t, const Geometry *g, size_t rows, size_t cols, si
     const size_t tile_elements = TILE_BYTES / source_bytes(type);
     t->grain = MAX(block, RUN_MULTIPLE);
     t->max_span = small_spans ? MAX_STAGED : tile_elements;
-    t->tile_cols = shared       ? tile_elements
-                   : one_across ? cols
-                                : MIN(tile_elements, MAX_RUN_BLOCKS * block);
+    t->tile_cols = shared ? tile_elements
+                   : one_across
+                       ? cols
+                       : MIN(tile_elements, block == 1 && !small_spans ? MAX_COLUMN_BLOCKS
+                                                                       : MAX_RUN_BLOCKS * block);
 
     if (t->parts > 1)
         t->tile_cols -= t->tile_cols % (cols * (RUN_MULTIPLE / BYTE_ALIGNED));

@@ -67,7 +67,8 @@ static inline Geometry flat_geometry(uint32_t block) {
         .block_rows = block_rows, .block_cols = block, .blocks_across = 1, .stored_bits = 8};
 }
 
-/* `small_spans` limits every span to MAX_STAGED, for callers with buffers of their own. */
+/* `small_spans` limits every span to MAX_STAGED and to MAX_RUN_BLOCKS, for callers with buffers of
+ * their own. */
 void mxcvt_plan_tiles(Tiling *tiling, const Geometry *geometry, size_t rows, size_t cols,
                       size_t stride, mxcvt_type type, bool small_spans);
 
@@ -159,8 +160,8 @@ static inline uint8_t *tile_address(const Plane *plane, const Tile *tile) {
 /* The general kernels' spans of column blocks are short, and lie a row apart, where kernels do not
  * look. */
 static inline void prefetch_down_columns(const Tiling *t, const Plane *plane, const Span *span) {
-    if (has_column_blocks(t) && t->tile_rows > 1 && t->tile_cols <= MAX_RUN_BLOCKS)
-        prefetch(span_address(plane, span), 8 * plane->row_bytes, span->cols / 8 * plane->bits);
+    if (has_column_blocks(t) && t->tile_rows > 1 && t->tile_cols <= MAX_COLUMN_BLOCKS)
+        prefetch(span_address(plane, span), 4 * plane->row_bytes, span->cols / 8 * plane->bits);
 }
 
 /* Pads with zeros. */

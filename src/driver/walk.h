@@ -17,7 +17,7 @@ typedef struct Walk {
     bool gguf;
     Plane src, dst;
     Tiling tiling;
-    uint32_t threads;
+    Threads threads;
     Plan plan; /* its codec and rule; the walk adds the rest, and the store mode */
     StoreMode store_mode;
 
@@ -65,8 +65,7 @@ static inline ScalesKernel *scales_kernel(const Walk *walk) {
 }
 
 static inline bool rounds_as_fast_paths_do(const Call *call, const Codec *codec) {
-    return call->options->rounding == MXCVT_ROUND_NEAREST && codec->saturate &&
-           !codec->element->twos_complement;
+    return call->options->rounding == MXCVT_ROUND_NEAREST && codec->saturate;
 }
 
 /* Whether each wide scale serves enough elements to pay for a table. */
@@ -95,14 +94,25 @@ static inline size_t gguf_blocks(const Walk *walk, const Span *span) {
     return span->rows * span->cols >> walk->tiling.block_shift;
 }
 
-/* An input of up to so many whole MX blocks needs no walk. */
-enum { MAX_SMALL_INPUT = 8 * MX_BLOCK };
+/* The largest factor that decode_scaled takes, as f32 bits; or 0 if it does not suit the walk.
+ * Under powers of two, the general kernel reaches bf16 sooner, and FP4's f16 and f32 as soon. */
+static inline uint32_t largest_scaled_factor(const Walk *walk) {
+    const Codec *codec = &walk->plan.codec;
+    const TypeInfo *element = codec->element;
+    const bool is_fp8 =
+        element->bits == 8 && !element->twos_complement && element->specials != NAN_FOR_MINUS_0;
+    const bool suits = is_fp8 ? walk->wide != MXCVT_BF16 || codec->divide
+                              : walk->scale == MXCVT_E4M3 && codec->stored_bits == 4;
+    return suits && kernels_for(walk->call.kernels, walk->wide)->decode_scaled
+               ? MIN(largest_ordinary_factor(codec, walk->wide), SAFE_SCALE_MAX)
+               : 0;
+}
 
-/* Returns false if the walk must be made after all. */
-static inline bool encode_small_input(const Walk *walk, const Run *run) {
-    FastKernel *encode = kernels_for(walk->call.kernels, walk->wide)->encode_small;
-    return encode && rounds_as_fast_paths_do(&walk->call, &walk->plan.codec) &&
-           encode(run, &walk->plan);
+static inline bool are_up_to(const float *factors, size_t count, uint32_t largest) {
+    unsigned faults = 0;
+    for (size_t i = 0; i < count; i++)
+        faults |= bits_of(factors[i]) > largest;
+    return !faults;
 }
 
 /* As a SearchKernel, for the blocks that have these maxima. It takes the fast path where it can. */

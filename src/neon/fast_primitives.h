@@ -23,6 +23,39 @@ ALWAYS_INLINE Words join_bytes(Bytes bytes) {
                    (u16v)vzip2q_u8(U8(bytes.low), U8(bytes.high))};
 }
 
+ALWAYS_INLINE u32v load_bf16(const uint8_t *src) {
+    return (u32v)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(src)), 16);
+}
+
+ALWAYS_INLINE u16v load_signed_8bit(const uint8_t *src) {
+    return (u16v)vmovl_s8(vld1_s8((const int8_t *)src));
+}
+
+ALWAYS_INLINE Halves split_halves(Pair pair) {
+    return (Halves){low_halves(pair), high_halves(pair)};
+}
+
+/* The conversion would make a NaN zero. */
+ALWAYS_INLINE int32x4_t round_to_int32(u32v f32) {
+    return vcvtnq_s32_f32(vmaxnmq_f32((float32x4_t)f32, vdupq_n_f32(-32768)));
+}
+
+ALWAYS_INLINE u16v round_to_integers(Pair f32) {
+    return (u16v)vqmovn_high_s32(vqmovn_s32(round_to_int32(f32.first)), round_to_int32(f32.second));
+}
+
+ALWAYS_INLINE u8v pack_signed(u16v a, u16v b) {
+    return (u8v)vqmovn_high_s16(vqmovn_s16(S16(a)), S16(b));
+}
+
+ALWAYS_INLINE u8v pack_unsigned(u16v a, u16v b) {
+    return (u8v)vqmovun_high_s16(vqmovun_s16(S16(a)), S16(b));
+}
+
+ALWAYS_INLINE u16v add_signed16(u16v a, u16v b) { return (u16v)vqaddq_s16(S16(a), S16(b)); }
+
+ALWAYS_INLINE void stream_f16(uint8_t *dst, Pair f32) { store(dst, (u32v)round_to_f16(f32)); }
+
 ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs) {
     return (Bytes){(u8v)vsliq_n_u8(U8(mantissas), U8(exponents), 7),
                    (u8v)vsriq_n_u8(U8(signs), U8(exponents), 1)};
@@ -32,7 +65,8 @@ ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)vminq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)vmaxq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)vqaddq_u8(U8(a), U8(b)); }
 ALWAYS_INLINE u8v subtract8(u8v a, u8v b) { return (u8v)vqsubq_u8(U8(a), U8(b)); }
-ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)vqsubq_u16(U16(a), U16(b)); }
+ALWAYS_INLINE u8v average8(u8v a, u8v b) { return (u8v)vrhaddq_u8(U8(a), U8(b)); }
+ALWAYS_INLINE u16v add16(u16v a, u16v b) { return (u16v)vqaddq_u16(U16(a), U16(b)); }
 ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)vmaxq_u16(U16(a), U16(b)); }
 ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b) { return v + (u8v)(a < b); }
 ALWAYS_INLINE bool any_less8(u8v a, u8v b) { return any_bit((u32v)(a < b)); }

@@ -29,6 +29,7 @@ INLINE_IF_NATIVE u16v shift_lanes(u16v v, u16v count) {
 }
 
 ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)vminq_u16(U16(a), U16(b)); }
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)vqsubq_u16(U16(a), U16(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)vminq_s16(S16(a), S16(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)vmaxq_s16(S16(a), S16(b)); }
 ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)vminq_s32(S32(a), S32(b)); }
@@ -40,6 +41,10 @@ ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise) {
 
 ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise) {
     return (u32v)vbslq_u32(vcgtq_s32(S32(a), S32(b)), U32(then), U32(otherwise));
+}
+
+ALWAYS_INLINE u16v unless_zero(u16v magnitudes, u16v v) {
+    return if_greater16(magnitudes, (u16v){0}, v, (u16v){0});
 }
 
 ALWAYS_INLINE bool any_bit(u32v v) { return vmaxvq_u32(U32(v)) != 0; }
@@ -63,6 +68,12 @@ ALWAYS_INLINE u32v even_lanes(Pair pair) {
 ALWAYS_INLINE u32v odd_lanes(Pair pair) {
     return (u32v)vuzp2q_u32(U32(pair.first), U32(pair.second));
 }
+
+ALWAYS_INLINE Pair deal_lanes(Pair pair, unsigned passes_left) {
+    (void)passes_left;
+    return (Pair){even_lanes(pair), odd_lanes(pair)};
+}
+
 ALWAYS_INLINE u16v low_halves(Pair pair) {
     return (u16v)vuzp1q_u16(U16(pair.first), U16(pair.second));
 }

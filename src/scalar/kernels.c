@@ -28,8 +28,9 @@ static uint32_t e8m0_code(uint32_t maximum, const ScaleRule *rule) {
 static void e8m0_scales(uint8_t *scales, float *factors, const uint32_t *maxima, size_t blocks,
                         const ScaleRule *rule) {
     for (size_t b = 0; b < blocks; b++) {
-        scales[b] = (uint8_t)e8m0_code(maxima[b], rule);
-        factors[b] = maxima[b] == 0 ? 1 : 1 / e8m0_value(scales[b]);
+        const uint32_t maximum = maxima[b];
+        scales[b] = (uint8_t)e8m0_code(maximum, rule);
+        factors[b] = maximum == 0 ? 1 : 1 / e8m0_value(scales[b]);
     }
 }
 
@@ -44,14 +45,15 @@ static void float_scales(uint8_t *scales, float *factors, const uint32_t *maxima
     const size_t size = rule->scale->bits / 8;
     const float smallest = float_of(min_normal_bits(rule->scale));
     for (size_t b = 0; b < blocks; b++) {
-        const float ideal = float_of(maxima[b]) / rule->element->max / rule->tensor_scale;
+        const uint32_t maximum = maxima[b];
+        const float ideal = float_of(maximum) / rule->element->max / rule->tensor_scale;
         uint32_t code = rule->scale->nan_code;
-        if (maxima[b] < F32_INF && !isnan(rule->tensor_scale))
+        if (maximum < F32_INF && !isnan(rule->tensor_scale))
             code = nearest_code(MAX(ideal, smallest), rule->scale, true);
         memcpy(scales + b * size, &code, size);
 
         const float scale = mxcvt_value_of(code, rule->scale);
-        const float divisor = maxima[b] == 0 ? 1 : scale;
+        const float divisor = maximum == 0 ? 1 : scale;
         factors[b] = rule->divide ? divisor : reciprocal(1 / rule->tensor_scale, scale);
     }
 }
@@ -214,7 +216,7 @@ static void stream_lines(uint8_t *dst, const uint8_t *src, size_t size) { memcpy
 
 static void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {
     for (size_t i = 0; i < pairs; i++) {
-        uint32_t word = first_pair + (uint32_t)i;
+        uint32_t word = SEED_NOISE(first_pair + (uint32_t)i, key);
         MIX_NOISE(word, key);
         memcpy(noise + 2 * i, &word, sizeof word);
     }

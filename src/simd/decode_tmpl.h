@@ -11,6 +11,7 @@
 typedef enum Decoding {
     BY_EXPONENT, /* safe powers of two, in 16-bit lanes */
     BY_PRODUCT,  /* factors under which nothing needs saturating */
+    INT8_BY_EXPONENT,
     INT8_BY_PRODUCT,
 } Decoding;
 
@@ -46,11 +47,12 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
                                Decoding decoding) {
     const Unpacker u = make_unpacker(codec, stored_bits);
     const unsigned shift = codec->block_shift;
-    const bool stream = can_stream(dst, codec), int8 = decoding == INT8_BY_PRODUCT;
+    const bool stream = can_stream(dst, codec), int8 = decoding >= INT8_BY_EXPONENT;
+    const bool by_exponent = decoding == BY_EXPONENT || decoding == INT8_BY_EXPONENT;
     u16v most_special = {0}, offsets_used = {0};
     Exponents exponents;
-    if (decoding == BY_EXPONENT)
-        find_exponents(&exponents, factors, count, shift, u.rebias);
+    if (by_exponent)
+        find_exponents(&exponents, factors, count, shift, int8 ? (unsigned)INT8_REBIAS : u.rebias);
 
     for (size_t first = 0; first < count; first += MX_BLOCK) {
         prefetch(src, WRITE_AHEAD, 1);
@@ -62,12 +64,14 @@ ALWAYS_INLINE bool decode_loop(uint8_t *dst, const uint8_t *src, size_t count, c
             if (stored_bits == 8 && !int8)
                 most_special = max16(most_special, how_special(codes, &u));
 
-            if (decoding == BY_EXPONENT) {
-                const u16v offsets =
-                    exponent_offsets(codes, load_exponent(&exponents, first, shift));
+            if (by_exponent) {
+                const u16v offsets = unless_zero(int8 ? load_8bit(src) : codes.magnitudes,
+                                                 load_exponent(&exponents, first, shift));
                 offsets_used |= offsets;
-                store_bf16_lanes(dst, i, code_values(codes, offsets, &u, stored_bits), wide,
-                                 stream);
+                store_bf16_lanes(dst, i,
+                                 int8 ? int8_as_bf16(load_8bit(src)) + offsets
+                                      : code_values(codes, offsets, &u, stored_bits),
+                                 wide, stream);
                 continue;
             }
             const u16v lanes = int8 ? codes.top : unscaled_values(codes, &u, stored_bits);
@@ -97,14 +101,13 @@ ALWAYS_INLINE bool decode_finite(uint8_t *dst, const uint8_t *src, size_t count,
                                  const float *factors, const Codec *codec, mxcvt_type wide) {
     const unsigned shift = codec->block_shift;
     const bool int8 = codec->element->twos_complement;
-    /* No element passes 2^(emax + 1), so no product with a factor up to this one overflows. */
-    const int headroom = max_exponent(&mxcvt_types[wide]) - max_exponent(codec->element) - 1;
-    const uint32_t largest = codec->saturate ? (uint32_t)(127 + headroom) << 23 : F32_MAX;
+    const uint32_t largest = largest_ordinary_factor(codec, wide);
 
-    if (shift >= MX_BLOCK_SHIFT && !int8 &&
+    if (shift >= MX_BLOCK_SHIFT && (!int8 || wide == MXCVT_BF16) &&
         all_factors(factors, count, shift, SAFE_SCALE_MIN, MIN(largest, SAFE_SCALE_MAX),
                     F32_MANTISSA, ZERO_BLOCK_FACTOR))
-        return decode_any_width(dst, src, count, factors, codec, wide, BY_EXPONENT);
+        return int8 ? decode_loop(dst, src, count, factors, codec, wide, 8, INT8_BY_EXPONENT)
+                    : decode_any_width(dst, src, count, factors, codec, wide, BY_EXPONENT);
     if (!all_factors_up_to(factors, count, shift, largest))
         return false;
     return int8 ? decode_loop(dst, src, count, factors, codec, wide, 8, INT8_BY_PRODUCT)

@@ -128,6 +128,7 @@ ALWAYS_INLINE void encode_loop(uint8_t *dst, size_t count, Encoder e, const Code
     const size_t unrolled = MAX(2 * LANES16, MX_BLOCK);
     e.rounder16 = make_rounder16(&type, codec->saturate);
     e.rounder32 = make_rounder32(&type, codec->saturate);
+    e.rounder32.has_nan = stored_bits == 8 && scaling != MULTIPLY_TO_INT8;
     Exponents exponents;
     e.exponents = &exponents;
     if (scaling == ADD_EXPONENT)

@@ -13,9 +13,10 @@ ALWAYS_INLINE u32v load_magnitudes(const uint8_t *src, mxcvt_type wide) {
     return load(src) & (wide == MXCVT_F32 ? F32_MAGNITUDE : 0x7fff7fffU);
 }
 
-/* Words the lanes that each block occupies. */
-ALWAYS_INLINE u32v fold(Pair pair, mxcvt_type wide) {
-    return larger(even_lanes(pair), odd_lanes(pair), wide);
+/* Halves the lanes that each block occupies. */
+ALWAYS_INLINE u32v fold(Pair pair, unsigned folds_left, mxcvt_type wide) {
+    const Pair dealt = deal_lanes(pair, folds_left);
+    return larger(dealt.first, dealt.second, wide);
 }
 
 ALWAYS_INLINE u32v lanes_as_f32(u32v v, mxcvt_type wide) {
@@ -50,8 +51,11 @@ ALWAYS_INLINE u32v maxima_by_lane(const uint8_t *src, size_t bytes, size_t block
     }
     /* Each fold takes the two oldest nodes and queues their parent. */
     UNROLL
-    for (size_t i = 0; i < leaves - 1; i++)
-        tree[i % leaves] = fold((Pair){tree[2 * i % leaves], tree[(2 * i + 1) % leaves]}, wide);
+    for (size_t i = 0; i < leaves - 1; i++) {
+        const unsigned left = leaves < 8 ? 0 : 64 - (unsigned)__builtin_clzll(leaves - 1 - i);
+        tree[i % leaves] =
+            fold((Pair){tree[2 * i % leaves], tree[(2 * i + 1) % leaves]}, left, wide);
+    }
     return lanes_as_f32(tree[leaves - 2], wide);
 }
 
@@ -70,7 +74,8 @@ ALWAYS_INLINE void run_maximum(uint32_t *out, const uint8_t *src, size_t count, 
     const size_t pass_bytes = RUN_MULTIPLE * wide_size(wide);
     u32v top = {0};
     for (size_t i = 0; i < count; i += RUN_MULTIPLE, src += pass_bytes) {
-        prefetch_input(src, pass_bytes);
+        if (PREFETCHES_TWICE)
+            prefetch_input(src, pass_bytes);
         u32v pass = load_magnitudes(src, wide);
         UNROLL
         for (size_t j = VECTOR_BYTES; j < pass_bytes; j += VECTOR_BYTES)
@@ -78,8 +83,8 @@ ALWAYS_INLINE void run_maximum(uint32_t *out, const uint8_t *src, size_t count, 
         top = larger(top, pass, wide);
     }
     UNROLL
-    for (size_t i = 0; i < (size_t)__builtin_ctz(LANES32); i++)
-        top = fold((Pair){top, top}, wide);
+    for (unsigned left = __builtin_ctz(LANES32); left > 0; left--)
+        top = fold((Pair){top, top}, left, wide);
     const uint32_t maximum = lanes_as_f32(top, wide)[0];
     *out = MAX(*out, maximum);
 }

@@ -32,6 +32,7 @@ typedef struct Pair {
 } Pair;
 
 ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b);
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b); /* unsigned, and it saturates */
 /* The other comparisons are signed: they are made on magnitudes and exponents. */
 ALWAYS_INLINE u16v min16(u16v a, u16v b);
 ALWAYS_INLINE u16v max16(u16v a, u16v b);
@@ -39,6 +40,7 @@ ALWAYS_INLINE u32v min32(u32v a, u32v b);
 ALWAYS_INLINE u32v max32(u32v a, u32v b);
 ALWAYS_INLINE u16v if_greater16(u16v a, u16v b, u16v then, u16v otherwise);
 ALWAYS_INLINE u32v if_greater32(u32v a, u32v b, u32v then, u32v otherwise);
+ALWAYS_INLINE u16v unless_zero(u16v magnitudes, u16v v); /* and else zero */
 ALWAYS_INLINE bool any_bit(u32v v);
 
 /* v << count for counts up to 7. A negative count gives at most v / 2. */
@@ -53,6 +55,9 @@ ALWAYS_INLINE u8v shuffle_bytes(u8v table, u8v index);
 ALWAYS_INLINE u32v permute32(u32v v, u32v index);
 ALWAYS_INLINE u32v even_lanes(Pair pair);
 ALWAYS_INLINE u32v odd_lanes(Pair pair);
+/* Both, for a pass of a transposition that has `passes_left`, this one included; or 0 if it has
+ * under three in all. The lanes need be in order only after the last. */
+ALWAYS_INLINE Pair deal_lanes(Pair pair, unsigned passes_left);
 ALWAYS_INLINE u16v low_halves(Pair pair);
 ALWAYS_INLINE u16v high_halves(Pair pair);
 ALWAYS_INLINE Pair as_high_halves(u16v v);

@@ -59,6 +59,7 @@ typedef struct Rounder32 {
     u32v nan;
     u32v min_normal, subnormal_steps;
     u32v shift;
+    bool has_nan; /* else NaN is just large, which lets a loop with a constant here skip the test */
 } Rounder32;
 
 /* A normal code, or the one past the largest, as f32. */
@@ -75,6 +76,7 @@ ALWAYS_INLINE Rounder32 make_rounder32(const TypeInfo *type, bool saturate) {
         .min_normal = splat32(min_normal_bits(type)),
         .subnormal_steps = splat32((uint32_t)(127 + 16 + m + type->bias - 1) << 23),
         .shift = splat32((uint32_t)(m > 7 ? m - 7 : 7 - m)),
+        .has_nan = true,
     };
 }
 
@@ -92,7 +94,7 @@ ALWAYS_INLINE u32v position(u32v x, const Rounder32 *r, mxcvt_rounding rounding,
     const u32v linear =
         (u32v) __builtin_convertvector((f32v)multiply(below, r->subnormal_steps), i32v);
     const u32v place = linear + (is_f16 ? above << r->shift : above >> r->shift);
-    return if_greater32(magnitude, splat32(F32_INF), r->nan, place);
+    return r->has_nan ? if_greater32(magnitude, splat32(F32_INF), r->nan, place) : place;
 }
 
 /* The whole parts of deinterleaved fixed-point numbers, plus the noise of elements i on. */
@@ -132,11 +134,15 @@ ALWAYS_INLINE u16v round_int8(Pair x, const Rounder32 *r) {
 }
 
 static inline void fill_noise(uint16_t *noise, size_t pairs, uint32_t first_pair, uint64_t key) {
-    u32v counters = lane_numbers() + first_pair;
-    for (size_t i = 0; i < pairs; i += LANES32, counters += (uint32_t)LANES32) {
-        u32v words = counters;
-        MIX_NOISE(words, key);
-        store(noise + 2 * i, words);
+    u32v seeded = SEED_NOISE(lane_numbers() + first_pair, key);
+    for (size_t i = 0; i < pairs; i += RUN_MULTIPLE / 2) {
+        UNROLL
+        for (size_t j = 0; j < RUN_MULTIPLE / 2;
+             j += LANES32, seeded += (uint32_t)LANES32 * NOISE_STRIDE) {
+            u32v words = seeded;
+            MIX_NOISE(words, key);
+            store(noise + 2 * (i + j), words);
+        }
     }
 }
 

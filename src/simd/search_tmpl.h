@@ -11,13 +11,14 @@
  * Each pass rotates the bits of an element's index by one. */
 ALWAYS_INLINE void transpose(u32v *columns, size_t width) {
     UNROLL
-    for (size_t pass = 0; pass < (size_t)__builtin_ctzll(width); pass++) {
+    for (unsigned left = (unsigned)__builtin_ctzll(width); left > 0; left--) {
         u32v rows[MAX_COLUMNS];
         memcpy(rows, columns, width * sizeof *rows);
         UNROLL
         for (size_t j = 0; j < width / 2; j++) {
-            columns[j] = even_lanes((Pair){rows[2 * j], rows[2 * j + 1]});
-            columns[j + width / 2] = odd_lanes((Pair){rows[2 * j], rows[2 * j + 1]});
+            const Pair dealt = deal_lanes((Pair){rows[2 * j], rows[2 * j + 1]}, left);
+            columns[j] = dealt.first;
+            columns[j + width / 2] = dealt.second;
         }
     }
 }

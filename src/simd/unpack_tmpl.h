@@ -65,7 +65,7 @@ ALWAYS_INLINE Codes load_codes(const uint8_t *src, const Unpacker *u, unsigned s
  * takes nothing.
  */
 ALWAYS_INLINE u16v exponent_offsets(Codes codes, u16v offset) {
-    return if_greater16(codes.magnitudes, splat16(0), offset, splat16(0));
+    return unless_zero(codes.magnitudes, offset);
 }
 
 /* Right for all but NaN and Inf. */
@@ -105,6 +105,15 @@ ALWAYS_INLINE u16v with_specials(u16v values, Codes codes, const Unpacker *u) {
 ALWAYS_INLINE Pair int8_values(Pair top) {
     return (Pair){(u32v)(__builtin_convertvector((i32v)top.first, f32v) * 0x1p-30F),
                   (u32v)(__builtin_convertvector((i32v)top.second, f32v) * 0x1p-30F)};
+}
+
+/* Exactly, and 2^24 times the codes: that and their 64 are what INT8_REBIAS takes away. */
+enum { INT8_REBIAS = -((127 + 24 + 6) << 7) };
+
+ALWAYS_INLINE u16v int8_as_bf16(u16v bytes) {
+    const i32v even = (i32v)((u32v)bytes << 24), odd = (i32v)((u32v)bytes << 8 & 0xff000000);
+    return interleave_high_halves((Pair){(u32v) __builtin_convertvector(even, f32v),
+                                         (u32v) __builtin_convertvector(odd, f32v)});
 }
 
 #endif

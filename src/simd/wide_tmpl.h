@@ -46,6 +46,10 @@ ALWAYS_INLINE u32v divide(u32v a, u32v b) { return (u32v)((f32v)a / (f32v)b); }
 
 /* ---- Reading ---- */
 
+/* Whether a line is prefetched into the second-level cache, and later into the first. With AVX2 on
+ * Zen 3, once is quicker, and a loop that only reads is best left to the CPU. */
+enum { PREFETCHES_TWICE = VECTOR_BYTES != 32 };
+
 /* Into the second-level cache, which can wait for more lines at once than the first. */
 ALWAYS_INLINE void prefetch_far(const uint8_t *src, size_t ahead, size_t bytes) {
     for (size_t i = 0; i < bytes; i += CACHE_LINE)
@@ -54,7 +58,8 @@ ALWAYS_INLINE void prefetch_far(const uint8_t *src, size_t ahead, size_t bytes) 
 
 ALWAYS_INLINE void prefetch_input(const uint8_t *src, size_t bytes) {
     prefetch_far(src, READ_AHEAD, bytes);
-    prefetch(src, READ_SOON, bytes);
+    if (PREFETCHES_TWICE)
+        prefetch(src, READ_SOON, bytes);
 }
 
 /* LANES16 elements from i on, as f32. */
@@ -93,9 +98,9 @@ ALWAYS_INLINE uint32_t wide_limit(const TypeInfo *wide, bool saturate) {
     return saturate ? bits_of(wide->max) : F32_INF;
 }
 
-/* From the two halves of f32 values, to nearest even. The halves are compared as signed. */
+/* From the two halves of f32 values, to nearest even. */
 ALWAYS_INLINE u16v round_to_bf16(u16v high, u16v low) {
-    return if_greater16((low | (high & 1)) ^ 0x8000, splat16(0), high + 1, high);
+    return high + (subtract16(low, ~high & 1) >> 15);
 }
 
 /* NEON has no such store. */

@@ -1,7 +1,7 @@
 /* The primitives that AVX2 and AVX-512 spell alike.
  *
  * Parameters:
- *   M(v)       a cast to the integer vector type
+ *   M(v), F(v) casts to the vector types of integers and of floats
  *   X86(name)  the intrinsic of that width
  *   USE_ICL    1 to use the extensions of Ice Lake, and else 0
  */
@@ -9,6 +9,7 @@
 
 ALWAYS_INLINE __m128i load_128(const void *src) { return _mm_loadu_si128(src); }
 ALWAYS_INLINE u16v min_unsigned16(u16v a, u16v b) { return (u16v)X86(min_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)X86(subs_epu16)(M(a), M(b)); }
 ALWAYS_INLINE u16v min16(u16v a, u16v b) { return (u16v)X86(min_epi16)(M(a), M(b)); }
 ALWAYS_INLINE u16v max16(u16v a, u16v b) { return (u16v)X86(max_epi16)(M(a), M(b)); }
 ALWAYS_INLINE u32v min32(u32v a, u32v b) { return (u32v)X86(min_epi32)(M(a), M(b)); }
@@ -31,6 +32,25 @@ ALWAYS_INLINE Bytes split_bytes(Words halves) {
                    (u8v)X86(unpackhi_epi64)(M(front), M(back))};
 }
 
+ALWAYS_INLINE Halves split_halves(Pair pair) {
+    static const uint8_t split[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    const u16v first = (u16v)shuffle_each_128(M(pair.first), split);
+    const u16v second = (u16v)shuffle_each_128(M(pair.second), split);
+    return (Halves){(u16v)X86(unpacklo_epi64)(M(first), M(second)),
+                    (u16v)X86(unpackhi_epi64)(M(first), M(second))};
+}
+
+ALWAYS_INLINE u16v round_to_integers(Pair f32) {
+    return (u16v)X86(packs_epi32)(X86(cvtps_epi32)(F(f32.first)), X86(cvtps_epi32)(F(f32.second)));
+}
+
+ALWAYS_INLINE u8v pack_signed(u16v a, u16v b) { return pack_signs(a, b); }
+ALWAYS_INLINE u8v pack_unsigned(u16v a, u16v b) { return pack_bytes(a, b); }
+ALWAYS_INLINE u16v add_signed16(u16v a, u16v b) { return (u16v)X86(adds_epi16)(M(a), M(b)); }
+
+/* For mx_words_tmpl.h. */
+ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b) { return (u16v)X86(mulhrs_epi16)(M(a), M(b)); }
+
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
 #if USE_ICL
     return (u32v)X86(dpwssd_epi32)(M(sums), M(v), M(v));
@@ -52,7 +72,8 @@ ALWAYS_INLINE u8v min8(u8v a, u8v b) { return (u8v)X86(min_epu8)(M(a), M(b)); }
 ALWAYS_INLINE u8v max8(u8v a, u8v b) { return (u8v)X86(max_epu8)(M(a), M(b)); }
 ALWAYS_INLINE u8v add8(u8v a, u8v b) { return (u8v)X86(adds_epu8)(M(a), M(b)); }
 ALWAYS_INLINE u8v subtract8(u8v a, u8v b) { return (u8v)X86(subs_epu8)(M(a), M(b)); }
-ALWAYS_INLINE u16v subtract16(u16v a, u16v b) { return (u16v)X86(subs_epu16)(M(a), M(b)); }
+ALWAYS_INLINE u8v average8(u8v a, u8v b) { return (u8v)X86(avg_epu8)(M(a), M(b)); }
+ALWAYS_INLINE u16v add16(u16v a, u16v b) { return (u16v)X86(adds_epu16)(M(a), M(b)); }
 ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b) { return (u16v)X86(max_epu16)(M(a), M(b)); }
 ALWAYS_INLINE u16v multiply_high(u16v a, u16v b) { return (u16v)X86(mulhi_epu16)(M(a), M(b)); }
 

@@ -82,6 +82,11 @@ TEST(struct_layouts) {
     FIELD(mxcvt_options, seed, 32, 8);
     FIELD(mxcvt_options, first_index, 40, 8);
     FIELD(mxcvt_options, row_stride, 48, 8);
+    FIELD(mxcvt_options, pool, 56, 8);
+
+    assert_int_equal(sizeof(mxcvt_pool), 32);
+    FIELD(mxcvt_pool, parallel_for, 0, 8);
+    FIELD(mxcvt_pool, context, 8, 8);
 
     assert_int_equal(sizeof(mxcvt_rows), 48);
     FIELD(mxcvt_rows, first, 0, 8);

@@ -168,7 +168,7 @@ static Outcome call(const Arguments *a, mxcvt_isa isa) {
                              .tensor_scale = a->tensor_scale,
                              .seed = a->flaw,
                              .first_index = a->first_index,
-                             .reserved[5] = a->flaw == 5};
+                             .reserved[4] = a->flaw == 5};
     Outcome out = {0};
     out.status =
         a->function < 192 ? call_on_tensor(a, &options, &out) : call_on_array(a, &options, &out);

@@ -17,11 +17,12 @@ static bool watch(FastKernel *kernel, const Run *run, const Plan *plan) {
     return accepted;
 }
 
-#define FOR_FAST_KERNELS(X)                                                                        \
+#define FOR_FAST_ENCODERS(X)                                                                       \
     X(encode_mx)                                                                                   \
-    X(encode_nvfp4)                                                                                \
-    X(encode_fp8)                                                                                  \
-    X(encode_small) X(decode_fp4_lut) X(decode_fp8_lut) X(decode_long_lut) X(decode_columns)
+    X(encode_mx_stochastic) X(encode_nvfp4) X(encode_fp8) X(encode_scaled) X(encode_small)
+#define FOR_FAST_DECODERS(X)                                                                       \
+    X(decode_fp4_lut) X(decode_fp8_lut) X(decode_long_lut) X(decode_scaled) X(decode_columns)
+#define FOR_FAST_KERNELS(X) FOR_FAST_ENCODERS(X) FOR_FAST_DECODERS(X)
 #define DEFINE_SPY(slot)                                                                           \
     static bool spy_##slot(const Run *run, const Plan *plan) { return watch(real.slot, run, plan); }
 FOR_FAST_KERNELS(DEFINE_SPY)
@@ -111,10 +112,18 @@ void spy_on_quantize(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, mxc
     free_tensor(&before);
 }
 
-static bool has_luts(mxcvt_isa isa, const mxcvt_format *f, mxcvt_type wide) {
+/* Tables take whatever the tests call ordinary. decode_scaled declines the NaNs that they put in
+ * casts, and what might saturate in f16. */
+static bool has_fast_decoder(mxcvt_isa isa, const mxcvt_format *f, mxcvt_type wide, bool saturate) {
     const unsigned bits = mxcvt_types[f->element].bits;
-    return f->block_cols == 1 || bits == 4 || (bits == 8 && wide == MXCVT_BF16) ||
-           (isa == MXCVT_ISA_AVX512ICL && f->block_cols >= 32);
+    const bool has_long_luts = isa == MXCVT_ISA_AVX512ICL && f->block_cols >= 32;
+    if (f->scale == MXCVT_NONE)
+        return has_long_luts;
+    if (f->block_cols == 1 || (bits == 8 && !(saturate && wide == MXCVT_F16)))
+        return true;
+    if (wide == MXCVT_F32)
+        return f->scale == MXCVT_E4M3 && f->packing <= MXCVT_PACK_HIGH_FIRST;
+    return bits == 4 || has_long_luts;
 }
 
 void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_options options,
@@ -131,7 +140,10 @@ void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_option
         start_watching(isa, wide);
         assert_ok(mxcvt_dequantize(actual, wide, &input, &options));
         stop_watching(isa, tensor, wide, memcmp(actual, expected, size) == 0,
-                      has_luts(isa, &tensor->format, wide) ? demand : ANY_SHARE);
+                      has_fast_decoder(isa, &tensor->format, wide,
+                                       options.overflow == MXCVT_OVERFLOW_SATURATE)
+                          ? demand
+                          : ANY_SHARE);
     }
     free(before);
 }

@@ -12,7 +12,7 @@ typedef enum Demand { ANY_SHARE, SOME, ALL } Demand;
 void spy_on_quantize(mxcvt_tensor *tensor, const void *src, mxcvt_type wide, mxcvt_options options,
                      Demand demand);
 
-/* `demand` binds the tiers that have decode tables for these types. */
+/* `demand` binds the tiers that have a fast decoder for these types. */
 void spy_on_dequantize(const mxcvt_tensor *tensor, mxcvt_type wide, mxcvt_options options,
                        Demand demand);
 

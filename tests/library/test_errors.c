@@ -59,7 +59,10 @@ TEST(unknown_values) {
     assert_both_refuse("mxfp8", t.format.scale = -1, SCALE_TYPE);
     assert_both_refuse("mxfp8", t.format.packing = 4, PACKING);
     assert_both_refuse("mxfp8", t.format.scale_layout = 3, SCALE_LAYOUT);
-    assert_both_refuse("mxfp8", o.reserved[5] = 1ULL << 63, RESERVED);
+    assert_both_refuse("mxfp8", o.reserved[4] = 1ULL << 63, RESERVED);
+    static const mxcvt_pool newer = {.reserved[1] = 1}, empty;
+    assert_both_refuse("mxfp8", o.pool = &newer, RESERVED);
+    assert_both_refuse("mxfp8", o.pool = &empty, NULL_POINTER);
     assert_both_refuse("mxfp8", t.reserved[6] = 1, RESERVED);
     assert_both_refuse("mxfp8", t.format.reserved[5] = 1, RESERVED);
     assert_refused("mxfp8", NOTHING, mxcvt_quantize(&t, memory.wide, MXCVT_E4M3, &o), WIDE_TYPE);

@@ -106,29 +106,39 @@ static float random_scale(int spread) {
     return ldexpf(float_of(0x3f800000 | mantissa), (int)random_below(2 * (size_t)spread) - spread);
 }
 
-TEST(every_bf16_under_nvfp4_scales) {
-    fill_every_value(MXCVT_BF16);
+TEST(every_value_under_nvfp4_scales) {
     mxcvt_tensor t = new_tensor(named_format("nvfp4"), 1, COUNT);
-    for (size_t i = 0; i < 8 * rounds; i++) {
-        memset(t.scales, (int)(8 + i % 8 + 8 * random_below(i % 8 == 7 ? 14 : 15)), t.scales_size);
-        t.tensor_scale = i < 8 ? 1 : random_scale(80);
-        spy_on_quantize(&t, values, MXCVT_BF16, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
-                        ALL);
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        fill_every_value(wide);
+        for (size_t i = 0; i < 8 * rounds; i++) {
+            memset(t.scales, (int)(8 + i % 8 + 8 * random_below(i % 8 == 7 ? 14 : 15)),
+                   t.scales_size);
+            t.tensor_scale =
+                i < 8 ? 1 : random_scale(wide == MXCVT_F16 ? 6 + (int)(i % 2) * 34 : 80);
+            /* An f32's product may overflow, which is declined. */
+            spy_on_quantize(&t, values, wide, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
+                            wide == MXCVT_F32 ? SOME : ALL);
+        }
     }
     free_tensor(&t);
 }
 
 TEST(every_maximum_for_nvfp4) {
-    fill_under_maxima(MXCVT_BF16, RUN, 16, -16, 24);
-    for (size_t i = 0; i < 16 * rounds; i++)
-        quantize(named_format("nvfp4"), MXCVT_BF16, 1, RUN,
-                 (mxcvt_options){.tensor_scale = i ? random_scale(12) : 0}, ALL);
+    for (size_t i = 0; i < 48 * rounds; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3;
+        /* f16 is read in one way if all maxima are above 2^-8, and otherwise in another. */
+        fill_under_maxima(wide, RUN, 16, i % 2 ? -16 : -8, i % 2 ? 24 : 16);
+        quantize(named_format("nvfp4"), wide, 1, RUN,
+                 (mxcvt_options){.tensor_scale = i < 6 ? 0 : random_scale(12)}, ALL);
+    }
 }
 
 TEST(nvfp4_of_nothing_but_zeros) {
-    for (size_t i = 0; i < RUN; i++)
-        put_value(i, MXCVT_BF16, i % 3 ? 0.0 : -0.0);
-    quantize(named_format("nvfp4"), MXCVT_BF16, 1, RUN, (mxcvt_options){0}, ALL);
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        for (size_t i = 0; i < RUN; i++)
+            put_value(i, wide, i % 3 ? 0.0 : -0.0);
+        quantize(named_format("nvfp4"), wide, 1, RUN, (mxcvt_options){0}, ALL);
+    }
 }
 
 TEST(every_code_cast_to_f32) {
@@ -142,16 +152,46 @@ TEST(every_code_cast_to_f32) {
     }
 }
 
-TEST(every_bf16_over_a_divisor) {
-    fill_every_value(MXCVT_BF16);
-    for (size_t i = 0; i < 8 * rounds; i++) {
-        mxcvt_format format = named_format("fp8_tensor");
-        format.element = float_elements[i % 2];
-        mxcvt_tensor t = new_tensor(format, 1, COUNT);
-        *(float *)t.scales = i < 2 ? 1 : random_scale(80);
-        spy_on_quantize(&t, values, MXCVT_BF16, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
-                        ALL);
-        free_tensor(&t);
+TEST(every_value_over_a_divisor) {
+    for (mxcvt_type wide = MXCVT_F32; wide <= MXCVT_BF16; wide++) {
+        fill_every_value(wide);
+        for (size_t i = 0; i < 16 * rounds; i++) {
+            mxcvt_format format = named_format("fp8_tensor");
+            format.element = i % 8 == 7 ? MXCVT_E4M3FNUZ : float_elements[i % 4 == 1];
+            mxcvt_tensor t = new_tensor(format, 1, COUNT);
+            *(float *)t.scales = i < 2 ? 1 : random_scale(wide == MXCVT_F16 ? 18 : 80);
+            /* A quotient that is really worked out may overflow, which is declined. */
+            const bool has_table = wide == MXCVT_BF16 && format.element != MXCVT_E4M3FNUZ;
+            spy_on_quantize(&t, values, wide, (mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN},
+                            has_table || wide == MXCVT_F16 ? ALL : SOME);
+            free_tensor(&t);
+        }
+    }
+}
+
+TEST(every_rule_for_int8) {
+    for (size_t i = 0; i < (size_t)3 * 4; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3;
+        fill_under_maxima(wide, RUN, 32, wide == MXCVT_F16 ? -20 : -80,
+                          wide == MXCVT_F16 ? 34 : 158);
+        quantize(named_format("mxint8"), wide, 1, RUN,
+                 (mxcvt_options){.scale_rule = MXCVT_SCALE_FLOOR + i / 3}, ALL);
+    }
+}
+
+/* The values reach far below their blocks' maxima, where only rare noise rounds them up. */
+TEST(stochastic_rounding_of_bf16) {
+    static const mxcvt_type elements[] = {MXCVT_E2M1, MXCVT_E4M3,     MXCVT_E2M1,
+                                          MXCVT_E5M2, MXCVT_E4M3FNUZ, MXCVT_E5M2FNUZ};
+    for (size_t i = 0; i < 6 * rounds; i++) {
+        if (i / 6 % 2)
+            fill_weights(MXCVT_BF16, COUNT);
+        else
+            fill_under_maxima(MXCVT_BF16, COUNT, 32, -56, 134);
+        const mxcvt_options options = {MXCVT_ROUND_STOCHASTIC, .scale_rule = random_below(5),
+                                       .seed = random_bits(), .first_index = random_bits()};
+        quantize((mxcvt_format){elements[i % 6], .scale = MXCVT_E8M0}, MXCVT_BF16, 1, COUNT,
+                 options, ALL);
     }
 }
 
@@ -161,8 +201,7 @@ TEST(the_approximate_search_decides_most_blocks_as_the_definition_does) {
         const mxcvt_type wide = MXCVT_F32 + i % 3;
         fill_weights(wide, DECODED);
         share_left_unsure();
-        quantize(named_format("nvfp4"), wide, 1, DECODED, search,
-                 wide == MXCVT_BF16 ? ALL : ANY_SHARE);
+        quantize(named_format("nvfp4"), wide, 1, DECODED, search, ALL);
         assert_true(share_left_unsure() < 0.06);
         fill_awkward(values, wide, RUN, MXCVT_E2M1);
         quantize(named_format("nvfp4"), wide, 1, RUN, search, ANY_SHARE);
@@ -178,13 +217,10 @@ static void round_trip(mxcvt_format format, mxcvt_type wide, size_t rows, size_t
                        size_t stride, Demand demand) {
     if (!is_valid(format, cols))
         return;
-    const bool only_bf16 = format.scale != MXCVT_E8M0;
     const mxcvt_options options = {.row_stride = stride};
     mxcvt_tensor t = new_tensor(format, rows, cols);
-    spy_on_quantize(&t, values, wide, options,
-                    only_bf16 && wide != MXCVT_BF16 ? ANY_SHARE : demand);
-    spy_on_dequantize(&t, wide == MXCVT_F16 ? wide : MXCVT_BF16, options,
-                      format.block_cols == 8 ? ANY_SHARE : demand);
+    spy_on_quantize(&t, values, wide, options, demand);
+    spy_on_dequantize(&t, wide, options, format.block_cols == 8 ? ANY_SHARE : demand);
     free_tensor(&t);
 }
 
@@ -201,13 +237,16 @@ TEST(every_packing_layout_and_block_on_sparse_weights) {
             round_trip(plain, wide, 26, 640, 0, SOME);
             round_trip(plain, wide, 26, 640, 648, ALL);
             round_trip(plain, wide, 4, 4100, 0, SOME);
+            /* Where a matrix is one tall block wide, a run is a stack of its rows. */
+            round_trip((mxcvt_format){plain.element, plain.scale, 16, .block_cols = 16}, wide, 200,
+                       16, 0, ANY_SHARE);
             for (format.packing = 1; format.packing <= MXCVT_PACK_GGUF; format.packing++)
                 round_trip(format, wide, 16, 1024, 0, ALL);
             for (format = plain, format.scale_layout = 1; format.scale_layout <= MXCVT_SCALES_CDNA4;
                  format.scale_layout++)
                 round_trip(format, wide, 16, 1024, 0, ALL);
-            for (size_t b = 0; b < COUNT_OF(blocks) && plain.scale == MXCVT_E8M0; b++)
-                round_trip((mxcvt_format){plain.element, MXCVT_E8M0, blocks[b][0],
+            for (size_t b = plain.scale == MXCVT_E8M0 ? 0 : 1; b < COUNT_OF(blocks); b++)
+                round_trip((mxcvt_format){plain.element, plain.scale, blocks[b][0],
                                           .block_cols = blocks[b][1]},
                            wide, 40, 512, 520, ALL);
         }
@@ -230,6 +269,22 @@ TEST(small_inputs) {
         spy_on_quantize(&t, values, wide, (mxcvt_options){.scale_rule = random_below(5)},
                         ordinary ? ALL : ANY_SHARE);
         free_tensor(&t);
+    }
+}
+
+/* As a KV cache has them. Under 128 elements, the general kernels do the work. */
+TEST(one_short_row) {
+    for (size_t i = 0; i < 120 * rounds; i++) {
+        const mxcvt_type wide = MXCVT_F32 + i % 3;
+        const size_t cols = 64 * (1 + random_below(4));
+        mxcvt_format format = named_format(i % 2 ? "nvfp4" : "fp8_channel");
+        format.scale_layout = i % 2 ? random_below(3) : 0;
+        const bool ordinary = i % 4 < 2;
+        if (ordinary)
+            fill_weights(wide, cols);
+        else
+            fill_awkward(values, wide, cols, format.element);
+        round_trip(format, wide, 1, cols, 0, ordinary && cols >= 128 ? ALL : ANY_SHARE);
     }
 }
 
@@ -269,6 +324,9 @@ TEST(what_a_fast_path_cannot_do_is_declined) {
                          (mxcvt_options){.scale_rule = mx ? random_below(5) : 0,
                                          .amax = (float)random_below(2)},
                          ANY_SHARE);
+                if (mx)
+                    quantize(format, wide, 1, 2048,
+                             (mxcvt_options){MXCVT_ROUND_STOCHASTIC, .seed = i}, ANY_SHARE);
                 format.block_cols = 8;
                 if (mx)
                     quantize(format, wide, 1, 2048, (mxcvt_options){0}, ANY_SHARE);
@@ -355,14 +413,17 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_value_under_given_powers_of_two),
         cmocka_unit_test(every_rule_for_powers_of_two),
-        cmocka_unit_test(every_bf16_under_nvfp4_scales),
+        cmocka_unit_test(every_value_under_nvfp4_scales),
         cmocka_unit_test(every_maximum_for_nvfp4),
         cmocka_unit_test(nvfp4_of_nothing_but_zeros),
         cmocka_unit_test(every_code_cast_to_f32),
-        cmocka_unit_test(every_bf16_over_a_divisor),
+        cmocka_unit_test(every_value_over_a_divisor),
+        cmocka_unit_test(every_rule_for_int8),
+        cmocka_unit_test(stochastic_rounding_of_bf16),
         cmocka_unit_test(the_approximate_search_decides_most_blocks_as_the_definition_does),
         cmocka_unit_test(every_packing_layout_and_block_on_sparse_weights),
         cmocka_unit_test(small_inputs),
+        cmocka_unit_test(one_short_row),
         cmocka_unit_test(packed_8_and_casts),
         cmocka_unit_test(what_a_fast_path_cannot_do_is_declined),
         cmocka_unit_test(long_and_ragged_rows_with_runs_that_are_declined),

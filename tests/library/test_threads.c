@@ -107,6 +107,66 @@ TEST(any_thread_count_gives_the_same_bytes) {
     }
 }
 
+typedef struct Loan {
+    size_t calls, most_parts;
+} Loan;
+
+typedef struct Range {
+    mxcvt_task *task;
+    void *argument;
+    size_t begin, end;
+} Range;
+
+static void *run_range(void *argument) {
+    const Range *range = argument;
+    range->task(range->argument, range->begin, range->end);
+    return NULL;
+}
+
+/* Another thread takes the first third at once, in the hostile floating-point mode that it inherits
+ * or else the default. This one takes an empty range, and then the rest one by one, backwards. */
+static void lend_threads(void *context, size_t count, mxcvt_task *task, void *argument) {
+    Loan *loan = context;
+    loan->calls++;
+    loan->most_parts = count > loan->most_parts ? count : loan->most_parts;
+    pthread_t other;
+    Range first = {task, argument, 0, count / 3};
+    if (pthread_create(&other, NULL, run_range, &first) != 0)
+        abort();
+    task(argument, count, count);
+    for (size_t end = count; end > first.end; end--)
+        task(argument, end - 1, end);
+    pthread_join(other, NULL);
+}
+
+TEST(a_lent_pool_gives_the_same_bytes_and_starts_no_thread) {
+    for (size_t f = 0; mxcvt_format_name(f); f++) {
+        Loan loan = {0};
+        const mxcvt_pool pool = {lend_threads, .context = &loan};
+        const mxcvt_options options = {.rounding = f % 3, .threads = f % 2 * 7, .pool = &pool};
+        assert_int_equal(check_against_one_thread(named_format(mxcvt_format_name(f)),
+                                                  (size_t[]){COLS, 4101, 75}[f % 3], options),
+                         0);
+        assert_in_range(loan.calls, 2, 3); /* each way, and to find a tensor's amax */
+        assert_in_range(loan.most_parts, 7, options.threads ? 7 : COUNT >> 17);
+    }
+}
+
+TEST(a_pool_is_left_alone_for_little_work_and_for_writing_by_indices) {
+    static int64_t indices[ROWS];
+    Loan loan = {0};
+    const mxcvt_pool pool = {lend_threads, .context = &loan};
+    const mxcvt_options options = {.pool = &pool};
+    mxcvt_tensor t = new_tensor(named_format("mxfp4"), ROWS, COLS);
+    assert_ok(mxcvt_quantize_rows(&t, &(mxcvt_rows){0, ROWS, .indices = indices}, weights,
+                                  MXCVT_BF16, &options));
+    assert_ok(mxcvt_quantize_rows(&t, &(mxcvt_rows){.count = 63}, weights, MXCVT_BF16, &options));
+    assert_int_equal(loan.calls, 0);
+    assert_ok(mxcvt_quantize_rows(&t, &(mxcvt_rows){.count = 64}, weights, MXCVT_BF16, &options));
+    assert_int_equal(loan.calls, 1);
+    free_tensor(&t);
+}
+
 TEST(flat_arrays_too) {
     float amax;
     for (uint32_t i = 0; i < 2; i++)
@@ -217,6 +277,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(many_first_calls_at_once),
         cmocka_unit_test(any_thread_count_gives_the_same_bytes),
+        cmocka_unit_test(a_lent_pool_gives_the_same_bytes_and_starts_no_thread),
+        cmocka_unit_test(a_pool_is_left_alone_for_little_work_and_for_writing_by_indices),
         cmocka_unit_test(flat_arrays_too),
         cmocka_unit_test(gathered_rows_too_but_not_scattered_ones),
         cmocka_unit_test_setup(calibrated_rounding_too, make_calibration),

@@ -1,5 +1,6 @@
-/* Blocks that are columns, under E8M0. Each element of a row has a scale of its own, so these work
- * on the scales' codes in 16-bit lanes, where the general kernels need a float for each.
+/* Blocks that are columns. Each element of a row has a scale of its own. Under E8M0, these work
+ * on the scales' codes in 16-bit lanes, where the general kernels need a float for each. Under wide
+ * scales, column_maxima() compares values as they are stored, where those would make each an f32.
  *
  * column_scales() keeps 128 columns' maxima in registers, and walks down the rows. It applies the
  * scale rule to their bf16 bits, and rounding to odd has kept all that the rule looks at.
@@ -7,13 +8,15 @@
  * decode_columns() adds each scale to an exponent: FP4's 1.5 is the bf16 0x3fc0, and under the
  * scale 129 it is 0x3fc0 + (2 << 7). That is exact under a safe scale. It declines NaN and Inf, and
  * any other scale on an element that is not zero.
- * The driver gives neither of them INT8, or a call that saturates to f16.
+ * The driver gives neither column_scales() nor decode_columns() INT8, or a call that saturates to
+ * f16.
  */
 #ifndef MXCVT_FAST_COLUMNS_TMPL_H
 #define MXCVT_FAST_COLUMNS_TMPL_H
 
 #include "encode_common_tmpl.h"
 #include "simd/decode_tmpl.h"
+#include "simd/maxima_tmpl.h"
 
 ALWAYS_INLINE void column_scales(uint8_t *scales, const uint8_t *src, size_t row_bytes, size_t rows,
                                  size_t count, const ScaleRule *rule, mxcvt_type wide) {
@@ -43,6 +46,35 @@ ALWAYS_INLINE void column_scales(uint8_t *scales, const uint8_t *src, size_t row
         slot(scales, src, row_bytes, rows, count, rule, MXCVT_##type);                             \
     }
 FOR_WIDE_TYPES(DEFINE_COLUMN_SCALES, column_scales)
+
+/* It reads along four rows at a time, which a CPU foresees better than reading down them. */
+ALWAYS_INLINE void column_maxima(uint8_t *maxima, const uint8_t *src, size_t row_bytes, size_t rows,
+                                 size_t count, mxcvt_type wide) {
+    enum { ROWS = 4, BYTES = 2 * CACHE_LINE };
+    for (size_t row = 0; row < rows; row += ROWS) {
+        FOR_EACH_OVERLAPPING (first, count * wide_size(wide), BYTES) {
+            UNROLL
+            for (size_t i = 0; i < BYTES; i += VECTOR_BYTES) {
+                u32v top = load(maxima + first + i);
+                UNROLL
+                for (size_t r = 0; r < ROWS; r++) {
+                    const uint8_t *at = src + MIN(row + r, rows - 1) * row_bytes + first + i;
+                    if (i % CACHE_LINE == 0)
+                        prefetch(at, ROWS * row_bytes, 1);
+                    top = larger(top, load_magnitudes(at, wide), wide);
+                }
+                store(maxima + first + i, top);
+            }
+        }
+    }
+}
+
+#define DEFINE_COLUMN_MAXIMA(slot, type)                                                           \
+    static inline void TIERED(slot##_##type)(uint8_t *maxima, const uint8_t *src,                  \
+                                             size_t row_bytes, size_t rows, size_t count) {        \
+        slot(maxima, src, row_bytes, rows, count, MXCVT_##type);                                   \
+    }
+FOR_WIDE_TYPES(DEFINE_COLUMN_MAXIMA, column_maxima)
 
 ALWAYS_INLINE bool decode_columns_loop(Run run, const Codec *codec, mxcvt_type wide,
                                        unsigned stored_bits) {

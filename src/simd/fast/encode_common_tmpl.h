@@ -48,19 +48,51 @@ ALWAYS_INLINE Source source_of(mxcvt_type wide) {
 
 ALWAYS_INLINE size_t source_size(Source source) { return source == FROM_F32 ? 4 : 2; }
 
+/* As bf16, in the order of Halves. */
+ALWAYS_INLINE u16v to_odd_by_128(Pair f32) {
+    const Halves halves = split_halves(f32);
+    return round_to_odd(halves.high, halves.low);
+}
+
+ALWAYS_INLINE bool is_converted(Source source) { return source == FROM_F32 || source == FROM_F16; }
+
+ALWAYS_INLINE u16v load_by_halves(const uint8_t *src, size_t i, Source source) {
+    return to_odd_by_128(load_wide(src, i, source == FROM_F32 ? MXCVT_F32 : MXCVT_F16));
+}
+
 ALWAYS_INLINE u16v load_words(const uint8_t *src, size_t i, Source source) {
-    if (source == FROM_BF16 || source == FROM_F16_BITS)
+    if (!is_converted(source))
         return (u16v)load(src + 2 * i);
+    if (LANES128 == 2) /* where no one instruction takes the halves in order */
+        return (u16v)in_order((u8v)load_by_halves(src, i, source));
     const Pair x = load_wide(src, i, source == FROM_F32 ? MXCVT_F32 : MXCVT_F16);
     return round_to_odd(high_halves(x), low_halves(x));
 }
 
+ALWAYS_INLINE void prefetch_ahead(const uint8_t *src, size_t bytes, Lookahead ahead) {
+    if (PREFETCHES_TWICE)
+        prefetch_far(src, ahead.far, bytes);
+    prefetch(src, PREFETCHES_TWICE ? ahead.near : ahead.only, bytes);
+}
+
 ALWAYS_INLINE void prefetch_step(const uint8_t *src, size_t step, Source source, Lookahead ahead) {
     const size_t bytes = VECTOR_BYTES * source_size(source);
-    if (step * bytes % CACHE_LINE == 0) {
-        prefetch_far(src + step * bytes, ahead.far, bytes);
-        prefetch(src + step * bytes, ahead.near, bytes);
-    }
+    if (step * bytes % CACHE_LINE == 0)
+        prefetch_ahead(src + step * bytes, bytes, ahead);
+}
+
+/* For a run of 16-bit elements that is read in two passes. So that memory is never left idle, the
+ * first pass, which is the quicker, prefetches a quarter of what follows, and the second the rest.
+ */
+ALWAYS_INLINE void prefetch_in_first_pass(Run run, size_t first) {
+    prefetch_ahead(run.src + first / 2, GROUP / 2, NEXT_RUN);
+}
+
+ALWAYS_INLINE void prefetch_in_second_pass(Run run, size_t first, size_t step) {
+    const size_t lines = (step + 1) * 3 * VECTOR_BYTES / 2 / CACHE_LINE,
+                 done = step * 3 * VECTOR_BYTES / 2 / CACHE_LINE;
+    prefetch_ahead(run.src + run.count / 2 + first / 2 * 3 + done * CACHE_LINE,
+                   (lines - done) * CACHE_LINE, NEXT_RUN);
 }
 
 /* For a group that is read in pass 0 and rounded in pass 1. Each prefetches half of what follows,
@@ -93,41 +125,53 @@ ALWAYS_INLINE u16v tree_maxima(const u16v v[GROUP_STEPS]) {
  */
 
 typedef struct Fp4Thresholds {
-    uint16_t offset;     /* with a low byte too */
-    uint16_t low_limits; /* a byte each for intervals 1 and 3 */
-    uint16_t high_limit; /* for 4 and 5, since 3.5 is twice 1.75 */
+    unsigned offset;    /* with a low byte too, and f32's exponent bias */
+    uint32_t limits[2]; /* of intervals 1, 3, 4 and 5: their low bytes, and their high ones */
 } Fp4Thresholds;
 
-/* The least bf16, doubled, whose product with `factor` reaches `threshold`. */
-ALWAYS_INLINE unsigned least_reaching(float threshold, float factor) {
-    const uint32_t below = bits_of(threshold / factor) >> 16;
-    return 2 * (below + (float_of(below << 16) * factor < threshold) +
-                (float_of((below + 1) << 16) * factor < threshold));
+/* The least value whose product with `factor` reaches `threshold`, with f32's exponent. That of
+ * bf16 is doubled. */
+ALWAYS_INLINE unsigned least_reaching(float threshold, float factor, mxcvt_type wide) {
+    const unsigned dropped = 23 - mantissa_bits_of(wide);
+    const uint32_t below = bits_of(threshold / factor) >> dropped;
+    const unsigned least = below + (float_of(below << dropped) * factor < threshold) +
+                           (float_of((below + 1) << dropped) * factor < threshold);
+    return wide == MXCVT_BF16 ? 2 * least : least;
 }
 
 /* For values that are multiplied by `factor`. Ties go down at 5 and at 0.25, to the even code. */
-ALWAYS_INLINE Fp4Thresholds fp4_thresholds(float factor) {
+ALWAYS_INLINE Fp4Thresholds fp4_thresholds(float factor, mxcvt_type wide) {
     const float above_5 = 0x1.400002p2F, above_a_quarter = 0x1.000002p-2F;
-    const unsigned offset = least_reaching(above_5, factor) - 6 * BINADE;
-    return (Fp4Thresholds){(uint16_t)offset,
-                           (uint16_t)((least_reaching(above_a_quarter, factor) - offset) % BINADE |
-                                      (least_reaching(0.75F, factor) - offset) % BINADE << 8),
-                           (uint16_t)((least_reaching(1.75F, factor) - offset) % BINADE)};
+    const unsigned binade = wide == MXCVT_BF16 ? BINADE : 1 << 10;
+    const unsigned in_4 = least_reaching(1.75F, factor, wide);
+    const unsigned limits[] = {least_reaching(above_a_quarter, factor, wide),
+                               least_reaching(0.75F, factor, wide), in_4, in_4 + binade};
+    Fp4Thresholds t = {.offset = least_reaching(above_5, factor, wide) - 6 * binade};
+    UNROLL
+    for (unsigned i = 0; i < COUNT_OF(limits); i++) {
+        t.limits[0] |= (limits[i] - t.offset) % 256 << 8 * i;
+        t.limits[1] |= (limits[i] - t.offset) / 256 << 8 * i;
+    }
+    return t;
 }
 
-/* A table by interval, from the three limits at byte `first` of each 128 bits. */
+/* A table by interval, from the four limits at byte `first` of each 128 bits. */
 ALWAYS_INLINE u8v limits_by_interval(u8v limits, unsigned first) {
-    const uint32_t from_0 = 0x01800080, from_4 = 0x80800202; /* an index of 0x80 gives zero */
+    const uint32_t from_0 = 0x01800080, from_4 = 0x80800302; /* an index of 0x80 gives zero */
     const u8v bytes = (u8v)(lane_numbers() % 2 * (from_4 - from_0) + from_0);
     return shuffle_bytes(limits, bytes + (uint8_t)first);
 }
 
+ALWAYS_INLINE u8v upper_fp4_codes(u8v intervals) {
+    static const uint8_t upper_codes[16] = {0, 1, 1, 2, 4, 6, 7, 7};
+    return shuffle_bytes(load_table(upper_codes), intervals);
+}
+
 /* From doubled magnitudes less their offsets. */
 ALWAYS_INLINE u8v round_to_fp4(Words v, u8v limits) {
-    static const uint8_t upper_codes[16] = {0, 1, 1, 2, 4, 6, 7, 7};
     const Bytes bytes = split_bytes(v);
     const u8v intervals = min8(bytes.high, splat8(7));
-    return decrement_if_less(shuffle_bytes(load_table(upper_codes), intervals), bytes.low,
+    return decrement_if_less(upper_fp4_codes(intervals), bytes.low,
                              shuffle_bytes(limits, intervals));
 }
 
@@ -160,12 +204,9 @@ ALWAYS_INLINE void write_steps(uint8_t *dst, size_t i, u8v first, u8v second, co
                                unsigned bits) {
     if (bits == 4 && __builtin_expect(w->stored_bits == 4, 1)) {
         const u8v bytes = join_nibbles(first, second, w->nibble_weights);
-        const u32v twice_shuffled = lane_numbers() % LANES128 * 4 + lane_numbers() / LANES128;
         if (i / 2 % CACHE_LINE == 0)
             prefetch_output(dst + i / 2, 1, w->stream);
-        store_or_stream(dst + i / 2,
-                        w->in_order ? (u32v)in_order(bytes)
-                                    : permute32((u32v)bytes, twice_shuffled),
+        store_or_stream(dst + i / 2, (u32v)(w->in_order ? in_order(bytes) : quads_in_order(bytes)),
                         w->stream);
         return;
     }

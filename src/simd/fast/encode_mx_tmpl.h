@@ -16,7 +16,7 @@
  *   make_rounder              the constants of rounding
  *   beats_general_kernel      whether to take a run whose scales are read
  *   reads_twice               whether loading a step again is quicker than keeping it
- *   load_step                 one step
+ *   make_step                 one step, from its two vectors of 16-bit lanes
  *   read_group                8 steps, and their blocks' exponents, raised where the rule says
  *   store_group_offsets       from a byte for each MX block of a group
  *   offsets_in_group          those of one step
@@ -36,6 +36,21 @@
 #error "MX_LANE_BITS must be 8 or 16"
 #endif
 
+/* Where a vector has one scale, its lanes can be put in order later, when they are bytes. */
+ALWAYS_INLINE bool loads_by_128(Source source, bool chooses) {
+    return !STEPS_ARE_IN_ORDER && chooses && is_converted(source);
+}
+
+ALWAYS_INLINE Step load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
+                             unsigned bits, bool chooses) {
+    const size_t i = s * VECTOR_BYTES;
+    if (loads_by_128(source, chooses))
+        return make_step(load_by_halves(src, i, source), load_by_halves(src, i + LANES16, source),
+                         r, source, bits);
+    return make_step(load_words(src, i, source), load_words(src, i + LANES16, source), r, source,
+                     bits);
+}
+
 /* From the exponents as they are loaded to E8M0's bias. */
 ALWAYS_INLINE unsigned rebias_of(Source source) { return source == FROM_F16_BITS ? 127 - 15 : 0; }
 
@@ -44,6 +59,13 @@ typedef struct MxRule {
     u8v emax, below_scale;
     u8v top; /* the largest exponent or scale seen */
 } MxRule;
+
+ALWAYS_INLINE MxRule make_mx_rule(const Plan *plan, Source source) {
+    const TypeInfo *element = plan->codec.element;
+    return (MxRule){.carry = plan->rule.carry >> 15,
+                    .emax = splat8((unsigned)max_exponent(element)),
+                    .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
+}
 
 /* The scales of the elements that are rounded next. */
 typedef struct MxScales {
@@ -99,7 +121,7 @@ ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const Mx
     u8v found = {0};
     UNROLL
     for (size_t s = 0; s < steps; s++)
-        found |= underflows(kept ? kept[s] : load_step(src, s, r, source, bits),
+        found |= underflows(kept ? kept[s] : load_step(src, s, r, source, bits, chooses),
                             step_offsets(scales, s, rule, r, chooses), bits);
     return any_bit((u32v)found);
 }
@@ -108,13 +130,12 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
                                   unsigned shift, bool chooses) {
     const TypeInfo *element = plan->codec.element;
     const Rounder r = make_rounder(element, bits);
-    const Writer writer = make_writer(run.dst, &plan->codec, STEPS_ARE_IN_ORDER);
-    const Lookahead ahead = chooses ? NEXT_RUN : plan->lookahead; /* a constant is quicker */
+    const Writer writer =
+        make_writer(run.dst, &plan->codec, STEPS_ARE_IN_ORDER || loads_by_128(source, chooses));
+    const Lookahead ahead = plan->lookahead;
     const bool two_passes = chooses && reads_twice(source), keeps_steps = chooses && !two_passes;
     const size_t size = chooses ? GROUP : UNROLLED;
-    MxRule rule = {.carry = plan->rule.carry >> 15,
-                   .emax = splat8((unsigned)max_exponent(element)),
-                   .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
+    MxRule rule = make_mx_rule(plan, source);
     Step steps[GROUP_STEPS];
     MxScales groups[MAX_RUN / GROUP], *next_group = groups, only = {.block_shift = shift};
     u8v top = {0};
@@ -126,6 +147,7 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
         FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
             const uint8_t *src = run.src + first * source_size(source);
             MxScales *scales = next_group++;
+            prefetch_in_first_pass(run, first);
             const bool any_tiny = choose_scales(scales, &rule, steps, run, first, &r, source, bits);
             if (__builtin_expect(any_tiny, 0) &&
                 any_underflows(NULL, src, scales, &rule, &r, source, bits, true))
@@ -154,13 +176,17 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
         for (size_t s = 0; s < size / VECTOR_BYTES; s++) {
             if (keeps_steps)
                 prefetch_half_step(src, s, 1, source);
+            else if (two_passes)
+                prefetch_in_second_pass(run, first, s);
             else
                 prefetch_step(src, s, source, ahead);
-            const Step step = keeps_steps ? steps[s] : load_step(src, s, &r, source, bits);
+            const Step step = keeps_steps ? steps[s] : load_step(src, s, &r, source, bits, chooses);
             if (!chooses)
                 top = raise_top(top, step);
             codes[s] = round_step(step, step_offsets(scales, s, &rule, &r, chooses), &r, source,
                                   bits, chooses);
+            if (loads_by_128(source, chooses))
+                codes[s] = quads_in_order(codes[s]);
             if (s % 2)
                 write_steps(dst, (s - 1) * VECTOR_BYTES, codes[s - 1], codes[s], &writer, bits);
         }

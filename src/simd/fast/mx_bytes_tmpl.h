@@ -36,19 +36,18 @@ ALWAYS_INLINE bool beats_general_kernel(const Codec *codec, unsigned bits) {
 ALWAYS_INLINE bool reads_twice(Source source) { return (void)source, false; }
 
 /* Of an f16's mantissa, FP4 needs two bits, and whether any other is set. */
-ALWAYS_INLINE Bytes load_bytes(u8v *exponents, const uint8_t *src, size_t i, Source source) {
-    Bytes x =
-        split_bytes_in_order(load_words(src, i, source), load_words(src, i + LANES16, source));
+ALWAYS_INLINE Bytes take_apart(u8v *exponents, u16v first, u16v second, Source source) {
+    Bytes x = split_bytes_in_order(first, second);
     *exponents = source == FROM_F16_BITS ? x.high >> 2 & 31 : exponent_bytes(x);
     if (source == FROM_F16_BITS)
         x.low = x.high << 5 | min8(x.low, splat8(1));
     return x;
 }
 
-ALWAYS_INLINE Step load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
+ALWAYS_INLINE Step make_step(u16v first, u16v second, const Rounder *r, Source source,
                              unsigned bits) {
     Step step;
-    step.classes = classify(load_bytes(&step.exponents, src, s * VECTOR_BYTES, source), r, bits);
+    step.classes = classify(take_apart(&step.exponents, first, second, source), r, bits);
     return step;
 }
 
@@ -58,7 +57,8 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
         prefetch_half_step(group, s, 0, source);
-        const Bytes x = load_bytes(&steps[s].exponents, group, s * VECTOR_BYTES, source);
+        const Bytes x = take_apart(&steps[s].exponents, load_words(group, s * VECTOR_BYTES, source),
+                                   load_words(group, s * VECTOR_BYTES + LANES16, source), source);
         steps[s].classes = classify(x, r, bits);
         raised[s] = steps[s].exponents;
         if (carry != 0)

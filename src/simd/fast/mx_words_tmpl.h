@@ -1,6 +1,6 @@
 /* The steps of encode_mx_tmpl.h in 16-bit lanes, for ISAs whose byte tables have only 16 entries.
  *
- * Parameters: the two functions declared first.
+ * Parameters: the functions declared first.
  */
 #ifndef MXCVT_FAST_MX_WORDS_TMPL_H
 #define MXCVT_FAST_MX_WORDS_TMPL_H
@@ -11,6 +11,9 @@
 ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second);
 /* From tree_maxima() of those, a table that repeats the high bytes of the blocks' maxima. */
 ALWAYS_INLINE u8v block_high_bytes(u16v root);
+
+/* (a * b + 2^14) / 2^15. */
+ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b);
 
 typedef struct Step {
     u16v first, second;
@@ -27,26 +30,38 @@ typedef struct Rounder {
     /* Offsets are this much lower: FP4's to suit its thresholds, and FP8's by half a code. */
     u16v offset_bias;
     u8v fp4_limits;
-    u16v to_cells, subnormal_offset;
+    u16v to_cells;
     u8v first_subnormal, subnormals, max;
-    Rounder16 general;
+    /* By binade: the significand's last bit that is kept, what shifts that to the bottom, and the
+     * codes that lie below the binade's significands. */
+    u8v last_bits, multipliers, codes_below;
+    u8v first_normal, last;
+    unsigned mantissa_bits;
 } Rounder;
 
 ALWAYS_INLINE Rounder make_rounder(const TypeInfo *type, unsigned bits) {
     const unsigned m = type->mantissa_bits, pair_of_codes = 2 * BINADE >> m;
-    const Fp4Thresholds t = fp4_thresholds(1);
+    const Fp4Thresholds t = fp4_thresholds(1, MXCVT_BF16);
     if (bits == 4)
         return (Rounder){.offset_bias = splat16((E8M0_ONE - 3) * BINADE - t.offset),
-                         .fp4_limits = limits_by_interval(
-                             (u8v)splat32(t.low_limits | (uint32_t)t.high_limit << 16), 0)};
+                         .fp4_limits = limits_by_interval((u8v)splat32(t.limits[0]), 0)};
+    static const uint8_t last_bits[2][16] = {
+        {0, 0, 128, 64, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32},
+        {0, 0, 128, 64, 32, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16}};
+    static const uint8_t multipliers[2][16] = {{0, 128, 1, 2, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4},
+                                               {0, 128, 1, 2, 4, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
     return (Rounder){
         .offset_bias = splat16(bits == 8 ? pair_of_codes / 4 : 0),
         .to_cells = splat16(33U * 65536 / (2 * BINADE) << m),
-        .subnormal_offset = splat16(-((m + 1) << 7)),
         .first_subnormal = splat8(1U << m),
         .subnormals = splat8((m + 1) << m),
         .max = splat8(type->max_code),
-        .general = make_rounder16(type, true),
+        .last_bits = load_table(last_bits[m - 2]),
+        .multipliers = load_table(multipliers[m - 2]),
+        .codes_below = shift_up8(subtract8(byte_numbers() % 16, splat8(m + 2)), m),
+        .first_normal = splat8(m + 2),
+        .last = splat8(last_binade(m)),
+        .mantissa_bits = m,
     };
 }
 
@@ -55,9 +70,7 @@ ALWAYS_INLINE bool beats_general_kernel(const Codec *codec, unsigned bits) {
     return bits == 4 || (bits == 8 && codec->scaled) || codec->block_shift < MX_BLOCK_SHIFT;
 }
 
-ALWAYS_INLINE bool reads_twice(Source source) {
-    return source == FROM_BF16 || source == FROM_F16_BITS;
-}
+ALWAYS_INLINE bool reads_twice(Source source) { return source != FROM_F32; }
 
 /* An f16 keeps its exponent in the high byte, and remembers in the low one any bit that is lost. */
 ALWAYS_INLINE u16v doubled(u16v x, Source source) {
@@ -65,11 +78,10 @@ ALWAYS_INLINE u16v doubled(u16v x, Source source) {
     return source == FROM_F16_BITS ? x >> 3 | (x & 14) : x;
 }
 
-ALWAYS_INLINE Step load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
+ALWAYS_INLINE Step make_step(u16v first, u16v second, const Rounder *r, Source source,
                              unsigned bits) {
-    (void)r, (void)bits;
-    return (Step){load_words(src, s * VECTOR_BYTES, source),
-                  load_words(src, s * VECTOR_BYTES + LANES16, source)};
+    (void)r, (void)source, (void)bits;
+    return (Step){first, second};
 }
 
 ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, const Rounder *r,
@@ -77,12 +89,21 @@ ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, 
     u16v folded[GROUP_STEPS];
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
-        if (!reads_twice(source))
+        const size_t i = s * VECTOR_BYTES;
+        Step x;
+        if (source == FROM_F32) {
             prefetch_half_step(group, s, 0, source);
-        steps[s] = load_step(group, s, r, source, bits);
-        folded[s] = fold_blocks(steps[s].first & BF16_MAGNITUDE, steps[s].second & BF16_MAGNITUDE);
+            x = steps[s] = make_step(load_by_halves(group, i, source),
+                                     load_by_halves(group, i + LANES16, source), r, source, bits);
+        } else {
+            x = (Step){(u16v)load(group + 2 * i), (u16v)load(group + 2 * (i + LANES16))};
+        }
+        folded[s] = fold_blocks(x.first & BF16_MAGNITUDE, x.second & BF16_MAGNITUDE);
     }
-    const u16v maxima = min_unsigned16(doubled(tree_maxima(folded), source), splat16(255 * BINADE));
+    u16v maxima = tree_maxima(folded);
+    if (source == FROM_F16) /* of which only the maxima are converted in this pass */
+        maxima = load_words((const uint8_t *)&maxima, 0, source);
+    maxima = min_unsigned16(doubled(maxima, source), splat16(255 * BINADE));
     return block_high_bytes(maxima + (uint16_t)carry);
 }
 
@@ -125,13 +146,22 @@ ALWAYS_INLINE u8v underflows(Step x, Offsets offsets, unsigned bits) {
     return (u8v)(both + both);
 }
 
-ALWAYS_INLINE u16v round_any_binade(u16v v, const Rounder *r, unsigned bits) {
-    return round16((bits == 8 ? subtract16(v, r->offset_bias) : v) >> 1, r->subnormal_offset,
-                   &r->general, MXCVT_ROUND_NEAREST, false);
-}
-
-ALWAYS_INLINE u8v round_any_binades(Words v, const Rounder *r, unsigned bits) {
-    return pack_bytes(round_any_binade(v.front, r, bits), round_any_binade(v.back, r, bits));
+/* Shifts each significand by a multiplication. That rounds ties up, so an even result is first
+ * lowered by one. FP6 has few enough binades for a table. */
+ALWAYS_INLINE u8v round_any_binades(Words v, const Rounder *r, unsigned bits, bool bounded) {
+    const Bytes x = split_bytes(v);
+    const u8v binades = bounded && bits == 6 ? x.high : min8(x.high, splat8(15));
+    const u8v significands = average8(x.low, splat8(255));
+    const u8v even = (u8v)((significands & shuffle_bytes(r->last_bits, binades)) == 0);
+    const Words lowered = join_bytes((Bytes){significands + even, {0}});
+    const u8v multipliers = shuffle_bytes(r->multipliers, binades);
+    const Words by = join_bytes((Bytes){multipliers & 128, multipliers & 127});
+    const u8v rounded = pack_bytes(multiply_rounding(lowered.front, by.front),
+                                   multiply_rounding(lowered.back, by.back));
+    const u8v below =
+        bits == 6 ? shuffle_bytes(r->codes_below, binades)
+                  : shift_up8(subtract8(min8(x.high, r->last), r->first_normal), r->mantissa_bits);
+    return min8(rounded + below, r->max);
 }
 
 /* Under ties to even, an even code owns both of its ties, and an odd one neither. So the first
@@ -141,22 +171,23 @@ ALWAYS_INLINE u16v round_normal_binade(u16v v, const Rounder *r) {
     return multiply_high(multiply_high(v, r->to_cells), splat16(3972));
 }
 
-/* A step with a subnormal code is rounded again, in the general way. */
+/* A step with a subnormal code is rounded again. */
 ALWAYS_INLINE u8v round_normal_binades(Words v, const Rounder *r) {
     const u8v codes = pack_bytes(round_normal_binade(v.front, r), round_normal_binade(v.back, r));
     if (__builtin_expect(!any_less8(codes - r->first_subnormal, r->subnormals), 1))
         return min8(subtract8(codes, r->subnormals), r->max);
-    return round_any_binades(v, r, 8);
+    return round_any_binades(
+        (Words){subtract16(v.front, r->offset_bias), subtract16(v.back, r->offset_bias)}, r, 8,
+        false);
 }
 
 ALWAYS_INLINE u8v round_step(Step x, Offsets offsets, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
-    (void)bounded;
     const Words v = {subtract16(doubled(x.first, source), offsets.first),
                      subtract16(doubled(x.second, source), offsets.second)};
     const u8v codes = bits == 4   ? round_to_fp4(v, r->fp4_limits)
                       : bits == 8 ? round_normal_binades(v, r)
-                                  : round_any_binades(v, r, bits);
+                                  : round_any_binades(v, r, bits, bounded);
     return signed_codes(codes, pack_signs(x.first, x.second), bits);
 }
 

@@ -31,25 +31,27 @@ enum {
     PAIRS = NVFP4_BLOCK / 2
 };
 
-/* Values below 8, in units of 1 / 4096, less the nearest FP4 value. Either will do in a tie. */
-ALWAYS_INLINE Words fp4_errors(Words v);
+/* Values in units of 1 / 4096, less the nearest FP4 value. Either will do in a tie. They are below
+ * 8, or if they `fit`, below 6. */
+ALWAYS_INLINE Words fp4_errors(Words v, bool fit);
 
 #if !OWN_FP4_ERRORS
-/* The nearest is looked up by quarters, as far as 4. From 20 quarters on it is 6. */
-ALWAYS_INLINE Words fp4_errors(Words v) {
+/* The nearest is looked up by quarters as far as 2, and from there by halves. */
+ALWAYS_INLINE Words fp4_errors(Words v, bool fit) {
     static const uint8_t sixteenths[16] = {0,  8,  8,  16, 16, 24, 24, 32,
-                                           32, 32, 48, 48, 48, 48, 64, 64};
+                                           32, 48, 48, 64, 64, 64, 96, 96};
     const u8v quarters = pack_bytes(v.front >> 10, v.back >> 10);
-    const u8v up_to_4 = shuffle_bytes(load_table(sixteenths), min8(quarters, splat8(15)));
-    const Words nearest = join_bytes((Bytes){{0}, up_to_4 + ((u8v)((i8v)quarters > 19) & 32)});
+    const u8v index = min8(quarters, average8(quarters, splat8(7)));
+    const Words nearest = join_bytes(
+        (Bytes){{0}, shuffle_bytes(load_table(sixteenths), fit ? index : min8(index, splat8(15)))});
     return (Words){v.front - nearest.front, v.back - nearest.back};
 }
 #endif
 
 /* Adding 2^23 leaves an integer in the low bits. The 1 offsets the truncation that follows. */
-ALWAYS_INLINE u32v to_units(Pair deinterleaved, u32v factor) {
-    const f32v even = (f32v)multiply(deinterleaved.first & F32_MAGNITUDE, factor) + (0x1p23F + 1);
-    const f32v odd = (f32v)multiply(deinterleaved.second & F32_MAGNITUDE, factor) + (0x1p23F + 1);
+ALWAYS_INLINE u32v to_units(Pair magnitudes, u32v factor) {
+    const f32v even = (f32v)multiply(magnitudes.first, factor) + (0x1p23F + 1);
+    const f32v odd = (f32v)multiply(magnitudes.second, factor) + (0x1p23F + 1);
     return (u32v)interleave_low_halves((Pair){(u32v)even, (u32v)odd});
 }
 
@@ -63,9 +65,15 @@ ALWAYS_INLINE void load_pairs(u32v *columns, const uint8_t *src, const float *fa
     for (size_t j = 0; j < PAIRS; j++) {
         const size_t i = j * LANES16;
         const u32v factor = permute32(units, (lane_numbers() * 2 + (uint32_t)i) / NVFP4_BLOCK);
-        columns[j] = i / RUN_MULTIPLE * RUN_MULTIPLE >= count ? splat32(0)
-                     : wide == MXCVT_BF16                     ? load(src + 2 * i)
-                                          : to_units(load_deinterleaved(src, i, wide), factor);
+        if (i / RUN_MULTIPLE * RUN_MULTIPLE >= count) {
+            columns[j] = splat32(0);
+        } else if (wide == MXCVT_BF16) {
+            columns[j] = (u32v)((u16v)load(src + 2 * i) & BF16_MAGNITUDE);
+        } else {
+            const Pair x = load_deinterleaved(src, i, wide);
+            columns[j] =
+                to_units((Pair){x.first & F32_MAGNITUDE, x.second & F32_MAGNITUDE}, factor);
+        }
     }
     transpose(columns, PAIRS);
     UNROLL
@@ -97,7 +105,8 @@ ALWAYS_INLINE void sum_errors(u32v sums[CANDIDATES], const u32v *columns, u32v f
         UNROLL
         for (size_t c = 0; c < CANDIDATES; c++) {
             const Words errors = fp4_errors((Words){multiply_high((u16v)columns[j], ratio[c]),
-                                                    multiply_high((u16v)columns[j + 1], ratio[c])});
+                                                    multiply_high((u16v)columns[j + 1], ratio[c])},
+                                            c > SEARCH_E4M3_BELOW);
             sums[c] = add_squares(add_squares(sums[c], errors.front), errors.back);
         }
     }

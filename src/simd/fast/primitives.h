@@ -33,6 +33,15 @@ typedef struct Bytes {
     u8v low, high;
 } Bytes;
 
+/* Each 128 bits have the halves of a Pair's first vector there, and then of its second. That is
+ * the order which in_order() undoes. */
+typedef struct Halves {
+    u16v low, high;
+} Halves;
+
+/* Of bf16 or f16, as a constant. */
+ALWAYS_INLINE unsigned mantissa_bits_of(mxcvt_type wide) { return wide == MXCVT_F16 ? 10 : 7; }
+
 ALWAYS_INLINE u8v splat8(unsigned value) { return (u8v){0} + (uint8_t)value; }
 
 /* From a step in order, and back. */
@@ -43,6 +52,22 @@ ALWAYS_INLINE Words join_bytes(Bytes bytes);
 /* In each 128 bits, the lanes of both in turn. */
 ALWAYS_INLINE Words interleave_words(u16v a, u16v b);
 
+/* LANES32 of bf16 as f32, and LANES16 of signed bytes. */
+ALWAYS_INLINE u32v load_bf16(const uint8_t *src);
+ALWAYS_INLINE u16v load_signed_8bit(const uint8_t *src);
+
+ALWAYS_INLINE Halves split_halves(Pair pair);
+/* From f32 to nearest even, in the order of Halves. It saturates, but gives -32768 for NaN, and
+ * may for a value past 2^31. */
+ALWAYS_INLINE u16v round_to_integers(Pair f32);
+/* As pack_bytes(), from signed lanes. These saturate, and so does the sum. */
+ALWAYS_INLINE u8v pack_signed(u16v a, u16v b);
+ALWAYS_INLINE u8v pack_unsigned(u16v a, u16v b);
+ALWAYS_INLINE u16v add_signed16(u16v a, u16v b);
+
+/* round_to_f16() and store_streaming() in one. */
+ALWAYS_INLINE void stream_f16(uint8_t *dst, Pair f32);
+
 /* From mantissas below 128, exponents, and signs in the top bits. */
 ALWAYS_INLINE Bytes bf16_bytes(u8v mantissas, u8v exponents, u8v signs);
 
@@ -51,7 +76,8 @@ ALWAYS_INLINE u8v min8(u8v a, u8v b);
 ALWAYS_INLINE u8v max8(u8v a, u8v b);
 ALWAYS_INLINE u8v add8(u8v a, u8v b);
 ALWAYS_INLINE u8v subtract8(u8v a, u8v b);
-ALWAYS_INLINE u16v subtract16(u16v a, u16v b);
+ALWAYS_INLINE u8v average8(u8v a, u8v b); /* rounded up */
+ALWAYS_INLINE u16v add16(u16v a, u16v b);
 ALWAYS_INLINE u16v max_unsigned16(u16v a, u16v b);
 ALWAYS_INLINE u8v decrement_if_less(u8v v, u8v a, u8v b);
 ALWAYS_INLINE bool any_less8(u8v a, u8v b);
@@ -90,6 +116,29 @@ ALWAYS_INLINE u8v byte_numbers(void) { return (u8v)(lane_numbers() * 0x04040404 
  * between them, which keeps GCC from building the index anew at each use. */
 ALWAYS_INLINE u8v word_index(unsigned i) {
     return (u8v)splat16(i * 0x202 + 0x100) | (byte_numbers() & 16);
+}
+
+/* For a vector that was packed twice, and so is out of order in pieces of four bytes. */
+ALWAYS_INLINE u8v quads_in_order(u8v v) {
+    const u32v places = lane_numbers() % LANES128 * 4 + lane_numbers() / LANES128;
+    return LANES128 == 1 ? v : (u8v)permute32((u32v)v, places);
+}
+
+/* LANES16 elements from i on. */
+ALWAYS_INLINE Pair load_as_f32(const uint8_t *src, size_t i, mxcvt_type wide) {
+    return wide == MXCVT_BF16 ? (Pair){load_bf16(src + 2 * i), load_bf16(src + 2 * (i + LANES32))}
+                              : load_wide(src, i, wide);
+}
+
+/* The factors of LANES16 elements from `first + i` on, where `first` starts a pass. Blocks are
+ * columns, or have LANES32 elements or more. */
+ALWAYS_INLINE Pair load_step_factors(const float *factors, size_t first, size_t i,
+                                     unsigned block_shift) {
+    factors += first >> block_shift;
+    if (block_shift == 0)
+        return (Pair){load(factors + i), load(factors + i + LANES32)};
+    return (Pair){splat32(bits_of(factors[i >> block_shift])),
+                  splat32(bits_of(factors[(i + LANES32) >> block_shift]))};
 }
 
 /* table[i] in each 16-bit lane, for i below 8. */
