@@ -1,10 +1,11 @@
-"""meson-python, with its wheel tagged for every Python 3: the package uses no ABI of Python's.
+"""meson-python, with its wheel tagged for the stable ABI of Python 3.10 and later.
 
-meson-python would do that only for a library in purelib, which auditwheel refuses.
+meson-python would name the Python that builds it as the oldest.
 """
 
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,15 @@ __all__ = [
 
 def build_wheel(wheel_directory: str, *arguments: Any, **keywords: Any) -> str:
     wheel = Path(wheel_directory, mesonpy.build_wheel(wheel_directory, *arguments, **keywords))
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # which has no stable ABI
+        return wheel.name
     retag = [
         sys.executable,
         "-m",
         "wheel",
         "tags",
         "--remove",
-        "--python-tag=py3",
-        "--abi-tag=none",
+        "--python-tag=cp310",
+        "--abi-tag=abi3",
     ]
     return subprocess.check_output([*retag, str(wheel)], text=True).strip()

@@ -3,6 +3,7 @@ python.install_sources(
   'mxcvt/_dlpack.py', 'mxcvt/_format.py', 'mxcvt/_indexing.py', 'mxcvt/_library.py', 'mxcvt/_pk8.py', 'mxcvt/_quantize.py',
   'mxcvt/_repack.py', 'mxcvt/_rows.py', 'mxcvt/_statistics.py', 'mxcvt/_strided.py',
   'mxcvt/_system.py', 'mxcvt/_tensor.py', 'mxcvt/_torch_hooks.py', 'mxcvt/_torchao.py',
+  'mxcvt/_native.pyi', 'mxcvt/_usual.py',
   'mxcvt/py.typed', 'mxcvt/torch.py',
   subdir: 'mxcvt',
   pure: false,
@@ -12,4 +13,31 @@ python.install_sources(
   'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_language.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
   pure: false,
+)
+
+# The extension is on Python's stable ABI, which free-threaded builds lack. Meson's own way to ask for that
+# needs version 1.3, and cannot build for another system's Python; a cross file names that one's folder.
+stable = python.get_variable('Py_GIL_DISABLED', 0) != 1
+prefix = meson.get_external_property('python_prefix', on_windows ? python.get_variable('installed_base') : '')
+if prefix == ''
+  python_dep = python.dependency().partial_dependency(compile_args: true, includes: true).as_system()
+else
+  import_library = stable ? 'python3' : 'python' + python.get_variable('py_version_nodot') + 't'
+  python_dep = declare_dependency(
+    compile_args: ['-isystem', prefix / 'include'] + (on_windows ? ['-DMS_WIN64='] : []),
+    dependencies: on_windows ? cc.find_library(import_library, dirs: prefix / 'libs') : [],
+  )
+endif
+unix_suffix = stable ? 'abi3.so' : 'so'
+shared_module(
+  '_native',
+  'native/arrays.c', 'native/module.c', 'native/structs.c',
+  name_prefix: '',
+  name_suffix: on_windows ? 'pyd' : unix_suffix,
+  c_args: stable ? '-DPy_LIMITED_API=0x030a0000' : '-DPy_GIL_DISABLED=1',
+  link_args: exact_math + {'linux': ['-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib'], 'macos': ['-Wl,-rpath,@loader_path/lib'], 'windows': []}[system],
+  dependencies: [mxcvt_dep, python_dep],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: package_dir,
 )

@@ -7,6 +7,7 @@ Importing this does not import torch. `mxcvt.torch` has the custom ops and `fake
 `mxcvt.calibrate` collects statistics of a model's inputs.
 """
 
+from . import _system  # noqa: F401 - first, since it lets Windows find the library
 from ._cast import amax, convert
 from ._dlpack import from_dlpack, to_dlpack
 from ._library import (

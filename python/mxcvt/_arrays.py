@@ -4,12 +4,14 @@ import functools
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
+from . import _library as lib
+from . import _native
 from ._dlpack import from_dlpack
 from ._library import Error
 from ._system import usable_cores
@@ -38,12 +40,22 @@ _DTYPE_NAMES = {
 
 
 class Backend(ABC):
+    # Attributes, since a method around each would be much of a small call's time.
+    is_traced: Callable[[], bool]
+    mark_written: Callable[[Array], object]  # so that autograd sees the change
+    address_of_new: Callable[[Array], int]  # 0 if it has none
+    find: Callable[..., int]  # as _native.find_in_numpy, without its first argument
+
     def __init__(self, dtypes: dict[str, DType]) -> None:
         self.types = {dtype: name for name, dtype in dtypes.items()}
         # A type that the ecosystem lacks is held in bytes.
         self.dtypes: dict[str, DType] = {
             name: dtypes.get(name, dtypes["bytes"]) for name in _DTYPE_NAMES
         }
+        # For the types that mxcvt_convert takes with an element in each place of the array.
+        flat = [name for name in (*lib.SOURCE_TYPES, *lib.FP8_TYPES) if name in dtypes]
+        self.codes = {dtypes[name]: lib.TYPES[name] for name in flat}
+        self.dtypes_by_name = {name: dtypes[name] for name in flat}
 
     def type_named(self, dtype: DType, accepted: Collection[str], what: str) -> str:
         """The library's name for a dtype or a name, which must be among those accepted."""
@@ -81,6 +93,15 @@ class Backend(ABC):
             for n, stride in zip(out.shape, self.byte_strides(out), strict=True)
         ):
             raise Error(f"{what} repeats its elements, so it must be made contiguous first")
+        self.mark_written(out)
+
+    def finder(
+        self, dtype: DType, size: int, shape: Sequence[int] | None = None, *, to_write: bool = False
+    ) -> Callable[[Array], int]:
+        """What gives the address of a plain contiguous array that is just so, or else 0."""
+        return functools.partial(
+            self.find, dtype, size, shape, self.mark_written if to_write else None
+        )
 
     def threads(self, wanted: int | None) -> int:
         return self.default_threads() if wanted is None else wanted
@@ -89,8 +110,11 @@ class Backend(ABC):
         """Whether memory holds the values themselves."""
         return True
 
+    def empty(self, shape: Sequence[int], type_name: str) -> Array:
+        return self.allocator(shape, type_name)()
+
     @abstractmethod
-    def empty(self, shape: Sequence[int], type_name: str) -> Array: ...
+    def allocator(self, shape: Sequence[int], type_name: str) -> Callable[[], Array]: ...
     @abstractmethod
     def address(self, x: Array) -> int: ...
     @abstractmethod
@@ -132,12 +156,15 @@ class _NumPy(Backend):
     def __init__(self) -> None:
         kinds = {name: getattr(ml_dtypes, full, full) for name, full in _DTYPE_NAMES.items()}
         super().__init__({name: np.dtype(kind) for name, kind in kinds.items()})
+        self.find = functools.partial(_native.find_in_numpy, np.ndarray)
+        self.address_of_new = _native.address
+        self.is_traced, self.mark_written = lambda: False, lambda _: None
 
-    def empty(self, shape: Sequence[int], type_name: str) -> Array:
-        return np.empty(shape, self.dtypes[type_name])
+    def allocator(self, shape: Sequence[int], type_name: str) -> Callable[[], Array]:
+        return functools.partial(np.empty, shape, self.dtypes[type_name])
 
     def address(self, x: Array) -> int:
-        return int(x.ctypes.data)
+        return _native.address(x)
 
     def is_contiguous(self, x: Array) -> bool:
         return bool(x.flags.c_contiguous)
@@ -186,6 +213,11 @@ class _Torch(Backend):
         known = {name: full for name, full in _DTYPE_NAMES.items() if hasattr(torch, full)}
         super().__init__({name: getattr(torch, full) for name, full in known.items()})
         self.torch, self.cpu = torch, torch.device("cpu")
+        self.find = functools.partial(_native.find_in_torch, torch.Tensor)
+        self.address_of_new = _native.address_of_new
+        PLAIN_TYPES[torch.Tensor] = self
+        self.is_traced = torch._C._is_tracing
+        self.mark_written = torch.autograd.graph.increment_version
 
     def plain(self, x: Array, what: str) -> Array:
         torch, kind = self.torch, type(x)
@@ -200,12 +232,15 @@ class _Torch(Backend):
             raise TypeError(f"{what} must be on the CPU, not {x.device}; call .cpu() first")
         if x.layout is not torch.strided or x.is_nested:
             raise TypeError(f"{what} must be a dense tensor, not a sparse or nested one")
-        if torch.jit.is_tracing() or not _is_in_memory(x):
+        if self.is_traced() or not _is_in_memory(x):
             raise TypeError(f"{what} {_NOT_IN_MEMORY}")
         return x.detach() if x.requires_grad else x
 
-    def empty(self, shape: Sequence[int], type_name: str) -> Array:
-        return self.torch.empty(shape, dtype=self.dtypes[type_name], device=self.cpu)
+    def allocator(self, shape: Sequence[int], type_name: str) -> Callable[[], Array]:
+        # torch parses a tuple much sooner as a keyword.
+        return functools.partial(
+            self.torch.empty, size=shape, dtype=self.dtypes[type_name], device=self.cpu
+        )
 
     def address(self, x: Array) -> int:
         try:
@@ -231,16 +266,15 @@ class _Torch(Backend):
     def copy(self, x: Array) -> Array:
         return x.clone(memory_format=self.torch.contiguous_format)
 
-    def prepare_write(self, out: Array, what: str) -> None:
-        super().prepare_write(out, what)
-        self.torch.autograd.graph.increment_version(out)  # so that autograd sees the change
-
     def default_threads(self) -> int:
         return int(self.torch.get_num_threads())
 
 
 NUMPY = _NumPy()
 torch_backend = functools.cache(_Torch)
+
+# The backends that have been used, by their own type of array.
+PLAIN_TYPES: dict[type, Backend] = {np.ndarray: NUMPY}
 
 
 def adopt(x: object, what: str = "x") -> tuple[Backend, Array]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from . import _format
+from . import _format, _native
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt
 from ._checks import check_contents, checked
@@ -89,7 +89,7 @@ class Bound:
         self.excerpt: Excerpt | None = None
         self.originals: tuple[Array, ...] | None = None
 
-    def tensor(self) -> lib.Tensor:
+    def tensor(self) -> _native.Tensor:
         """Arrays that are not contiguous go through copies, until `write_back`."""
         self.copies = tuple(map(self.backend.contiguous, self.arrays))
         tensor = tensor_on(self.backend, self.storage, *self.copies)
@@ -98,7 +98,7 @@ class Bound:
 
     def rows(
         self, picked: Selection | None, *, to_write: bool = False
-    ) -> tuple[lib.Tensor, lib.Rows | None]:
+    ) -> tuple[_native.Tensor, _native.Rows | None]:
         """A tensor for the library, and which of its rows the picked ones are."""
         backend, q = self.backend, self.q
         if picked is None or all(map(backend.is_contiguous, self.arrays)):
@@ -106,7 +106,7 @@ class Bound:
         if has_rows_apart(backend, q.format, self.shape, self.arrays):
             self.excerpt = Excerpt.of(backend, q.format, self.shape, self.arrays, picked)
             self.excerpt.tensor.tensor_scale = q.tensor_scale
-            return self.excerpt.tensor, lib.Rows(0, self.excerpt.tensor.rows)
+            return self.excerpt.tensor, _native.Rows(0, self.excerpt.tensor.rows)
         tensor = self.tensor()
         if to_write:  # to tell which bytes are these rows'
             self.originals = tuple(map(backend.copy, self.copies))
@@ -144,15 +144,15 @@ class Bound:
                 array[...] = copy
 
 
-def tensor_on(backend: Backend, storage: _format.Storage, data: Array, scales: Array) -> lib.Tensor:
-    tensor = lib.Tensor.from_buffer_copy(storage.tensor)
-    tensor.data, tensor.scales = backend.address(data), backend.address(scales)
-    return tensor
+def tensor_on(
+    backend: Backend, storage: _format.Storage, data: Array, scales: Array
+) -> _native.Tensor:
+    return storage.tensor.on(backend.address(data), backend.address(scales))
 
 
 def allocate(
     backend: Backend, format: str, shape: tuple[int, ...]
-) -> tuple[Array, Array, lib.Tensor]:
+) -> tuple[Array, Array, _native.Tensor]:
     """New data and scales, and a tensor on them."""
     storage = _format.storage(format, shape)
     data = backend.empty(storage.data_shape, storage.data_type)

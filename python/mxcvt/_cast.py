@@ -1,9 +1,8 @@
 """Conversions without scales."""
 
-import ctypes
 import math
 
-from . import _format
+from . import _format, _native, _usual
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt, matrix_shape
 from ._quantize import dequantize, quantize
@@ -31,6 +30,7 @@ def _as_codes(backend: Backend, x: Array, element: str) -> Quantized:
 
 
 @untraced
+@_usual.before_convert
 def convert(
     x: Array,
     dtype: DType,
@@ -103,7 +103,7 @@ def convert(
     for index, address, count in runs:
         options.first_index = first_index + index
         output = start + index * target.itemsize, lib.TYPES[to]
-        lib.check(lib.convert(*output, address, lib.TYPES[source], count, options))
+        lib.check(_native.convert(*output, address, lib.TYPES[source], count, options))
     return out
 
 
@@ -113,10 +113,11 @@ def amax(x: Array, *, isa: str = "auto", threads: int | None = None) -> float:
     backend, x = adopt(x)
     wide = lib.TYPES[backend.type_named(x.dtype, lib.SOURCE_TYPES, "x.dtype")]
     options = lib.make_options(backend.threads(threads), isa)
-    largest, found = 0.0, ctypes.c_float()
+    largest = 0.0
     x, runs = _in_runs(backend, x)
     for _, address, count in runs:
-        lib.check(lib.amax(found, address, wide, count, options))
-        if math.isnan(found.value) or found.value > largest:
-            largest = found.value
+        status, found = _native.amax(address, wide, count, options)
+        lib.check(status)
+        if math.isnan(found) or found > largest:
+            largest = found
     return largest

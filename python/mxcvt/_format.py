@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import _library as lib
+from . import _native
 from ._arrays import matrix_shape
 
 _NAMED = lib.Choices("format", *lib.FORMATS)
@@ -25,14 +26,14 @@ def _parse_block(text: str) -> tuple[int, int]:
     return int(sides[0]) if len(sides) == 2 else 1, int(sides[-1])
 
 
-def _fields(format: lib.Format) -> dict[str, str]:
+def _fields(format: _native.Format) -> dict[str, str]:
     fields = {key: names.names[getattr(format, name)] for key, (name, names) in _ENUMS.items()}
     sides = (format.block_rows, format.block_cols)
     fields["block"] = "x".join("all" if side == lib.WHOLE_AXIS else str(side) for side in sides)
     return fields
 
 
-def parse(text: str, *values: object) -> tuple[str, lib.Format]:
+def parse(text: str, *values: object) -> tuple[str, _native.Format]:
     """The format's usual spelling, and its struct. `values` are those of the keys, or None."""
     try:
         return _parse(text, *values)
@@ -41,10 +42,10 @@ def parse(text: str, *values: object) -> tuple[str, lib.Format]:
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(text: str, *values: object) -> tuple[str, lib.Format]:
+def _parse(text: str, *values: object) -> tuple[str, _native.Format]:
     name, *changes = (part.strip() for part in str(text).lower().split(","))
-    format = lib.Format()
-    lib.check(lib.format_from_name(format, lib.FORMATS[_NAMED[name]].encode()))
+    format = _native.Format()
+    lib.check(_native.format_from_name(format, lib.FORMATS[_NAMED[name]]))
     usual = _fields(format)
 
     settings = {key: value for key, _, value in (change.partition("=") for change in changes)}
@@ -67,7 +68,7 @@ def _parse(text: str, *values: object) -> tuple[str, lib.Format]:
 class Storage(NamedTuple):
     """What follows from a format and a shape."""
 
-    tensor: bytes  # an mxcvt_tensor without buffers
+    tensor: _native.Tensor  # without buffers
     data_shape: tuple[int, ...]
     data_type: str
     data_size: int
@@ -77,16 +78,16 @@ class Storage(NamedTuple):
     has_tensor_scale: bool
 
 
-def has_scales(format: lib.Format) -> bool:
+def has_scales(format: _native.Format) -> bool:
     return bool(format.scale != lib.TYPES["none"] and format.packing != lib.PACKINGS["gguf"])
 
 
-def has_scales_by_row(format: lib.Format) -> bool:
+def has_scales_by_row(format: _native.Format) -> bool:
     """Whether scales keep the leading axes of the shape."""
     return bool(format.block_rows == 1 and format.scale_layout == lib.SCALE_LAYOUTS["row_major"])
 
 
-def straddles(format: lib.Format, shape: Sequence[int]) -> bool:
+def straddles(format: _native.Format, shape: Sequence[int]) -> bool:
     """Whether a block would hold rows of two matrices of a stack."""
     is_stack = len(shape) > 2 and math.prod(shape[:-2]) > 1
     return is_stack and format.block_rows != lib.WHOLE_AXIS and shape[-2] % format.block_rows != 0
@@ -98,7 +99,7 @@ def for_stack(text: str, shape: Sequence[int]) -> str:
     return parse(text, None, None, format.block_cols)[0] if straddles(format, shape) else usual
 
 
-def _scales_shape(tensor: lib.Tensor, shape: Sequence[int]) -> tuple[int, ...]:
+def _scales_shape(tensor: _native.Tensor, shape: Sequence[int]) -> tuple[int, ...]:
     format = tensor.format
     if not has_scales(format):
         return (0,)
@@ -110,14 +111,14 @@ def _scales_shape(tensor: lib.Tensor, shape: Sequence[int]) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def storage(text: str, shape: tuple[int, ...]) -> Storage:
-    format, tensor = parse(text)[1], lib.Tensor()
+    format, tensor = parse(text)[1], _native.Tensor()
     if not all(0 <= length < 2**63 for length in (*shape, *matrix_shape(shape))):
         raise lib.Error(f"the shape {shape} is impossible")
-    lib.check(lib.tensor_init(tensor, format, *matrix_shape(shape)))
+    lib.check(_native.tensor_init(tensor, format, *matrix_shape(shape)))
     element, scale = lib.TYPES.names[format.element], lib.TYPES.names[format.scale]
     packed = element in lib.SUB_BYTE_TYPES and format.packing != lib.PACKINGS["bytes"]
     return Storage(
-        bytes(tensor),
+        tensor,
         (*shape[:-1], tensor.row_bytes),
         "bytes" if packed else element,
         tensor.data_size,

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from . import _format
+from . import _format, _native
 from . import _library as lib
 from ._arrays import Array, Backend, adopt
 from ._bound import Bound, Fields, allocate, is_a_copy, part_shape
@@ -19,7 +19,7 @@ def copy(
     shape = picked.shape if picked else source.shape
     data, scales, tensor = allocate(source.backend, format, shape)
     options = lib.make_options(source.backend.threads(threads), "auto")
-    lib.check(lib.repack_rows(tensor, None, *source.rows(picked), options))
+    lib.check(_native.repack_rows(tensor, None, *source.rows(picked), options))
     return type(q)(data, scales, q.tensor_scale, shape, format, q.dtype)
 
 
@@ -63,11 +63,15 @@ def put(q: Fields, key: Key, value: Fields) -> None:
     source = Bound(copy(value, Bound(value, "value"), value.format))  # since it may be a view of q
     picked.require(source.shape)
     options = lib.make_options(target.backend.threads(None), "auto")
-    lib.check(lib.repack_rows(*target.rows(picked, to_write=True), source.tensor(), None, options))
+    lib.check(
+        _native.repack_rows(*target.rows(picked, to_write=True), source.tensor(), None, options)
+    )
     target.write_back()
 
 
-def quantize_rows(out: Fields, key: Key, backend: Backend, x: Array, options: lib.Options) -> None:
+def quantize_rows(
+    out: Fields, key: Key, backend: Backend, x: Array, options: _native.Options
+) -> None:
     wide = lib.TYPES[backend.type_named(x.dtype, lib.SOURCE_TYPES, "x.dtype")]
     target = Bound.to_write(out, whole=False)
     target.require(backend)
@@ -77,13 +81,15 @@ def quantize_rows(out: Fields, key: Key, backend: Backend, x: Array, options: li
     tensor, rows = target.rows(picked, to_write=True)
     address = backend.address(x)
     if not target.excerpt or options.rounding != lib.ROUNDINGS["stochastic"]:
-        lib.check(lib.quantize_rows(tensor, rows, address, wide, options))
+        lib.check(_native.quantize_rows(tensor, rows, address, wide, options))
     else:
         # A value's noise depends on its place in the tensor, and not in the excerpt.
         first_index, pitch = options.first_index, (options.row_stride or tensor.cols) * x.itemsize
         for run, number in target.excerpt.runs():
             options.first_index = (first_index + (number - run.first) * tensor.cols) % 2**64
-            lib.check(lib.quantize_rows(tensor, run, address + run.first * pitch, wide, options))
+            lib.check(
+                _native.quantize_rows(tensor, run, address + run.first * pitch, wide, options)
+            )
     target.write_back()
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from . import _format
+from . import _format, _native
 from . import _library as lib
 from ._arrays import Array, Backend, DType, adopt
 from ._checks import check_contents
@@ -58,7 +58,7 @@ def pk8_encode(
     data = backend.empty(storage.data_shape, storage.data_type)
     ends = backend.address(data), lib.TYPES[element], backend.address(x), wide
     words = backend.address(scales), None if random is None else backend.address(random)
-    lib.check(lib.pk8_encode(*ends, math.prod(x.shape), *words, options))
+    lib.check(_native.pk8_encode(*ends, math.prod(x.shape), *words, options))
     return data
 
 
@@ -96,5 +96,7 @@ def pk8_decode(
     options = lib.make_options(backend.threads(threads), isa, overflow)
     out = backend.empty(shape, wide)
     ends = backend.address(out), lib.TYPES[wide], backend.address(data), lib.TYPES[element]
-    lib.check(lib.pk8_decode(*ends, math.prod(shape), backend.address(words), scale_byte, options))
+    lib.check(
+        _native.pk8_decode(*ends, math.prod(shape), backend.address(words), scale_byte, options)
+    )
     return out

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from . import _format
+from . import _format, _native, _usual
 from . import _library as lib
 from ._arrays import Array, DType, adopt
 from ._bound import Bound, allocate, reshaped
@@ -14,18 +14,6 @@ from ._rows import Key, select
 from ._statistics import Statistics, tables
 from ._tensor import Block, Quantized
 from ._torch_hooks import untraced
-
-
-def _set_scale_options(
-    options: lib.Options, scale_rule: str, amax: float | None, tensor_scale: float | None
-) -> None:
-    options.scale_rule = lib.SCALE_RULES[scale_rule]
-    if amax is not None:
-        options.amax = amax
-    if tensor_scale is not None:
-        options.tensor_scale = tensor_scale
-        if options.tensor_scale == 0:  # which the library would take as unset
-            raise lib.Error("tensor_scale must be positive and finite")
 
 
 def _quantize_each_matrix(
@@ -51,6 +39,7 @@ def _quantize_each_matrix(
 
 
 @untraced
+@_usual.before_quantize
 def quantize(
     x: Array,
     format: str,
@@ -96,8 +85,17 @@ def quantize(
             tensor_scale=tensor_scale, calibration=calibration, rounding=rounding,
             overflow=overflow, seed=seed, first_index=first_index, isa=isa, threads=threads,
         )  # fmt: skip
-    options = lib.make_options(backend.threads(threads), isa, overflow, rounding, seed, first_index)
-    _set_scale_options(options, scale_rule, amax, tensor_scale)
+    options = lib.make_options(
+        backend.threads(threads),
+        isa,
+        overflow,
+        rounding,
+        seed,
+        first_index,
+        scale_rule,
+        amax,
+        tensor_scale,
+    )
     if rows is not None and (out is None or scales is not None or calibration is not None):
         raise lib.Error("rows needs an out, and takes neither scales nor calibration")
 
@@ -140,10 +138,10 @@ def quantize(
 
     source = backend.address(x), lib.TYPES[wide]
     if calibration is None:
-        lib.check(lib.quantize(tensor, *source, options))
+        lib.check(_native.quantize(tensor, *source, options))
     else:
         with tables(calibration, tensor) as handle:
-            lib.check(lib.quantize_calibrated(tensor, *source, handle, options))
+            lib.check(_native.quantize_calibrated(tensor, *source, handle, options))
 
     if target:
         target.write_back()
@@ -155,6 +153,7 @@ def quantize(
 
 
 @untraced
+@_usual.before_dequantize
 def dequantize(
     q: Quantized,
     dtype: DType | None = None,
@@ -190,5 +189,5 @@ def dequantize(
     if matrix is not target:
         raise lib.Error("out must be contiguous, or have evenly spaced contiguous rows")
     output = backend.address(target), lib.TYPES[wide]
-    lib.check(lib.dequantize_rows(*output, *source.rows(picked), options))
+    lib.check(_native.dequantize_rows(*output, *source.rows(picked), options))
     return out

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _library as lib
+from . import _native
 from ._arrays import NUMPY, Array, Backend, adopt
 
 Key = Any  # integers, slices, an Ellipsis, and arrays or lists of integers or booleans
@@ -14,7 +15,7 @@ Key = Any  # integers, slices, an Ellipsis, and arrays or lists of integers or b
 
 class Selection(NamedTuple):
     shape: tuple[int, ...]  # of the values that it picks
-    rows: lib.Rows
+    rows: _native.Rows
     indices: Array | None  # which `rows` points to
     basic: tuple[int | slice, ...] | None  # for each leading axis, if the key has no array
 
@@ -124,7 +125,7 @@ def select(backend: Backend, shape: tuple[int, ...], key: Key) -> Selection:
         reach = sum((p[-1] - p[0]) * stride for p, stride in axes) if count else -1
         if reach == count - 1 and all(p.step > 0 for p, _ in axes):
             first = first + sum(p[0] * stride for p, stride in axes) if count else 0
-            return Selection((*lengths, shape[-1]), lib.Rows(first, count), None, basic)
+            return Selection((*lengths, shape[-1]), _native.Rows(first, count), None, basic)
     indices = np.asarray(_combined(axes) + first, np.int64, order="C")
-    rows = lib.Rows(0, indices.size, NUMPY.address(indices))
+    rows = _native.Rows(0, indices.size, NUMPY.address(indices))
     return Selection((*indices.shape, shape[-1]), rows, indices, basic)

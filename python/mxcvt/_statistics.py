@@ -1,13 +1,13 @@
 """What calibrated rounding knows of a layer's inputs."""
 
 import contextlib
-import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import _library as lib
+from . import _native
 from ._arrays import NUMPY, Array, adopt
 
 
@@ -29,7 +29,7 @@ def _as_f32(array: Array, what: str) -> Array:
 
 
 @contextlib.contextmanager
-def tables(statistics: Statistics, tensor: lib.Tensor) -> Iterator[ctypes.c_void_p]:
+def tables(statistics: Statistics, tensor: _native.Tensor) -> Iterator[int]:
     """An mxcvt_calibration for the tensor."""
     if not isinstance(statistics, Statistics):
         raise TypeError(f"calibration must be a Statistics, not {type(statistics).__name__}")
@@ -41,9 +41,10 @@ def tables(statistics: Statistics, tensor: lib.Tensor) -> Iterator[ctypes.c_void
             f"rows of {cols} need mean_squares of shape ({cols},) and factors of ({cols}, rank), "
             f"not {mean_squares.shape} and {factors.shape}"
         )
-    handle, arrays = ctypes.c_void_p(), map(NUMPY.address, (mean_squares, factors))
-    lib.check(lib.calibration_create(handle, tensor.format, cols, *arrays, factors.shape[1]))
+    addresses = NUMPY.address(mean_squares), NUMPY.address(factors)
+    status, handle = _native.calibration_create(tensor.format, cols, *addresses, factors.shape[1])
+    lib.check(status)
     try:
         yield handle
     finally:
-        lib.calibration_free(handle)
+        _native.calibration_free(handle)

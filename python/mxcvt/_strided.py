@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import _format
+from . import _format, _native
 from . import _library as lib
 from ._arrays import NUMPY, Array, Backend
 from ._rows import Selection
@@ -31,7 +31,7 @@ def has_rows_apart(
 class Excerpt(NamedTuple):
     """A contiguous copy of the picked rows, in their order."""
 
-    tensor: lib.Tensor
+    tensor: _native.Tensor
     numbers: Array  # of the rows in the tensor
     places: tuple[Array, ...]  # the same, as an index into its leading axes
     parts: list[tuple[Array, Array]]  # each array that has rows, and its copy
@@ -54,17 +54,17 @@ class Excerpt(NamedTuple):
         views = [x if len(shape) > 1 else x[None] for x in ((data, scales) if by_row else (data,))]
         parts = [(view, np.ascontiguousarray(view[places])) for view in views]
         storage = _format.storage(format, (numbers.size, shape[-1]))
-        tensor = lib.Tensor.from_buffer_copy(storage.tensor)
-        tensor.data = NUMPY.address(parts[0][1])
-        tensor.scales = NUMPY.address(parts[1][1] if by_row else scales)
+        tensor = storage.tensor.on(
+            *map(NUMPY.address, (parts[0][1], parts[1][1] if by_row else scales))
+        )
         return cls(tensor, numbers, places, parts, scales)
 
-    def runs(self) -> Iterator[tuple[lib.Rows, int]]:
+    def runs(self) -> Iterator[tuple[_native.Rows, int]]:
         """Each run of rows that are consecutive in the tensor too, and its first number there."""
         starts = [0, *(np.flatnonzero(np.diff(self.numbers) != 1) + 1).tolist(), self.numbers.size]
         for first, end in itertools.pairwise(starts):
             if first < end:
-                yield lib.Rows(first, end - first), int(self.numbers[first])
+                yield _native.Rows(first, end - first), int(self.numbers[first])
 
     def write_back(self) -> None:
         for view, copy in self.parts:

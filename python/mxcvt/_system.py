@@ -2,8 +2,12 @@
 
 import os
 import sys
+from pathlib import Path
 
-LIBRARY_NAME = "libmxcvt" + {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+LIBRARY_DIR = Path(__file__).parent / "lib"
+
+if sys.platform == "win32":  # elsewhere, the extension itself says where the library is
+    os.add_dll_directory(str(LIBRARY_DIR))
 
 
 def usable_cores() -> int:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from . import _format
+from . import _format, _native
 from . import _library as lib
 from ._arrays import adopt, torch_backend
 from ._bound import Bound
@@ -101,7 +101,7 @@ def _arrays(q: Quantized) -> tuple[Any, Any]:
     return q.data, q.scales
 
 
-def _to_float8(q: Quantized, fields: lib.Format, dtype: Any, settings: dict[str, Any]) -> Any:
+def _to_float8(q: Quantized, fields: _native.Format, dtype: Any, settings: dict[str, Any]) -> Any:
     from torchao.quantization import Float8Tensor
 
     block = list(q.shape)

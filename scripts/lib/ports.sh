@@ -30,11 +30,12 @@ build_dependencies() {
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 }
 
-# cross_wheel SYSTEM PLATFORM: builds the Python package into $work/SYSTEM-wheel/dist.
+# cross_wheel SYSTEM PLATFORM PYTHON_FOLDER: builds the Python package into $work/SYSTEM-wheel/dist.
 cross_wheel() {
-    rm -rf "$work/$1-wheel/dist"
+    rm -rf "$work/$1-wheel"
+    printf "[properties]\npython_prefix = '%s'\n" "$3" >"$work/$1-python.ini"
     _PYTHON_HOST_PLATFORM=$2 MACOSX_DEPLOYMENT_TARGET=11.0 quietly pip wheel --no-build-isolation --no-deps -w "$work/$1-wheel/dist" \
-        -Cbuild-dir="$work/$1-wheel" -Csetup-args=--cross-file="$root/scripts/lib/$1.ini" "$root"
+        -Cbuild-dir="$work/$1-wheel" -Csetup-args=--cross-file={"$root/scripts/lib/$1.ini","$work/$1-python.ini"} "$root"
 }
 
 # The package's tests, in conda-forge's Python for Windows. Those left out need fork, transformers or
@@ -43,6 +44,7 @@ test_windows_wheel() {
     local python=$work/windows-python
     local install=(pip install --upgrade --target "$python/Lib/site-packages" --platform win_amd64 --python-version 3.11 --only-binary :all:)
     [[ -f $python/python.exe ]] || quietly micromamba create -y -p "$python" --platform win-64 -c conda-forge python=3.11
+    cross_wheel windows win-amd64 "$python"
     if [[ ! -d $python/Lib/site-packages/torch ]]; then
         # pip would choose their dependencies as for Linux.
         quietly "${install[@]}" colorama filelock fsspec jinja2 networkx pytest sympy typing_extensions \
@@ -75,11 +77,10 @@ stage_windows() (
     MXCVT_TEST_TIERS=${MXCVT_TEST_TIERS/ portable/} run_tests windows
     MXCVT_WINDOWS_COMMAND=$work/windows/cli/mxcvt.exe \
         pytest -q tests/windows tests/command --deselect tests/command/test_nothing_is_lost.py
-    cross_wheel windows win-amd64
     if command -v micromamba >/dev/null; then
         test_windows_wheel
     else
-        echo "skipped: the wheel's tests, since their Python is installed with micromamba"
+        echo "skipped: the wheel and its tests, since their Python is installed with micromamba"
     fi
 )
 
@@ -91,7 +92,11 @@ stage_macos() (
     build_dependencies macos -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_C_COMPILER='python-zig;cc;-target;aarch64-macos.11.0' \
         -DCMAKE_AR="$llvm-ar" -DCMAKE_RANLIB="$llvm-ranlib" -DCMAKE_INSTALL_NAME_TOOL="$llvm-install-name-tool"
     build macos --cross-file "$root/scripts/lib/macos.ini" "${strict[@]}" -Dbench=disabled
-    cross_wheel macos macosx-11.0-arm64
+    # The stable ABI's headers need only the sizes of types, which this system's Python has alike.
+    local headers=$(python -c 'import sysconfig; print(sysconfig.get_path("include"))') own=$work/macos-root/include
+    cp -r "$headers"/. "$own"
+    gcc -E -dM -undef -D__linux__ -D"__$(uname -m)__" -D__LP64__ -D__AARCH64EL__ -include "$headers/pyconfig.h" -x c /dev/null | grep -v '^#define __' >"$own/pyconfig.h"
+    cross_wheel macos macosx-11.0-arm64 "$work/macos-root"
 
     local library=$work/macos/src/libmxcvt.1.dylib binary
     for binary in "$library" "$work/macos/cli/mxcvt"; do

@@ -93,7 +93,7 @@ def test_a_wheel_from_the_sdist_in_a_new_environment():
         ROOT,
     )
     (wheel,) = Path("dist").glob("*.whl")
-    assert wheel.name.endswith(f"-py3-none-linux_{platform.machine()}.whl")
+    assert wheel.name.endswith(f"-cp310-abi3-linux_{platform.machine()}.whl")
     assert "mxcvt/lib/libmxcvt.so" in zipfile.ZipFile(wheel).namelist()  # as auditwheel needs
     output_of(sys.executable, "-m", "venv", "venv")
     output_of("venv/bin/pip", "install", wheel)
