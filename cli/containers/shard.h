@@ -27,6 +27,7 @@ typedef struct Stored {
     uint64_t offset, size; /* within the shard's data */
     const void *content;   /* of one to be written, if the plan already knows it */
     bool claimed;          /* as a part of a quantized weight */
+    bool is_requested;     /* of the disk, ahead of its use */
 } Stored;
 
 Stored *add_stored(Shard *shard, const char *name, const Dtype *dtype, Shape shape);

@@ -1,5 +1,6 @@
 #include "output.h"
 
+#include "read_ahead.h"
 #include "staging.h"
 #include "steps.h"
 #include "support/message.h"
@@ -59,7 +60,7 @@ double write_output(const Destination *destination) {
     const Plan *plan = destination->plan;
     catch_interrupts();
     open_staging(destination);
-    List names = {0};
+    List names = {0}, steps = {0};
     double to_read = 0;
     uint64_t to_write = destination->side_bytes;
     size_t kept = 0;
@@ -70,19 +71,23 @@ double write_output(const Destination *destination) {
             continue;
         }
         to_write += shard_size(&out->shard);
-        FOR_EACH (const Step, step, out->steps)
+        FOR_EACH (const Step, step, out->steps) {
             to_read += step_bytes(step);
+            append(&steps, step);
+        }
     }
     if (kept > 0)
         note("resuming with %zu of %zu shards finished", kept, plan->shards.count);
     check_space(destination->folder, to_write);
 
     begin_progress(to_read);
+    begin_reading_ahead(&steps);
     FOR_EACH (OutputShard, out, plan->shards) {
         if (!is_staged(out_index))
             write_shard(destination, out);
     }
     end_progress();
+    end_reading_ahead();
     FOR_EACH (const char, name, destination->side.files) {
         const TextFile *rewritten = find_named(&destination->texts, name, "");
         if (rewritten)

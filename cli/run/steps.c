@@ -6,6 +6,7 @@
 #include "support/message.h"
 #include "tables.h"
 #include "weights/codes.h"
+#include "write_behind.h"
 
 enum {
     COPY_PIECE = 1 << 18,
@@ -286,7 +287,8 @@ static void run_batch(Batch *batch) {
     make_tables(&batch->shelf, batch->threads);
     run_jobs(&batch->writing, batch->threads);
     clear_shelf(&batch->shelf);
-    start_flushing(batch->shard->shard.file.handle);
+    if (batch->bytes >= BATCH_BYTES)
+        flush_in_background(&batch->shard->shard.file);
     batch->bytes = 0;
 }
 
@@ -333,4 +335,5 @@ void run_steps(const OutputShard *shard, size_t threads) {
         if (tensor->content)
             write_stored(tensor, tensor->content, tensor->size, 0);
     }
+    await_flush();
 }

@@ -10,8 +10,11 @@
 enum { BAR_WIDTH = 30, DRAWS_PER_SECOND = 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t advanced = PTHREAD_COND_INITIALIZER;
 static struct {
     double total, done, started, drawn;
+    double awaited;
+    bool has_ended;
 } bar;
 
 void begin_progress(double total_bytes) {
@@ -36,7 +39,25 @@ void advance_progress(double bytes) {
     bar.done += bytes;
     if (bytes > 0 && (seconds_now() - bar.drawn) * DRAWS_PER_SECOND >= 1)
         draw(seconds_now());
+    if (bar.done >= bar.awaited)
+        pthread_cond_signal(&advanced);
     pthread_mutex_unlock(&lock);
 }
 
-void end_progress(void) { end_status(); }
+bool wait_for_progress(double bytes) {
+    pthread_mutex_lock(&lock);
+    bar.awaited = bytes;
+    while (bar.done < bytes && !bar.has_ended)
+        pthread_cond_wait(&advanced, &lock);
+    const bool goes_on = !bar.has_ended;
+    pthread_mutex_unlock(&lock);
+    return goes_on;
+}
+
+void end_progress(void) {
+    pthread_mutex_lock(&lock);
+    bar.has_ended = true;
+    pthread_cond_signal(&advanced);
+    pthread_mutex_unlock(&lock);
+    end_status();
+}

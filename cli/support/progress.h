@@ -2,8 +2,12 @@
 #ifndef CLI_PROGRESS_H
 #define CLI_PROGRESS_H
 
+#include <stdbool.h>
+
 void begin_progress(double total_bytes);
 void advance_progress(double bytes);
+/* For one thread. Returns false if the bar has ended. */
+bool wait_for_progress(double bytes);
 void end_progress(void);
 
 #endif

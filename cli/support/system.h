@@ -86,8 +86,8 @@ Status status_of_open(Handle file);
 int64_t read_some(Handle file, void *buffer, size_t size, uint64_t offset);
 int64_t write_some(Handle file, const void *buffer, size_t size, uint64_t offset);
 
-/* Sets the disk to work without waiting for it, where the system can. */
-void start_flushing(Handle file);
+/* Brings these bytes into the system's cache, where it can. It may wait for the disk. */
+void read_into_cache(Handle file, size_t size, uint64_t offset);
 bool flush_handle(Handle file);
 bool close_handle(Handle file);
 

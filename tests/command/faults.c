@@ -1,5 +1,6 @@
 /* Preloaded into the command. FAULT_AT=n makes its nth change to the disk go wrong, in the way that
- * FAULT names: "full", or a signal's number. FAULT=threads lets no thread start. */
+ * FAULT names: "full", or a signal's number. FAULT=threads lets no thread start, and FAULT=flush
+ * fails the first flush that is made in the background. */
 #undef _FILE_OFFSET_BITS /* which would make pwrite() and pwrite64() one */
 #include <dlfcn.h>
 #include <errno.h>
@@ -40,6 +41,15 @@ ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset) {
 int rename(const char *old, const char *new) { return fails() ? -1 : REAL(rename)(old, new); }
 int unlink(const char *name) { return fails() ? -1 : REAL(unlink)(name); }
 int mkdir(const char *path, mode_t mode) { return fails() ? -1 : REAL(mkdir)(path, mode); }
+
+int fsync(int fd) {
+    static atomic_flag has_failed = ATOMIC_FLAG_INIT;
+    if (!fault_is("flush") || gettid() == getpid() || atomic_flag_test_and_set(&has_failed))
+        return REAL(fsync)(fd);
+    fputs("fault\n", stderr);
+    errno = EIO;
+    return -1;
+}
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *),
                    void *arg) {

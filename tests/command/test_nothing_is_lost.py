@@ -319,3 +319,13 @@ def test_two_runs_do_not_share_an_output():
     fcntl.flock(holder, fcntl.LOCK_EX)
     assert "another mxcvt" in refusal(*QUANTIZE, "--force")
     os.close(holder)
+
+
+def test_a_flush_that_fails_in_the_background(with_fault):
+    """The system reports it once, so the last flush succeeds."""
+    big = torch.zeros(4096, 16384, dtype=torch.bfloat16)  # a batch of its own
+    save_folder(IN, {"model.layers.0.mlp.up_proj.weight": big})
+    result = with_fault("flush", 0, *QUANTIZE)
+    assert result.returncode == 1
+    assert "cannot write: Input/output error" in result.stderr
+    assert not (OUT / "config.json").exists()

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -22,6 +23,14 @@ uint64_t free_space(const char *folder) {
     return (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
 }
 
-void start_flushing(Handle file) { sync_file_range((int)file, 0, 0, SYNC_FILE_RANGE_WRITE); }
+/* Unlike posix_fadvise(), an ordinary read fills the cache in large pages, for far less CPU time.
+ */
+void read_into_cache(Handle file, size_t size, uint64_t offset) {
+    const int nowhere = open("/dev/null", O_WRONLY);
+    if (nowhere >= 0) {
+        sendfile(nowhere, (int)file, &(off_t){(off_t)offset}, size);
+        close(nowhere);
+    }
+}
 
 bool flush_handle(Handle file) { return fsync((int)file) == 0; }

@@ -22,7 +22,9 @@ uint64_t free_space(const char *folder) {
     return disk.f_bavail * disk.f_bsize;
 }
 
-void start_flushing(Handle file) { (void)file; }
+void read_into_cache(Handle file, size_t size, uint64_t offset) {
+    fcntl((int)file, F_RDADVISE, &(struct radvisory){(off_t)offset, (int)size});
+}
 
 /* fsync() reports a failed write, but leaves the data in the drive's cache. Not every file system
  * can empty that. */

@@ -357,6 +357,9 @@ int64_t write_some(Handle file, const void *buffer, size_t size, uint64_t offset
     return transfer(file, (void *)buffer, size, offset, true);
 }
 
-void start_flushing(Handle file) { (void)file; }
+void read_into_cache(Handle file, size_t size, uint64_t offset) {
+    (void)file, (void)size, (void)offset;
+}
+
 bool flush_handle(Handle file) { return FlushFileBuffers((HANDLE)file); }
 bool close_handle(Handle file) { return CloseHandle((HANDLE)file); }
