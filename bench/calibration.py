@@ -152,10 +152,10 @@ def against_the_first_release() -> str:
     c = operations.Conversion(operations.sample(16 * operations.MI, "bf16"), "nvfp4")
     search = functools.partial(
         ctypes.CDLL(str(operations.FIRST_RELEASE)).mxcvt_quantize,
-        ctypes.byref(c.tensor),
+        operations.pointer_to(c.tensor),
         ctypes.c_void_p(c.source.data_ptr()),
         c.wide,
-        ctypes.byref(operations.make_options(rule="search")),
+        operations.make_options(rule="search"),
     )
     x, ranks, rows = c.x.view(-1, c.cols), (0, 8, 16, 32, 64, 128), []
     for format in ("nvfp4", "mxfp4", "mxfp6"):

@@ -6,42 +6,26 @@ from typing import Any
 import torch
 from operations import KI, MI, PLAIN, Conversion, sample
 
-import mxcvt
-
 DIRECTIONS = ("encode", "decode")
 
 
 def machine_cases() -> Iterator[tuple[str, str, dict[str, Any]]]:
     """A format, a wide type, and options."""
-    for format in (
-        "mxfp4",
-        "mxfp6",
-        "mxfp8",
-        "mxint8",
-        "nvfp4",
-        "fp8_channel",
-        "fp8_block",
-        "fp8_tensor",
-        PLAIN,
-    ):
-        yield format, "bf16", {}
-    for wide in ("f16", "f32"):
-        for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel"):
+    for wide in ("bf16", "f16", "f32"):
+        for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel", "fp8_block"):
             yield format, wide, {}
+    for format in ("mxfp6", "mxint8", "fp8_tensor", PLAIN):
+        yield format, "bf16", {}
     yield "nvfp4", "bf16", {"rule": "search"}
     yield "mxfp4", "bf16", {"rule": "search"}
-    yield "mxfp4", "bf16", {"rounding": "stochastic"}
-    for isa in ("avx512", "avx2"):
-        if isa in mxcvt.supported_isas() and isa != mxcvt.default_isa():
-            for format in ("mxfp4", "mxfp8", "nvfp4"):
-                yield format, "bf16", {"isa": isa}
 
 
 def directions(wide: str, options: dict[str, Any]) -> tuple[str, ...]:
     """Decoding writes no f64, and has no rules or roundings."""
-    return ("encode",) if wide == "f64" or options.keys() - {"isa"} else DIRECTIONS
+    return ("encode",) if wide == "f64" or options else DIRECTIONS
 
 
+STOCHASTIC_FORMATS = ("mxfp4", "mxfp8", "nvfp4", "fp8_channel", PLAIN)
 CLIFF_FORMATS = ("mxfp8", "mxfp4", "nvfp4", PLAIN, "fp8_channel")
 
 
@@ -88,7 +72,7 @@ RARER = (
 # The MX format whose scales it takes, its element, and whether it has random words.
 PACKED_8 = (("mxfp4", "E2M1", False), ("mxfp8", "E4M3", False), ("mxfp8", "E4M3", True))
 
-THREAD_FORMATS, THREAD_SIZES = ("mxfp4", "nvfp4", PLAIN), (1, 2, 4, 8, 16, 64)
+THREAD_FORMATS, THREAD_SIZES = ("mxfp4", "nvfp4", PLAIN), (1, 4, 16, 64)
 
 
 def row_cases() -> Iterator[tuple[str, int, list[tuple[Conversion, torch.Tensor, int]]]]:

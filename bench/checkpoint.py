@@ -1,10 +1,14 @@
-"""Times the command on a generated model, beside cp and llm-compressor, for docs/performance.md."""
+"""Times the command on a generated model, beside the disk itself, for docs/performance.md.
+
+With the argument `peer`, it times llm-compressor instead.
+"""
 
 import json
 import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -30,7 +34,6 @@ llmcompressor.model_free_ptq("in", "out", sys.argv[1], max_workers=int(sys.argv[
 
 
 class Cost(NamedTuple):
-    seconds: float
     on_disk: float  # seconds until the output is there
     megabytes: float
 
@@ -66,10 +69,9 @@ def measure(command: list[str], cached: bool) -> Cost:
                 pass
     start = time.perf_counter()
     subprocess.run(["time", "-f", "%M", "-o", "peak", *command], check=True, capture_output=True)
-    returned = time.perf_counter()
     os.sync()
-    cost = Cost(returned - start, time.perf_counter() - start, int(Path("peak").read_text()) / 1024)
-    shutil.rmtree("out")
+    cost = Cost(time.perf_counter() - start, int(Path("peak").read_text()) / 1024)
+    shutil.rmtree("out", ignore_errors=True)
     os.sync()
     print(command[-3:], cached, cost, flush=True)
     return cost
@@ -79,28 +81,11 @@ def quantize(*flags: str) -> list[str]:
     return ["mxcvt", "quantize", "in", "out", "--format", *flags]
 
 
-def large_model() -> str:
-    size = generate()
-    commands = {
-        "`cp -r`": ["cp", "-r", "--reflink=never", "in", "out"],
-        "mxcvt, nvfp4 with search": quantize("nvfp4"),
-        "mxcvt, nvfp4 with amax": quantize("nvfp4", "--scale-rule", "amax"),
-        "mxcvt, mxfp8": quantize("mxfp8"),
-    }
-    costs: dict[str, dict[bool, list[Cost]]] = defaultdict(lambda: defaultdict(list))
-    for cached in (False, True) * ROUNDS:
-        for name, command in commands.items():
-            costs[name][cached].append(measure(command, cached))
-    python, cores = os.environ["BENCH_PEER_PYTHON"], str(len(os.sched_getaffinity(0)))
-    for format in ("nvfp4", "mxfp8"):
-        command = [python, "-c", PEER, f"{format.upper()}A16", cores]
-        costs[f"llm-compressor, {format}, one run"][True].append(measure(command, True))
+def cell(runs: list[Cost]) -> str:
+    return f"{statistics.median(run.on_disk for run in runs):.1f}" if runs else ""
 
-    def cell(runs: list[Cost]) -> str:
-        return " / ".join(
-            f"{statistics.median(column):.1f}" for column in list(zip(*runs, strict=True))[:2]
-        )
 
+def table(costs: dict[str, dict[bool, list[Cost]]]) -> str:
     rows = [
         [
             name,
@@ -110,14 +95,49 @@ def large_model() -> str:
         ]
         for name, runs in costs.items()
     ]
-    version = report.peer_version("llmcompressor")
-    table = report.table(
+    return report.table(
         ["Command", "Input on disk, s", "Input cached, s", "Peak memory, MiB"], rows
     )
-    return f"{size / 1e9:.1f} GB of bf16 in {SHARDS} shards; llm-compressor {version}.\n\n{table}"
+
+
+def ours(size: int) -> str:
+    read = "cat in/* >/dev/null"
+    write = f"mkdir out; head -c {size * 9 // 32} /dev/zero >out/zeros"
+    commands = {
+        "Reading the input": ["sh", "-c", read],
+        "That, while writing as much as nvfp4 takes": ["sh", "-c", f"{read} & {write}; wait"],
+        "nvfp4": quantize("nvfp4"),
+        "nvfp4 on one thread": quantize("nvfp4", "--threads", "1"),
+        "mxfp8": quantize("mxfp8"),
+    }
+    costs: dict[str, dict[bool, list[Cost]]] = defaultdict(lambda: defaultdict(list))
+    for cached in (False, True) * ROUNDS:
+        for name, command in commands.items():
+            if not cached or command[0] == "mxcvt":
+                costs[name][cached].append(measure(command, cached))
+    return (
+        f"{size / 1e9:.1f} GB of bf16 in {SHARDS} shards, on {report.machine()}.\n\n{table(costs)}"
+    )
+
+
+def peer() -> str:
+    python, cores = os.environ["BENCH_PEER_PYTHON"], str(len(os.sched_getaffinity(0)))
+    costs = {
+        format: {
+            False: [],
+            True: [measure([python, "-c", PEER, f"{format.upper()}A16", cores], True)],
+        }
+        for format in ("nvfp4", "mxfp8")
+    }
+    version = report.peer_version("llmcompressor")
+    return f"llm-compressor {version}, on {report.machine()}.\n\n{table(costs)}"
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=os.environ["BENCH_BUILD"]) as scratch:
         os.chdir(scratch)
-        report.publish("performance.md", "checkpoint", large_model())
+        size = generate()
+        if sys.argv[1:] == ["peer"]:
+            report.publish("performance.md", "checkpoint-peer", peer())
+        else:
+            report.publish("performance.md", "checkpoint", ours(size))

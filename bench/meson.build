@@ -11,7 +11,8 @@ if has_cpp and google_benchmark.found()
     loops += static_library('limit_' + bytes, 'limit.c', c_args: ['-O3', '-DVECTOR_BYTES=' + bytes] + flags,
                             include_directories: library_includes, pic: true)
   endforeach
-  shared_library('limit', 'repeat.c', link_whole: loops, include_directories: public_include)
+  shared_library('limit', 'pool.c', 'repeat.c', link_whole: loops, dependencies: dependency('openmp'),
+                 include_directories: public_include)
   benchmark('kernels', executable(
     'kernels',
     'kernels.c', 'slots.c', 'harness.cpp',

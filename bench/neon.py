@@ -18,10 +18,10 @@ def link(build: Path) -> Path:
     return program
 
 
-def instructions(program: Path, format: str, encodings: int, decodings: int) -> int:
+def instructions(program: Path, format: str, wide: str, encodings: int, decodings: int) -> int:
     """QEMU's name for the setting depends on its version."""
     one_at_a_time = os.environ | {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}
-    command = ["qemu-aarch64", "-d", "exec,nochain", str(program), format]
+    command = ["qemu-aarch64", "-d", "exec,nochain", str(program), format, wide]
     run = subprocess.run(
         [*command, str(encodings), str(decodings)],
         env=one_at_a_time,
@@ -31,19 +31,15 @@ def instructions(program: Path, format: str, encodings: int, decodings: int) -> 
     return run.stderr.count(b"Trace ")
 
 
-def per_block(build: Path, format: str) -> list[float]:
-    program = link(build)
-    base = instructions(program, format, 1, 0)
-    return [(instructions(program, format, *more) - base) / BLOCKS for more in ((2, 0), (1, 1))]
+def per_block(program: Path, format: str, wide: str) -> str:
+    base, *more = (instructions(program, format, wide, *n) for n in ((1, 0), (2, 0), (1, 1)))
+    return " / ".join(f"{(count - base) / BLOCKS:.0f}" for count in more)
 
 
 if __name__ == "__main__":
-    rows = []
-    for format in ("mxfp4", "mxfp8", "nvfp4"):
-        now = per_block(WORK / "neon", format)
-        last = per_block(WORK / "last-neon", format) if (WORK / "last-neon").exists() else None
-        rows.append([format])
-        for i, count in enumerate(now):
-            rows[-1] += [f"{count:.0f}", f"{count / last[i]:.0%}" if last else ""]
-    header = ["Format", "Encode", "Of 1.1.0's", "Decode", "Of 1.1.0's"]
-    report.publish("performance.md", "neon", report.table(header, rows))
+    program, types = link(WORK / "neon"), ("bf16", "f16", "f32")
+    rows = [
+        [format, *(per_block(program, format, wide) for wide in types)]
+        for format in ("mxfp4", "mxfp6", "mxfp8", "mxint8", "nvfp4", "fp8_channel")
+    ]
+    report.publish("performance.md", "neon", report.table(["Format", *types], rows))

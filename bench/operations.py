@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mxcvt import _format, _library
+import mxcvt
+from mxcvt import _format, _library, _native
 
 Run = Callable[[], object]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32, "f64": torch.float64}
@@ -25,6 +26,7 @@ THIS_RELEASE, FIRST_RELEASE, LAST_RELEASE = (
 )
 FUNCTIONS = {"encode": "quantize", "decode": "dequantize", "cast": "convert"}
 REPEATS = 50
+VECTOR_BYTES, MOVE_MODES = {"avx2": 32, "avx512": 64, "avx512icl": 64}, 8  # see limit.h
 
 
 def timings(runs: Sequence[Run], rounds: int) -> list[list[float]]:
@@ -65,12 +67,27 @@ def sample(
     return x
 
 
+def pointer_to(struct: _native.Tensor | _native.Rows | _native.Options) -> ctypes.c_void_p:
+    """The package's extension calls only its own library, so others are called through ctypes."""
+    pointer = ctypes.c_void_p(struct.address)
+    vars(pointer)["struct"] = struct  # which keeps it alive
+    return pointer
+
+
 def make_options(
-    threads: int = 1, isa: str = "auto", rounding: str = "nearest", rule: str = "default"
-) -> _library.Options:
-    options = _library.make_options(threads, isa, rounding=rounding)
-    options.scale_rule = _library.SCALE_RULES[rule]
-    return options
+    threads: int = 1,
+    isa: str = "auto",
+    rounding: str = "nearest",
+    rule: str = "default",
+    lends_pool: bool = False,
+) -> ctypes.c_void_p:
+    options = _library.make_options(threads, isa, rounding=rounding, scale_rule=rule)
+    if lends_pool:
+        options.threads, options.pool = (
+            0,
+            ctypes.addressof(ctypes.c_char.in_dll(_helpers(), "two_threads")),
+        )
+    return pointer_to(options)
 
 
 def _checked(run: Callable[[], int]) -> Run:
@@ -102,12 +119,11 @@ class Conversion:
         self.output = buffer(self.x.nbytes, self.offset)
         self.data = buffer(self.storage.data_size, self.offset)
         self.scales = buffer(self.storage.scales_size, self.offset)
-        self.tensor = _library.Tensor.from_buffer_copy(self.storage.tensor)
-        self.tensor.data, self.tensor.scales = self.data.data_ptr(), self.scales.data_ptr()
+        self.tensor = self.storage.tensor.on(self.data.data_ptr(), self.scales.data_ptr())
         self.run("encode")()
 
     def _arguments(self, operation: str, **settings: Any) -> tuple[Any, ...]:
-        tensor, options = ctypes.byref(self.tensor), ctypes.byref(make_options(**settings))
+        tensor, options = pointer_to(self.tensor), make_options(**settings)
         source, output, data = (
             ctypes.c_void_p(x.data_ptr()) for x in (self.source, self.output, self.data)
         )
@@ -142,8 +158,8 @@ class Conversion:
             _helpers().repeat_rows,
             library.mxcvt_quantize_rows if encoding else None,
             library.mxcvt_dequantize_rows,
-            ctypes.byref(self.tensor),
-            ctypes.byref(_library.Rows(0, len(indices), indices.data_ptr())),
+            pointer_to(self.tensor),
+            pointer_to(_native.Rows(0, len(indices), indices.data_ptr())),
             ctypes.c_size_t(batch),
             ctypes.c_void_p((self.source if encoding else self.output).data_ptr()),
         )
@@ -162,30 +178,38 @@ class Conversion:
             function(*ends, scales.data_ptr(), words.data_ptr() if with_words else None, None)
         )
 
-    def limit(self, direction: str) -> Run:
-        """The faster of plain and streaming stores. A tensor-level scale reads the input twice."""
-        narrow = (self.data.data_ptr(), self.storage.data_size * 8 // self.count)
-        wide = (
-            (self.source if direction == "encode" else self.output).data_ptr(),
-            8 * self.x.itemsize,
-        )
-        ends = (*narrow, *wide) if direction == "encode" else (*wide, *narrow)
-        kept = self.data.clone()
-        moves = [
-            functools.partial(_helpers().move_bytes, *ends, self.count, stream)
-            for stream in (False, True)
-        ]
-        move = moves[speedup(*timings(moves, 5)) < 1]
-        self.data.copy_(kept)
-        if direction == "encode" and self.format in ("nvfp4", "fp8_tensor"):
-            read = functools.partial(_helpers().move_bytes, None, 0, *wide, self.count, False)
-            return lambda: (read(), move())
-        return move
+    def limit(self, direction: str, isa: str = "auto", threads: int = 1) -> Run:
+        """With the tier's width of vector, in whichever of its modes is the fastest. It leaves the
+        codes alone. A tensor-level scale reads the input twice."""
+        isa = mxcvt.default_isa() if isa == "auto" else isa
+        function = getattr(_helpers(), f"move_bytes_{VECTOR_BYTES.get(isa, 16)}")
+        if threads == 2:
+            function = functools.partial(_helpers().move_on_two_threads, function)
+
+        def fastest(dst: torch.Tensor, dst_bits: int, src: torch.Tensor, src_bits: int) -> Run:
+            ends = (
+                ctypes.c_void_p(dst.data_ptr()),
+                dst_bits,
+                ctypes.c_void_p(src.data_ptr()),
+                src_bits,
+            )
+            runs = [
+                functools.partial(function, *ends, ctypes.c_size_t(self.count), mode)
+                for mode in range(MOVE_MODES)
+            ]
+            seconds = [statistics.median(column) for column in timings(runs, 5)]
+            return runs[seconds.index(min(seconds))]
+
+        narrow, wide = self.storage.data_size * 8 // self.count, 8 * self.x.itemsize
+        if direction == "decode":
+            return fastest(self.output, wide, self.data, narrow)
+        move = fastest(self.output, narrow, self.source, wide)
+        if self.format not in ("nvfp4", "fp8_tensor"):
+            return move
+        read = fastest(self.output, 0, self.source, wide)
+        return lambda: (read(), move())
 
 
 @functools.cache
 def _helpers() -> ctypes.CDLL:
-    library = ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so")
-    end = (ctypes.c_void_p, ctypes.c_uint)
-    library.move_bytes.argtypes = (*end, *end, ctypes.c_size_t, ctypes.c_bool)
-    return library
+    return ctypes.CDLL(os.environ["BENCH_BUILD"] + "/liblimit.so")

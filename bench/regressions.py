@@ -46,6 +46,9 @@ def rows() -> Iterator[Row]:
             c = make(format)
             for d in cases.DIRECTIONS:
                 yield f"{d}, {format}, {name}", partial(c.run, d)
+    for format in cases.STOCHASTIC_FORMATS:
+        c = Conversion(sample(64 * MI, "bf16"), format)
+        yield f"encode, {format}, stochastic", partial(c.run, "encode", rounding="stochastic")
     for format, setting, wide in cases.RARER:
         c = Conversion(sample(64 * MI, wide), format + setting)
         for d in cases.directions(wide, {}):

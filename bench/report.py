@@ -46,6 +46,12 @@ def machine() -> str:
     return f"{name}, {len(os.sched_getaffinity(0))} {virtual}cores, {memory:.0f} GiB"
 
 
+def release() -> str:
+    version = importlib.metadata.version("mxcvt")
+    is_later = "\n## Unreleased\n" in (ROOT / "CHANGELOG.md").read_text()
+    return f"the code that follows release {version}" if is_later else f"release {version}"
+
+
 def versions(*packages: str) -> str:
     return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
 

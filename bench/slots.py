@@ -7,6 +7,8 @@ from collections import defaultdict
 
 import report
 
+import mxcvt
+
 LEAST_GAIN = 1.1
 
 
@@ -30,7 +32,8 @@ if __name__ == "__main__":
     tiers = list(dict.fromkeys(tier for by_tier in gains.values() for tier in by_tier))
     rows = [[f"`{slot}`", *(cell(gains[slot][tier]) for tier in tiers)] for slot in gains]
     table = report.table(["Slot", *tiers], rows)
-    report.publish("performance.md", "slots", f"{table}\n\nOn {report.machine()}.")
+    where = f"On {report.machine()}, with {report.release()}."
+    report.publish("performance.md", f"slots-{mxcvt.default_isa()}", f"{where}\n\n{table}")
     for slot, by_tier in gains.items():
         for tier, by_wide in by_tier.items():
             for wide, gain in by_wide.items():

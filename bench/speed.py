@@ -1,6 +1,7 @@
 """Measures the library, and rewrites the tables and the chart of docs/performance.md.
 
-Run it as `scripts/bench [speed SECTION...]`. The sections are this file's `SECTIONS`.
+Run it as `scripts/bench [speed SECTION...]`. The sections are `machine`, and this
+file's `SECTIONS`.
 """
 
 import ctypes
@@ -9,18 +10,17 @@ import os
 import statistics
 import subprocess
 import sys
-import timeit
-from collections.abc import Callable
-from functools import partial
+import time
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cases
 import matplotlib.pyplot as plt
-import regressions
 import report
 import torch
 from cases import DIRECTIONS
-from operations import KI, MI, PLAIN, REPEATS, Conversion, sample, speedup, timings
+from operations import KI, MI, PLAIN, REPEATS, Conversion, Run, sample, speedup, timings
 
 import mxcvt
 
@@ -44,38 +44,6 @@ def in_the_cache(format: str, wide: str, options: dict[str, Any]) -> str:
     return f"{rate(c.count * REPEATS, seconds):.1f}"
 
 
-def against_the_machine() -> str:
-    rows = []
-    for format, wide, options in cases.machine_cases():
-        c = Conversion(sample(64 * MI, wide), format)
-        row = [", ".join([format, *options.values()]), wide]
-        for direction in DIRECTIONS:
-            if direction not in cases.directions(wide, options):
-                row += ["", ""]
-                continue
-            c.run("encode")()  # the limit's loop has overwritten the codes
-            ours, limit = timings([c.run(direction, **options), c.limit(direction)], 2 * ROUNDS)
-            row += [f"{rate(c.count, ours):.1f}", f"{speedup(ours, limit):.0%}"]
-        rows.append([*row, in_the_cache(format, wide, options)])
-    header = ["Format", "Wide", "Encode, G/s", "Of limit", "Decode, G/s", "Of limit"]
-    return report.table([*header, "Encode in the cache, G/s"], rows)
-
-
-PEER_CASES = [
-    *(
-        ("encode", format, "bf16")
-        for format in ("mxfp4", "mxfp6", "mxfp8", "nvfp4", "fp8_channel", "fp8_block", PLAIN)
-    ),
-    *(("encode", format, "f32") for format in ("mxfp4", PLAIN)),
-    *(("search", format, "bf16") for format in ("mxfp4", "nvfp4")),
-    *(
-        ("decode", format, "bf16")
-        for format in ("mxfp4", "mxfp6", "mxfp8", "nvfp4", "fp8_channel", PLAIN)
-    ),
-    *(("decode", format, "f32") for format in ("mxfp4", PLAIN)),
-]
-
-
 class Race(NamedTuple):
     ours: float
     limit: float
@@ -83,28 +51,76 @@ class Race(NamedTuple):
     peer_name: str
     ratio: float
 
+    def times(self) -> str:
+        return f"{self.ratio:.{1 if self.ratio > 2 else 2}f}"
 
-def race(operation: str, format: str, wide: str, count: int) -> Race:
+
+def least_seconds(run: Run) -> float:
+    """Enough to tell which peer is the fastest. Some take seconds."""
+    found: list[float] = []
+    while len(found) < 20 and sum(found) < 0.3:
+        start = time.perf_counter()
+        run()
+        found.append(time.perf_counter() - start)
+    return min(found)
+
+
+@cache
+def race(operation: str, format: str, wide: str, count: int) -> Race | None:
     from peers import peers  # slow to import
 
     direction = "decode" if operation == "decode" else "encode"
     c = Conversion(sample(count, wide), format)
     others = peers(c, direction)
-    trials = dict(zip(others, timings(list(others.values()), 1 if count > MI else 5), strict=True))
-    fastest = min(trials, key=lambda name: min(trials[name]))
+    if not others:
+        return None
+    fastest = min(others, key=lambda name: least_seconds(others[name]))
     run = c.run(direction, rule="search" if operation == "search" else "default")
-    ours, limit, peer = timings([run, c.limit(direction), others[fastest]], 9)
+    ours, limit, peer = timings([run, c.limit(direction), others[fastest]], 5 if count > MI else 15)
     return Race(
-        rate(count, ours),
-        rate(count, limit),
-        rate(count, peer),
-        fastest,
-        speedup(ours, peer),
+        rate(count, ours), rate(count, limit), rate(count, peer), fastest, speedup(ours, peer)
     )
 
 
+def against_the_machine(isa: str) -> str:
+    """Only the default tier is raced against the peers."""
+    rows, has_peers = [], isa == mxcvt.default_isa()
+    for format, wide, options in cases.machine_cases():
+        c = Conversion(sample(64 * MI, wide), format)
+        row = [", ".join([format, *options.values()]), wide]
+        for direction in DIRECTIONS:
+            if direction not in cases.directions(wide, options):
+                row += [""] * (2 + has_peers)
+                continue
+            runs = [c.run(direction, isa=isa, **options), c.limit(direction, isa)]
+            ours, limit = timings(runs, 3 * ROUNDS)
+            row += [f"{rate(c.count, ours):.1f}", f"{speedup(ours, limit):.0%}"]
+            if has_peers:
+                r = race(options.get("rule", direction), format, wide, c.count)
+                row.append(f"{r.times()} ({r.peer_name})" if r else "")
+        rows.append([*row, in_the_cache(format, wide, options | {"isa": isa})])
+        print(*rows[-1], sep="  ", flush=True)
+    shares = ["Of limit", *["x fastest peer"] * has_peers]
+    header = [
+        "Format",
+        "Wide",
+        "Encode, G/s",
+        *shares,
+        "Decode, G/s",
+        *shares,
+        "Encode in the cache, G/s",
+    ]
+    return f"On {report.machine()}, with {report.release()}.\n\n{report.table(header, rows)}"
+
+
+PEER_CASES = [
+    *(("encode", format, "bf16") for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel", PLAIN)),
+    *(("decode", format, "bf16") for format in ("mxfp4", "mxfp8", "nvfp4", "fp8_channel", PLAIN)),
+]
+
+
 def draw(labels: list[str], races: dict[str, list[Race]]) -> None:
-    figure = plt.figure(figsize=(10, 7), layout="constrained")
+    figure = plt.figure(figsize=(10, 4.5), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.1})
     for panel, (title, results) in zip(panels, races.items(), strict=True):
         places = torch.arange(len(labels))
@@ -126,7 +142,7 @@ def draw(labels: list[str], races: dict[str, list[Race]]) -> None:
             panel.text(
                 1.13,
                 place,
-                f"{r.ratio:.{1 if r.ratio > 2 else 2}f}x",
+                f"{r.times()}x",
                 transform=margin,
                 ha="right",
                 va="center",
@@ -145,25 +161,22 @@ def against_peers() -> str:
     from peers import ggml_version
 
     sizes = {"64 Ki elements, in the cache": 64 * KI, "64 Mi elements, in memory": 64 * MI}
-    races = {title: [race(*case, count) for case in PEER_CASES] for title, count in sizes.items()}
-    labels, rows = [], []
-    for (operation, format, wide), *results in zip(PEER_CASES, *races.values(), strict=True):
-        label = f"{format} to {wide}" if operation == "decode" else f"{wide} to {format}"
-        labels.append(label + (", search" if operation == "search" else ""))
-        rows.append([labels[-1]])
-        for r in results:
-            rows[-1] += [
-                f"{r.ours:.1f}",
-                f"{r.peer_name} {r.peer:.2f}",
-                f"{r.ratio:.{1 if r.ratio > 2 else 2}f}",
-            ]
-    draw(labels, races)
-    header = [
-        "Operation",
-        *(f"{size}: {what}" for size in ("64 Ki", "64 Mi") for what in ("mxcvt", "peer", "ratio")),
+    races = {
+        title: [r for case in PEER_CASES if (r := race(*case, count))]
+        for title, count in sizes.items()
+    }
+    labels = [
+        f"{format} to {wide}" if operation == "decode" else f"{wide} to {format}"
+        for operation, format, wide in PEER_CASES
     ]
-    packages = report.versions("torch", "torchao", "numkong", "ml_dtypes")
-    return f"{report.table(header, rows)}\n\nPeers: {packages}, {ggml_version()}."
+    draw(labels, races)
+    rows = [
+        [label, f"{r.ours:.1f}", f"{r.peer:.2f} ({r.peer_name})", r.times()]
+        for label, r in zip(labels, next(iter(races.values())), strict=True)
+    ]
+    table = report.table(["On 64 Ki elements", "mxcvt, G/s", "Fastest peer, G/s", "Ratio"], rows)
+    packages = report.versions("torch", "torchao", "numkong", "openvino", "ml_dtypes")
+    return f"{table}\n\nPeers: {packages}, {ggml_version()}."
 
 
 def cliffs() -> str:
@@ -224,17 +237,33 @@ def one_row() -> str:
     return report.table(header, rows)
 
 
+def stochastic() -> str:
+    rows = []
+    for format in cases.STOCHASTIC_FORMATS:
+        c = Conversion(sample(64 * MI, "bf16"), format)
+        nearest, ours = timings([c.run("encode"), c.run("encode", rounding="stochastic")], ROUNDS)
+        rows.append([format, f"{rate(c.count, ours):.1f}", f"{speedup(nearest, ours):.1f}"])
+    return report.table(["From bf16 to", "G/s", "Cost"], rows)
+
+
 def threads() -> str:
-    sizes = cases.THREAD_SIZES
+    def gains(c: Conversion, direction: str) -> list[float]:
+        """Apart, since a pool's idle thread spins on the core that a started one needs."""
+        alone = c.run(direction)
+        pairs = (
+            [c.run(direction, threads=2), alone],
+            [c.run(direction, lends_pool=True), alone],
+            [c.limit(direction, threads=2), c.limit(direction)],
+        )
+        return [speedup(*timings(pair, 2 * ROUNDS)) for pair in pairs]
+
     rows = []
     for format in cases.THREAD_FORMATS:
-        conversions = [Conversion(sample(size * MI, "bf16"), format) for size in sizes]
-        gains = [
-            [speedup(*timings([c.run(d, threads=2), c.run(d)], ROUNDS)) for d in DIRECTIONS]
-            for c in conversions
-        ]
-        rows.append([format, *(f"{encode:.2f} / {decode:.2f}" for encode, decode in gains)])
-    return report.table(["Format", *(f"{size} Mi" for size in sizes)], rows)
+        conversions = [Conversion(sample(size * MI, "bf16"), format) for size in cases.THREAD_SIZES]
+        found = [[gains(c, d) for d in DIRECTIONS] for c in conversions]
+        for i, way in enumerate(("started", "a lent pool", "the limit's loop")):
+            rows.append([format, way, *(f"{e[i]:.2f} / {d[i]:.2f}" for e, d in found)])
+    return report.table(["Format", "Threads", *(f"{size} Mi" for size in cases.THREAD_SIZES)], rows)
 
 
 def small_calls() -> str:
@@ -254,30 +283,23 @@ def small_calls() -> str:
             if b["name"].endswith("median")
         )
 
-    def in_python(call: Callable[[], object]) -> str:
-        return f"{statistics.median(timeit.repeat(call, number=1000, repeat=15)) * 1000:.1f} µs"
-
     rows = [
         ["C", *map(in_c, ["quantize/bf16/mxfp4", "dequantize/mxfp4/bf16", "convert/bf16/e4m3"]), ""]
     ]
-    for name, x in (("Python, torch", torch.ones(32)), ("Python, NumPy", torch.ones(32).numpy())):
-        calls = [
-            partial(mxcvt.quantize, x, "mxfp4"),
-            partial(mxcvt.dequantize, mxcvt.quantize(x, "mxfp4")),
-            partial(mxcvt.convert, x, PLAIN),
-            partial(mxcvt.dequantize, mxcvt.quantize(x[None], "mxfp4"), rows=0),
-        ]
-        rows.append([name, *map(in_python, calls)])
+    # In a process of its own, which has not imported torch's compiler.
+    script = Path(__file__).with_name("calls.py")
+    for name, cells in json.loads(subprocess.check_output([sys.executable, script])).items():
+        rows.append([name, *(f"{us:.1f} µs" if us else "" for us in cells)])
     return report.table(
         ["From", "Quantize to mxfp4", "Dequantize", "Cast to E4M3", "Dequantize with `rows=`"], rows
     )
 
 
 SECTIONS = {
-    "machine": against_the_machine,
     "peers": against_peers,
     "cliffs": cliffs,
     "rarer": rarer_inputs,
+    "stochastic": stochastic,
     "rows": one_row,
     "packed-8": packed_8,
     "threads": threads,
@@ -291,8 +313,10 @@ if __name__ == "__main__":
     if len(sys.argv) == 1:
         report.publish("performance.md", "hardware", hardware)
     is_the_pages = f"\n{hardware}\n" in (report.ROOT / "docs/performance.md").read_text()
-    for section in sys.argv[1:] or SECTIONS:
+    for section in sys.argv[1:] or ["machine", *SECTIONS]:
+        if section == "machine":  # each tier that this CPU lacks keeps its last table
+            for isa in set(mxcvt.supported_isas()) - {"scalar", "portable"}:
+                report.publish("performance.md", isa, against_the_machine(isa))
+            continue
         where = "" if is_the_pages else f"\n\nThis table is from {hardware}"
         report.publish("performance.md", section, SECTIONS[section]() + where)
-    if len(sys.argv) == 1:
-        regressions.main()
