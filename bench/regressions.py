@@ -89,10 +89,8 @@ def main(pattern: str = "") -> None:
         return
     ratios = dict(measure(re.compile(pattern).search, 15))
     # Either release can be slow in one row for the whole life of a process. So a row that seems to
-    # differ takes the median of three new processes.
-    if unsure := [
-        name for name, ratio in ratios.items() if not TOLERANCE <= ratio <= 1 / TOLERANCE
-    ]:
+    # be behind takes the median of three new processes.
+    if unsure := [name for name, ratio in ratios.items() if ratio < TOLERANCE]:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             repeats = pool.map(measure_again, [unsure] * 3, chunksize=1)
         ratios |= {name: statistics.median(r[name] for r in repeats) for name in unsure}

@@ -316,7 +316,7 @@ if __name__ == "__main__":
     for section in sys.argv[1:] or ["machine", *SECTIONS]:
         if section == "machine":  # each tier that this CPU lacks keeps its last table
             for isa in set(mxcvt.supported_isas()) - {"scalar", "portable"}:
-                report.publish("performance.md", isa, against_the_machine(isa))
+                report.publish("performance.md", f"machine-{isa}", against_the_machine(isa))
             continue
         where = "" if is_the_pages else f"\n\nThis table is from {hardware}"
         report.publish("performance.md", section, SECTIONS[section]() + where)

@@ -18,9 +18,13 @@ typedef struct Scratch {
     uint8_t buffer[MAX_RUN_BLOCKS * sizeof(float)];
     union {
         Luts luts;
-        uint8_t column_scales[MAX_RUN];
+        struct {
+            uint8_t column_scales[MAX_RUN];
+            float column_factors[MAX_COLUMN_BLOCKS + SLACK];
+        };
     };
-    float factors[MAX_COLUMN_BLOCKS + SLACK];
+    float *factors; /* likewise */
+    float usual_factors[MAX_RUN_BLOCKS + SLACK];
     FastKernel *fast; /* for this tile */
 } Scratch;
 
@@ -102,6 +106,7 @@ static void decode_tiles(void *argument, size_t first, size_t end) {
     Scratch s;
     open_output(&s.output, &walk->dst, walk->store_mode, walk->call.kernels);
     s.scales = has_column_blocks(&walk->tiling) ? s.column_scales : s.buffer;
+    s.factors = has_column_blocks(&walk->tiling) ? s.column_factors : s.usual_factors;
     open_luts(&s.luts, &d->luts);
     const bool tiles_have_scales = walk->tiling.block_rows > 0;
     if (!tiles_have_scales)

@@ -33,6 +33,7 @@ typedef union Lanes {
     uint8_t u8[64];
     int16_t i16[32];
     uint16_t u16[32];
+    int32_t i32[16];
     uint64_t u64[8];
     float f32[16];
     double f64[8];
@@ -46,6 +47,15 @@ typedef union Lanes {
 SHIM int _mm256_testz_si256(__m256i a, __m256i b) {
     const Lanes both = {.integer_halves = {_mm256_and_si256(a, b)}};
     return !(both.u64[0] | both.u64[1] | both.u64[2] | both.u64[3]);
+}
+
+/* And it keeps a lane whose sign is zero. */
+#undef _mm256_sign_epi16
+SHIM __m256i _mm256_sign_epi16(__m256i a, __m256i signs) {
+    Lanes x = {.integer_halves = {a, signs}};
+    FOR_LANES (16)
+        x.i16[i] = (int16_t)(x.i16[i] * ((x.i16[16 + i] > 0) - (x.i16[16 + i] < 0)));
+    return x.integer_halves[0];
 }
 
 #undef _mm512_cmpgt_epi16_mask
@@ -81,6 +91,30 @@ SHIM __m512i _mm512_cvtepu8_epi16(__m256i a) {
     FOR_LANES (32)
         y.u16[i] = x.u8[i];
     return y.integers;
+}
+
+#undef _mm512_cvtepu16_epi32
+SHIM __m512i _mm512_cvtepu16_epi32(__m256i a) {
+    Lanes x = {.integer_halves = {a}}, y;
+    FOR_LANES (16)
+        y.i32[i] = x.u16[i];
+    return y.integers;
+}
+
+/* A CPU gives the least integer for NaN and for what is out of range. SIMDe leaves that undefined.
+ */
+#undef _mm512_cvtps_epi32
+SHIM __m512i _mm512_cvtps_epi32(__m512 a) {
+    Lanes x = {.floats = a}, y;
+    FOR_LANES (16)
+        y.i32[i] =
+            __builtin_fabsf(x.f32[i]) < 0x1p31F ? (int32_t)__builtin_rintf(x.f32[i]) : INT32_MIN;
+    return y.integers;
+}
+
+#undef _mm256_cvtps_epi32
+SHIM __m256i _mm256_cvtps_epi32(__m256 a) {
+    return (Lanes){_mm512_cvtps_epi32((Lanes){.float_halves = {a}}.floats)}.integer_halves[0];
 }
 
 SHIM __m256 _mm512_cvtpd_ps(__m512d a) {
