@@ -27,8 +27,12 @@ for name, x in ("torch", torch.ones(32)), ("NumPy", torch.ones(32).numpy()):
     ]
 
 
-def microseconds(call: Callable[[], object] | None) -> float | None:
-    return statistics.median(timeit.repeat(call, number=1000, repeat=45)) * 1000 if call else None
-
-
-print(json.dumps({name: [microseconds(call) for call in row] for name, row in calls.items()}))
+# The calls take turns, so that a busy neighbour slows them all alike.
+timed = [call for row in calls.values() for call in row if call]
+rounds = [{call: timeit.timeit(call, number=1000) * 1000 for call in timed} for _ in range(101)]
+medians = {call: statistics.median(each[call] for each in rounds) for call in timed}
+print(
+    json.dumps(
+        {name: [medians[call] if call else None for call in row] for name, row in calls.items()}
+    )
+)

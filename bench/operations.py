@@ -5,10 +5,10 @@ import functools
 import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ import mxcvt
 from mxcvt import _format, _library, _native
 
 Run = Callable[[], object]
+K = TypeVar("K")
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32, "f64": torch.float64}
 KI, MI, COLS = 1 << 10, 1 << 20, 4096
 PLAIN = "e4m3"
@@ -41,6 +42,16 @@ def timings(runs: Sequence[Run], rounds: int) -> list[list[float]]:
     repeats = [max(1, int(0.005 / min(seconds(run, 1), seconds(run, 1)))) for run in runs]
     each_round = [list(map(seconds, runs, repeats)) for _ in range(rounds)]
     return [list(column) for column in zip(*each_round, strict=True)]
+
+
+def spread_timings(groups: Mapping[K, Sequence[Run]], passes: int) -> dict[K, list[list[float]]]:
+    """As timings(), for each group. A busy neighbour can halve the speed for some seconds, so a
+    group's rounds are spread over many passes through them all."""
+    found = [{key: timings(runs, 3) for key, runs in groups.items()} for _ in range(passes)]
+    return {
+        key: [[s for each in found for s in each[key][i]] for i in range(len(runs))]
+        for key, runs in groups.items()
+    }
 
 
 def speedup(ours: Sequence[float], theirs: Sequence[float]) -> float:

@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,18 @@ import matplotlib.pyplot as plt
 import report
 import torch
 from cases import DIRECTIONS
-from operations import KI, MI, PLAIN, REPEATS, Conversion, Run, sample, speedup, timings
+from operations import (
+    KI,
+    MI,
+    PLAIN,
+    REPEATS,
+    Conversion,
+    Run,
+    sample,
+    speedup,
+    spread_timings,
+    timings,
+)
 
 import mxcvt
 
@@ -84,22 +96,30 @@ def race(operation: str, format: str, wide: str, count: int) -> Race | None:
 
 def against_the_machine(isa: str) -> str:
     """Only the default tier is raced against the peers."""
+    listed = [
+        (Conversion(sample(64 * MI, wide), format), wide, options)
+        for format, wide, options in cases.machine_cases()
+    ]
+    pairs = {
+        (i, direction): [c.run(direction, isa=isa, **options), c.limit(direction, isa)]
+        for i, (c, wide, options) in enumerate(listed)
+        for direction in cases.directions(wide, options)
+    }
+    seconds = spread_timings(pairs, ROUNDS)
+
     rows, has_peers = [], isa == mxcvt.default_isa()
-    for format, wide, options in cases.machine_cases():
-        c = Conversion(sample(64 * MI, wide), format)
-        row = [", ".join([format, *options.values()]), wide]
+    for i, (c, wide, options) in enumerate(listed):
+        row = [", ".join([c.format, *options.values()]), wide]
         for direction in DIRECTIONS:
-            if direction not in cases.directions(wide, options):
+            if (i, direction) not in pairs:
                 row += [""] * (2 + has_peers)
                 continue
-            runs = [c.run(direction, isa=isa, **options), c.limit(direction, isa)]
-            ours, limit = timings(runs, 3 * ROUNDS)
+            ours, limit = seconds[i, direction]
             row += [f"{rate(c.count, ours):.1f}", f"{speedup(ours, limit):.0%}"]
             if has_peers:
-                r = race(options.get("rule", direction), format, wide, c.count)
+                r = race(options.get("rule", direction), c.format, wide, c.count)
                 row.append(f"{r.times()} ({r.peer_name})" if r else "")
-        rows.append([*row, in_the_cache(format, wide, options | {"isa": isa})])
-        print(*rows[-1], sep="  ", flush=True)
+        rows.append([*row, in_the_cache(c.format, wide, options | {"isa": isa})])
     shares = ["Of limit", *["x fastest peer"] * has_peers]
     header = [
         "Format",
@@ -238,32 +258,40 @@ def one_row() -> str:
 
 
 def stochastic() -> str:
-    rows = []
-    for format in cases.STOCHASTIC_FORMATS:
-        c = Conversion(sample(64 * MI, "bf16"), format)
-        nearest, ours = timings([c.run("encode"), c.run("encode", rounding="stochastic")], ROUNDS)
-        rows.append([format, f"{rate(c.count, ours):.1f}", f"{speedup(nearest, ours):.1f}"])
+    x = sample(64 * MI, "bf16")
+    conversions = [Conversion(x, format) for format in cases.STOCHASTIC_FORMATS]
+    pairs = {
+        c.format: [c.run("encode"), c.run("encode", rounding="stochastic")] for c in conversions
+    }
+    rows = [
+        [format, f"{rate(len(x), ours):.1f}", f"{speedup(nearest, ours):.1f}"]
+        for format, (nearest, ours) in spread_timings(pairs, ROUNDS).items()
+    ]
     return report.table(["From bf16 to", "G/s", "Cost"], rows)
 
 
 def threads() -> str:
-    def gains(c: Conversion, direction: str) -> list[float]:
-        """Apart, since a pool's idle thread spins on the core that a started one needs."""
-        alone = c.run(direction)
-        pairs = (
-            [c.run(direction, threads=2), alone],
-            [c.run(direction, lends_pool=True), alone],
-            [c.limit(direction, threads=2), c.limit(direction)],
-        )
-        return [speedup(*timings(pair, 2 * ROUNDS)) for pair in pairs]
-
-    rows = []
-    for format in cases.THREAD_FORMATS:
-        conversions = [Conversion(sample(size * MI, "bf16"), format) for size in cases.THREAD_SIZES]
-        found = [[gains(c, d) for d in DIRECTIONS] for c in conversions]
-        for i, way in enumerate(("started", "a lent pool", "the limit's loop")):
-            rows.append([format, way, *(f"{e[i]:.2f} / {d[i]:.2f}" for e, d in found)])
-    return report.table(["Format", "Threads", *(f"{size} Mi" for size in cases.THREAD_SIZES)], rows)
+    formats, sizes = cases.THREAD_FORMATS, cases.THREAD_SIZES
+    conversions = {(f, n): Conversion(sample(n * MI, "bf16"), f) for f in formats for n in sizes}
+    ways: dict[str, Callable[[Conversion, str], list[Run]]] = {
+        "started": lambda c, d: [c.run(d, threads=2), c.run(d)],
+        "a lent pool": lambda c, d: [c.run(d, lends_pool=True), c.run(d)],
+        "the limit's loop": lambda c, d: [c.limit(d, threads=2), c.limit(d)],
+    }
+    # Way by way, since a pool's idle thread spins on the core that a started one needs.
+    pairs = {
+        (way, *key, d): make(c, d)
+        for way, make in ways.items()
+        for key, c in conversions.items()
+        for d in DIRECTIONS
+    }
+    gains = {key: f"{speedup(*pair):.2f}" for key, pair in spread_timings(pairs, ROUNDS).items()}
+    rows = [
+        [f, way, *(" / ".join(gains[way, f, n, d] for d in DIRECTIONS) for n in sizes)]
+        for f in formats
+        for way in ways
+    ]
+    return report.table(["Format", "Threads", *(f"{size} Mi" for size in sizes)], rows)
 
 
 def small_calls() -> str:

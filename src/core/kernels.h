@@ -16,8 +16,8 @@
 enum {
     RUN_MULTIPLE = 64,        /* the widest vector of bytes */
     MAX_RUN = 4096,           /* this run and the next fit in the first-level cache */
-    MAX_RUN_BLOCKS = 256,     /* unless they are columns: */
-    MAX_COLUMN_BLOCKS = 1024, /* or MAX_RUN, for a fast path that needs no factors */
+    MAX_RUN_BLOCKS = 256,     /* unless they are columns */
+    MAX_COLUMN_BLOCKS = 1024, /* but a fast path that needs no factors takes MAX_RUN */
     MIN_BLOCK_SIDE = 8,       /* other than 1; the sides between are powers of two */
     MAX_BLOCK_SIDE = 256,
     SLACK = 64,

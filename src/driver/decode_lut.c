@@ -69,7 +69,7 @@ static void make_luts(Luts *luts, size_t first, const float *factors, size_t cou
         float padded[BATCH / SHORT_LUT + SLACK / 4] = {0};
         for (size_t i = 0; i < BATCH / SHORT_LUT; i++)
             padded[i] = factors[done + MIN(i, size - 1)];
-        p->decode((uint8_t *)values, (const uint8_t *)codes, round_up(size * entries, RUN_MULTIPLE),
+        p->decode((uint8_t *)values, (const uint8_t *)codes, round_up(size * entries, MX_BLOCK),
                   padded, &p->codec);
         for (size_t i = 0; i < size; i++)
             split_values(p, luts->tables + (first + done + i) * 2 * entries,

@@ -354,7 +354,10 @@ static void pick_encoder(Encoder *e, Walk *walk) {
         e->find_noise = copy_random_words;
     else if (walk->call.options->rounding == MXCVT_ROUND_STOCHASTIC)
         e->find_noise = make_noise;
-    (e->find_noise ? pick_stochastic_path : pick_fast_paths)(e, walk);
+    if (e->find_noise)
+        pick_stochastic_path(e, walk);
+    else
+        pick_fast_paths(e, walk);
     e->least_fast_run = e->works_on_codes ? MIN_GROUPED_RUN : MIN_FAST_RUN;
     if (walk->tiling.block_rows > 0)
         pick_scales(e, walk);

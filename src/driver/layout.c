@@ -147,6 +147,8 @@ void mxcvt_scale_values(float *values, const Kernels *kernels, const uint8_t *co
                         mxcvt_type type, float tensor_scale) {
     if (type == MXCVT_E8M0) {
         kernels->expand_e8m0(values, codes, count);
+    } else if (type == MXCVT_F32) {
+        memcpy(values, codes, count * sizeof *values);
     } else if (is_wide(type)) {
         static const Codec to_f32 = {.element = &mxcvt_types[MXCVT_F32]};
         kernels_for(kernels, type)

@@ -68,7 +68,7 @@ ALWAYS_INLINE float scale_whole_tensor(Walk *walk) {
     const Matrix *m = walk->matrix;
     const bool computed = walk->scale_rule != MXCVT_SCALE_GIVEN;
     walk->shared_factor = 1;
-    if (computed && !has_scales_in_place(m))
+    if (computed && !has_row_major_scales(m))
         mxcvt_zero_scale_padding(m);
     if (computed && walk->scale == MXCVT_E4M3 &&
         !is_positive_finite(walk->call.options->tensor_scale)) {

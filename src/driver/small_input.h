@@ -33,22 +33,27 @@ ALWAYS_INLINE size_t count_small_blocks(Walk *walk) {
     *shift = walk->scale == MXCVT_E4M3 ? NVFP4_BLOCK_SHIFT : ONE_BLOCK;
     if (walk->cols % RUN_MULTIPLE != 0)
         return 0;
-    return walk->scale == MXCVT_E4M3
-               ? count / NVFP4_BLOCK
-               : walk->scale == MXCVT_F32 && g->blocks_across == 1 && m->rows.count == 1;
+    if (walk->scale == MXCVT_E4M3)
+        return count / NVFP4_BLOCK;
+    return walk->scale == MXCVT_F32 && g->blocks_across == 1 && m->rows.count == 1;
 }
 
 static inline uint8_t *first_codes(const Matrix *m) {
     return (uint8_t *)m->tensor->data + m->rows.map.first * m->tensor->row_bytes;
 }
 
-/* Row-major scales of one byte are used where they are. */
-static inline bool has_scales_in_place(const Matrix *m) {
+static inline bool has_row_major_scales(const Matrix *m) {
     return m->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR;
 }
 
 static inline uint8_t *row_scale(const Matrix *m) {
     return (uint8_t *)m->tensor->scales + m->rows.map.first * sizeof(float);
+}
+
+ALWAYS_INLINE Run whole_run(const Walk *walk, uint8_t *dst, const uint8_t *src, uint8_t *scales,
+                            const float *factors) {
+    const size_t count = walk->matrix->rows.count * walk->cols;
+    return (Run){dst, src, count, scales, factors, NULL, NULL, NULL, NULL};
 }
 
 /* Any scale of the whole tensor has been found. */
@@ -63,22 +68,15 @@ ALWAYS_INLINE bool encode_small_input(Walk *walk) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
     uint8_t scales[MAX_SMALL_BLOCKS * sizeof(float)];
     float factors[MAX_SMALL_BLOCKS + SLACK / 4];
-    const bool in_place = walk->scale == MXCVT_E8M0 && has_scales_in_place(m);
-    const Run run = {first_codes(m),
-                     m->wide_buffer.start,
-                     m->rows.count * walk->cols,
-                     in_place ? scale_address(m, 0) : scales,
-                     factors,
-                     NULL,
-                     NULL,
-                     NULL,
-                     NULL};
+    const bool in_place = walk->scale == MXCVT_E8M0 && has_row_major_scales(m);
+    const Run run = whole_run(walk, first_codes(m), m->wide_buffer.start,
+                              in_place ? scale_address(m, 0) : scales, factors);
     if (walk->scale == MXCVT_E8M0) {
         if (!encode_small_mx(walk, &run))
             return false;
     } else {
-        static const uint32_t
-            zeros[MAX_SMALL_BLOCKS]; /* GCC would clear them by a slow `rep stos` */
+        /* GCC would clear the maxima by a slow `rep stos`. */
+        static const uint32_t zeros[MAX_SMALL_BLOCKS];
         uint32_t maxima[MAX_SMALL_BLOCKS];
         memcpy(maxima, zeros, sizeof zeros);
         kernels->maxima(maxima, run.src, run.count, plan->codec.block_shift);
@@ -94,6 +92,11 @@ ALWAYS_INLINE bool encode_small_input(Walk *walk) {
     return true;
 }
 
+/* 120 is f32's bias less E4M3's. */
+static inline float normal_e4m3_value(uint32_t code) {
+    return float_of((code << 20) + (120 << 23));
+}
+
 ALWAYS_INLINE bool decode_small_input(Walk *walk) {
     const Matrix *m = walk->matrix;
     const Codec *codec = &walk->plan.codec;
@@ -106,28 +109,20 @@ ALWAYS_INLINE bool decode_small_input(Walk *walk) {
         memcpy(factors, row_scale(m), sizeof(float));
     } else {
         uint8_t gathered[RUN_MULTIPLE];
-        const uint8_t *scales = has_scales_in_place(m) ? scale_address(m, 0) : gathered;
-        if (!has_scales_in_place(m))
+        const uint8_t *scales = has_row_major_scales(m) ? scale_address(m, 0) : gathered;
+        if (!has_row_major_scales(m))
             mxcvt_load_scales(m, 0, blocks, gathered);
         for (size_t b = 0; b < blocks; b++) {
             if (walk->scale == MXCVT_E8M0)
                 factors[b] = e8m0_value(scales[b]);
             else if (scales[b] >= E4M3_MIN_NORMAL_CODE && scales[b] <= E4M3_MAX_CODE)
-                factors[b] = float_of((scales[b] << 20) + (120 << 23)) * m->tensor->tensor_scale;
+                factors[b] = normal_e4m3_value(scales[b]) * m->tensor->tensor_scale;
             else
                 return false;
         }
     }
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
-    const Run run = {(uint8_t *)m->wide_buffer.start,
-                     first_codes(m),
-                     m->rows.count * walk->cols,
-                     NULL,
-                     factors,
-                     NULL,
-                     NULL,
-                     NULL,
-                     NULL};
+    const Run run = whole_run(walk, (uint8_t *)m->wide_buffer.start, first_codes(m), NULL, factors);
     const uint32_t largest = largest_scaled_factor(walk);
     if (!largest || run.count < MIN_FAST_RUN || !are_up_to(factors, blocks, largest) ||
         !kernels->decode_scaled(&run, &walk->plan))

@@ -3,13 +3,14 @@
  * Each element is multiplied or divided in f32, just as the general kernel does it. The result is
  * rounded to odd in bf16, and then encode_mx_tmpl.h's steps round it as if under a scale of 1:
  *
- *     0.4 / 0.001 = 399.99997  ->  bf16 398, whose last bit is set  ->  E4M3 384
+ *     400.3  ->  bf16 402, whose last bit is set  ->  E4M3 416, where 400 would tie to 384
  *
  * It is exact because rounding to odd keeps all that a later, shorter rounding looks at. It is
  * quicker than the general kernel because it has no case for NaN or Inf, and declines a run whose
  * results have one. It also leaves its lanes out of order until they are bytes.
  *
- * A block is a single column, or has 16 elements or more.
+ * It takes NVFP4's blocks of 16 and INT8's of 32. FP8's are single columns, or have 16 elements or
+ * more.
  */
 #ifndef MXCVT_FAST_ENCODE_SCALED_TMPL_H
 #define MXCVT_FAST_ENCODE_SCALED_TMPL_H
@@ -66,6 +67,7 @@ ALWAYS_INLINE u8v round_to_int8(Pair a, Pair b, u16v *least) {
 ALWAYS_INLINE bool encode_scaled_loop(Run run, const Plan *plan, mxcvt_type wide, Scaling scaling,
                                       unsigned bits, unsigned block_shift) {
     const bool int8 = scaling == MULTIPLY_TO_INT8;
+    /* INT8 has no use for a Rounder, and could not have one. */
     const TypeInfo *element = int8 ? &mxcvt_types[MXCVT_E4M3] : plan->codec.element;
     const UnitRounder unit = make_unit_rounder(element, bits);
     const Writer writer = make_writer(run.dst, &plan->codec, true);

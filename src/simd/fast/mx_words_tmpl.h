@@ -45,6 +45,8 @@ ALWAYS_INLINE Rounder make_rounder(const TypeInfo *type, unsigned bits) {
     if (bits == 4)
         return (Rounder){.offset_bias = splat16((E8M0_ONE - 3) * BINADE - t.offset),
                          .fp4_limits = limits_by_interval((u8v)splat32(t.limits[0]), 0)};
+    /* For 2 mantissa bits and for 3. A multiplier is the high byte of 2^15 over the last bit, but
+     * binade 1 keeps no bit, and its 128 is the low byte. */
     static const uint8_t last_bits[2][16] = {
         {0, 0, 128, 64, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32, 32},
         {0, 0, 128, 64, 32, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16}};
