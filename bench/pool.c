@@ -1,6 +1,4 @@
 /* A pool to lend the library: OpenMP's, shared out as at::parallel_for does it. */
-#include <omp.h>
-
 #include "limit.h"
 #include "mxcvt.h"
 
@@ -8,11 +6,9 @@ enum { THREADS = 2 };
 
 static void parallel_for(void *context, size_t count, mxcvt_task *task, void *argument) {
     (void)context;
-#pragma omp parallel num_threads(THREADS)
-    {
-        const size_t threads = (size_t)omp_get_num_threads(), own = (size_t)omp_get_thread_num();
-        task(argument, count * own / threads, count * (own + 1) / threads);
-    }
+#pragma omp parallel for num_threads(THREADS)
+    for (size_t own = 0; own < THREADS; own++)
+        task(argument, count * own / THREADS, count * (own + 1) / THREADS);
 }
 
 const mxcvt_pool two_threads = {.parallel_for = parallel_for};

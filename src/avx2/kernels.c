@@ -10,6 +10,8 @@
 /* The parameters of mx_words_tmpl.h. */
 ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) { return max_unsigned16(first, second); }
 
+ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b) { return (u16v)X86(mulhrs_epi16)(M(a), M(b)); }
+
 ALWAYS_INLINE u8v block_high_bytes(u16v root) {
     const u16v both = max_unsigned16(root, (u16v)_mm256_permute4x64_epi64(M(root), 0x4e));
     return shuffle_bytes((u8v)both, byte_numbers() % 8 * 2 + 1);

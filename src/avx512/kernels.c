@@ -14,6 +14,8 @@ ALWAYS_INLINE u16v fold_blocks(u16v first, u16v second) {
     return max_unsigned16(halves.front, halves.back);
 }
 
+ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b) { return (u16v)X86(mulhrs_epi16)(M(a), M(b)); }
+
 ALWAYS_INLINE u8v block_high_bytes(u16v root) {
     const __m512i both =
         M(max_unsigned16(root, (u16v)_mm512_shuffle_i32x4(M(root), M(root), 0xb1)));

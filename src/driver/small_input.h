@@ -105,21 +105,19 @@ ALWAYS_INLINE bool decode_small_input(Walk *walk) {
         return false;
 
     float factors[MAX_SMALL_BLOCKS + SLACK / 4];
-    if (walk->scale == MXCVT_F32) {
-        memcpy(factors, row_scale(m), sizeof(float));
-    } else {
-        uint8_t gathered[RUN_MULTIPLE];
-        const uint8_t *scales = has_row_major_scales(m) ? scale_address(m, 0) : gathered;
-        if (!has_row_major_scales(m))
-            mxcvt_load_scales(m, 0, blocks, gathered);
-        for (size_t b = 0; b < blocks; b++) {
-            if (walk->scale == MXCVT_E8M0)
-                factors[b] = e8m0_value(scales[b]);
-            else if (scales[b] >= E4M3_MIN_NORMAL_CODE && scales[b] <= E4M3_MAX_CODE)
-                factors[b] = normal_e4m3_value(scales[b]) * m->tensor->tensor_scale;
-            else
-                return false;
-        }
+    uint8_t gathered[RUN_MULTIPLE];
+    const uint8_t *scales = has_row_major_scales(m) ? scale_address(m, 0) : gathered;
+    if (!has_row_major_scales(m))
+        mxcvt_load_scales(m, 0, blocks, gathered);
+    for (size_t b = 0; b < blocks; b++) {
+        if (walk->scale == MXCVT_F32)
+            factors[b] = float_of(read_uint(row_scale(m), b, sizeof(float)));
+        else if (walk->scale == MXCVT_E8M0)
+            factors[b] = e8m0_value(scales[b]);
+        else if (scales[b] >= E4M3_MIN_NORMAL_CODE && scales[b] <= E4M3_MAX_CODE)
+            factors[b] = normal_e4m3_value(scales[b]) * m->tensor->tensor_scale;
+        else
+            return false;
     }
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
     const Run run = whole_run(walk, (uint8_t *)m->wide_buffer.start, first_codes(m), NULL, factors);

@@ -48,9 +48,6 @@ ALWAYS_INLINE u8v pack_signed(u16v a, u16v b) { return pack_signs(a, b); }
 ALWAYS_INLINE u8v pack_unsigned(u16v a, u16v b) { return pack_bytes(a, b); }
 ALWAYS_INLINE u16v add_signed16(u16v a, u16v b) { return (u16v)X86(adds_epi16)(M(a), M(b)); }
 
-/* For mx_words_tmpl.h. */
-ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b) { return (u16v)X86(mulhrs_epi16)(M(a), M(b)); }
-
 ALWAYS_INLINE u32v add_squares(u32v sums, u16v v) {
 #if USE_ICL
     return (u32v)X86(dpwssd_epi32)(M(sums), M(v), M(v));
