@@ -108,14 +108,16 @@ static PyObject *find_usual(Find *find, PyObject *const *a, Py_ssize_t count) {
     enum { TYPE, DTYPE, SIZE, SHAPE, ON_WRITE, ARRAY, COUNT };
     if (count != COUNT)
         return PyErr_Format(PyExc_TypeError, "expected %d arguments", COUNT);
-    const bool suits = (PyObject *)Py_TYPE(a[ARRAY]) == a[TYPE] &&
-                       has(a[ARRAY], names.dtype, a[DTYPE]) &&
-                       (a[SHAPE] == Py_None ? has(a[ARRAY], names.nbytes, a[SIZE])
-                                            : has(a[ARRAY], names.shape, a[SHAPE]));
-    const uintptr_t found =
-        suits ? find(a[ARRAY], PyLong_AsSize_t(a[SIZE]), a[ON_WRITE] != Py_None) : 0;
+    PyObject *array = a[ARRAY];
+    uintptr_t found = 0;
+    if ((PyObject *)Py_TYPE(array) == a[TYPE] && has(array, names.dtype, a[DTYPE]))
+        found = find(array, PyLong_AsSize_t(a[SIZE]), a[ON_WRITE] != Py_None);
+    /* Last, since asking the size of a sparse tensor would make torch throw. */
+    if (found && !(a[SHAPE] == Py_None ? has(array, names.nbytes, a[SIZE])
+                                       : has(array, names.shape, a[SHAPE])))
+        found = 0;
     if (found && a[ON_WRITE] != Py_None)
-        Py_XDECREF(PyObject_CallFunctionObjArgs(a[ON_WRITE], a[ARRAY], NULL));
+        Py_XDECREF(PyObject_CallFunctionObjArgs(a[ON_WRITE], array, NULL));
     return !was_refused() && PyErr_Occurred() ? NULL : PyLong_FromSize_t(found);
 }
 

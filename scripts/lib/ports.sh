@@ -52,10 +52,17 @@ test_windows_wheel() {
         quietly "${install[@]}" --no-deps "$(grep '^torch=' tests/requirements.txt)"
     fi
     quietly "${install[@]}" --no-deps "$work"/windows-wheel/dist/*.whl
-    # Wine lacks calls that NumPy makes of the C library, and that OpenMP makes to place its threads.
-    WINEDLLOVERRIDES=ucrtbase=n,b KMP_AFFINITY=disabled timeout 600 wine "$python/python.exe" -m pytest -q \
-        -p no:cacheprovider --disable-warnings tests/python/test_{api,foreign,rows,torch_ops}.py \
-        -k 'not (dataloader or transformers or when_compiled or one_graph or torchs_generator or no_object_crashes)' </dev/null 2>&1 | cat
+    # Wine lacks calls that NumPy makes of the C library, and that OpenMP makes to place its threads. Each file
+    # has a process, so that an exception in one spares the next. Wine can exit with 0 after a crash, so the
+    # summary is checked too.
+    local name
+    for name in api foreign rows usual_calls torch_ops; do
+        WINEDLLOVERRIDES=ucrtbase=n,b KMP_AFFINITY=disabled timeout 600 wine "$python/python.exe" -m pytest -q \
+            -p no:cacheprovider --disable-warnings "tests/python/test_$name.py" \
+            -k 'not (dataloader or transformers or when_compiled or one_graph or torchs_generator or no_object_crashes)' \
+            </dev/null 2>&1 | tee "$work/windows-pytest.log"
+        grep -qE '^[0-9]+ passed' "$work/windows-pytest.log"
+    done
 }
 
 stage_windows() (
