@@ -35,9 +35,11 @@ static void find_factors(const Walk *walk, float *factors, const uint8_t *scales
 
 static void load_scales(const Decoder *d, Scratch *s, const Tile *tile) {
     const Walk *walk = d->walk;
+    size_t factors = 1;
     s->factors[0] = 1;
     if (walk->scale != MXCVT_NONE) {
         load_tile_scales(walk, tile, s->scales);
+        factors = d->has_factors ? tile->blocks * walk->tiling.parts : 0;
         if (d->has_factors)
             find_factors(walk, s->factors, s->scales, tile->blocks);
         else if (tile->blocks > MAX_RUN_BLOCKS) /* the next tile's, which are many lines */
@@ -51,8 +53,7 @@ static void load_scales(const Decoder *d, Scratch *s, const Tile *tile) {
         !(d->has_factors ? mxcvt_luts_for_factors(&s->luts, s->factors, tile->blocks)
                          : mxcvt_luts_for_codes(&s->luts, s->scales, tile->blocks)))
         s->fast = NULL;
-    if (d->largest_factor &&
-        !are_up_to(s->factors, tile->blocks * walk->tiling.parts, d->largest_factor))
+    if (d->largest_factor && !are_up_to(s->factors, factors, d->largest_factor))
         s->fast = NULL;
 }
 
