@@ -4,14 +4,15 @@ executable('counted', 'counted.c', dependencies: mxcvt_static_dep, build_by_defa
 
 has_cpp = add_languages('cpp', required: get_option('bench'), native: false)
 google_benchmark = dependency('benchmark', required: get_option('bench'))
-if has_cpp and google_benchmark.found()
+openmp = dependency('openmp', required: get_option('bench'))
+if has_cpp and google_benchmark.found() and openmp.found()
   widths = {'16': []} + (host_machine.cpu_family() == 'x86_64' ? {'32': avx2_flags, '64': avx512_flags} : {})
   loops = []
   foreach bytes, flags : widths
     loops += static_library('limit_' + bytes, 'limit.c', c_args: ['-O3', '-DVECTOR_BYTES=' + bytes] + flags,
                             include_directories: library_includes, pic: true)
   endforeach
-  shared_library('limit', 'pool.c', 'repeat.c', link_whole: loops, dependencies: dependency('openmp'),
+  shared_library('limit', 'pool.c', 'repeat.c', link_whole: loops, dependencies: openmp,
                  include_directories: public_include)
   benchmark('kernels', executable(
     'kernels',
