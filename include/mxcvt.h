@@ -208,7 +208,7 @@ typedef enum mxcvt_isa {
 /* Does parts [begin, end) of a call's work. */
 typedef void mxcvt_task(void *argument, size_t begin, size_t end);
 
-/* The caller's own threads, which a call uses in place of starting some. That pays from about 256
+/* The caller's own threads, which a call uses in place of starting some. It does so from 256
  * Ki elements, where starting threads needs 4 Mi.
  *
  * parallel_for must call task(argument, begin, end) on ranges that cover [0, count) just once, and
