@@ -44,8 +44,8 @@ static const Variant mxfp4 = {"mxfp4", MXCVT_E2M1, MXCVT_E8M0, MX_BLOCK_SHIFT},
 typedef struct Case {
     Kernels table;
     const WideKernels *slots;
-    Walk walk; /* its plan and its types */
-    LutPlan luts;
+    Walk walk; /* its setup and its types */
+    LutSetup luts;
     FastKernel *decode_by_luts;
     const Variant *variant;
     mxcvt_rounding rounding;
@@ -56,32 +56,32 @@ typedef struct Case {
 #define STEP(name, ...)                                                                            \
     static void name(const void *argument) {                                                       \
         const Case *c = argument;                                                                  \
-        const Plan *plan = &c->walk.plan;                                                          \
-        (void)plan;                                                                                \
+        const Setup *setup = &c->walk.setup;                                                       \
+        (void)setup;                                                                               \
         __VA_ARGS__;                                                                               \
     }
 
 /* ---- General kernels ---- */
 
 static void measure(const Case *c, size_t count) {
-    const unsigned shift = c->walk.plan.codec.block_shift;
+    const unsigned shift = c->walk.setup.codec.block_shift;
     memset(a.maxima, 0, (((count - 1) >> shift) + 1) * sizeof *a.maxima);
     c->slots->maxima(a.maxima, a.wide, count, shift);
 }
 
 STEP(maxima, measure(c, MAX_RUN))
-STEP(scales, scales_kernel (&c->walk)(a.scales, a.factors, a.maxima, c->blocks, &plan->rule))
+STEP(scales, scales_kernel (&c->walk)(a.scales, a.factors, a.maxima, c->blocks, &setup->rule))
 STEP(encode,
-     c->slots->encode[c->rounding](a.codes, a.wide, MAX_RUN, a.factors, a.noise, &plan->codec))
+     c->slots->encode[c->rounding](a.codes, a.wide, MAX_RUN, a.factors, a.noise, &setup->codec))
 STEP(encode_with_words,
-     c->slots->encode_with_words(a.codes, a.wide, MAX_RUN, a.factors, a.noise, &plan->codec))
-STEP(decode, c->slots->decode(a.output, a.codes, MAX_RUN, a.inverses, &plan->codec))
+     c->slots->encode_with_words(a.codes, a.wide, MAX_RUN, a.factors, a.noise, &setup->codec))
+STEP(decode, c->slots->decode(a.output, a.codes, MAX_RUN, a.inverses, &setup->codec))
 STEP(narrow, c->table.narrow_to_odd(a.output, a.wide, MAX_RUN / 4))
 STEP(expand_e8m0, c->table.expand_e8m0(a.inverses, a.scales, MAX_RUN_BLOCKS))
 STEP(pick_codes, c->table.pick_codes(a.output, a.wide, MAX_RUN_BLOCKS, 23))
 STEP(reciprocals, c->table.reciprocals(a.factors, MAX_RUN_BLOCKS, 1))
 STEP(noise, c->table.noise((uint16_t *)a.noise, MAX_RUN / 2, 0, 1))
-STEP(nvfp4_tables, Nvfp4Tables tables; c->slots->nvfp4_tables(&tables, plan->rule.tensor_scale))
+STEP(nvfp4_tables, Nvfp4Tables tables; c->slots->nvfp4_tables(&tables, setup->rule.tensor_scale))
 
 static void cast(const void *argument) {
     const Case *c = argument;
@@ -110,7 +110,7 @@ static void search(const void *argument) {
 /* ---- Fast paths, or the general kernels that do their work ---- */
 
 static bool took(const Case *c, FastKernel *kernel, Run run) {
-    if (kernel && !kernel(&run, &c->walk.plan)) {
+    if (kernel && !kernel(&run, &c->walk.setup)) {
         fputs("a fast path has declined the benchmark's run\n", stderr);
         exit(EXIT_FAILURE);
     }
@@ -118,22 +118,22 @@ static bool took(const Case *c, FastKernel *kernel, Run run) {
 }
 
 static void encode_fast(const Case *c, FastKernel *kernel, size_t count) {
-    const Plan *plan = &c->walk.plan;
-    const size_t blocks = ((count - 1) >> plan->codec.block_shift) + 1;
+    const Setup *setup = &c->walk.setup;
+    const size_t blocks = ((count - 1) >> setup->codec.block_shift) + 1;
     if (took(c, kernel,
              (Run){a.codes, a.wide, count, a.scales, a.factors, .divisors = &a.divisor,
                    .noise = a.noise}))
         return;
-    if (plan->chooses_scales) {
+    if (setup->chooses_scales) {
         measure(c, count);
-        scales_kernel (&c->walk)(a.scales, a.factors, a.maxima, blocks, &plan->rule);
-    } else if (!plan->codec.divide) {
+        scales_kernel (&c->walk)(a.scales, a.factors, a.maxima, blocks, &setup->rule);
+    } else if (!setup->codec.divide) {
         given_factors(&c->walk, a.factors, a.scales, blocks);
     }
     /* The driver tries this before the general kernel. */
-    if (!(plan->codec.divide || c->walk.scale == MXCVT_E4M3) ||
+    if (!(setup->codec.divide || c->walk.scale == MXCVT_E4M3) ||
         !took(c, c->slots->encode_scaled, (Run){a.codes, a.wide, count, .factors = a.factors}))
-        c->slots->encode[c->rounding](a.codes, a.wide, count, a.factors, a.noise, &plan->codec);
+        c->slots->encode[c->rounding](a.codes, a.wide, count, a.factors, a.noise, &setup->codec);
 }
 
 STEP(encode_mx, encode_fast(c, c->slots->encode_mx, MAX_RUN))
@@ -146,14 +146,14 @@ STEP(encode_small, encode_fast(c, c->slots->encode_small, SMALL))
 static void encode_fp8(const void *argument) {
     const Case *c = argument;
     if (c->slots->encode_fp8 && (c->variant == &fp8 || a.divisor_owner != c))
-        c->slots->divisor_table(&a.divisor, a.factors[0], c->walk.plan.codec.element);
+        c->slots->divisor_table(&a.divisor, a.factors[0], c->walk.setup.codec.element);
     a.divisor_owner = c;
     encode_fast(c, c->slots->encode_fp8, MAX_RUN);
 }
 
 static void decode_lut(const void *argument) {
     const Case *c = argument;
-    if (c->decode_by_luts && a.luts.plan != &c->luts) {
+    if (c->decode_by_luts && a.luts.setup != &c->luts) {
         open_luts(&a.luts, &c->luts);
         mxcvt_luts_for_factors(&a.luts, a.inverses, 1); /* all that a plain cast needs */
     }
@@ -164,7 +164,7 @@ static void decode_lut(const void *argument) {
         return;
     if (c->walk.scale != MXCVT_NONE)
         mxcvt_scale_values(a.inverses, &c->table, a.scales, c->blocks, c->walk.scale,
-                           c->walk.plan.rule.tensor_scale);
+                           c->walk.setup.rule.tensor_scale);
     decode(c);
 }
 
@@ -210,7 +210,7 @@ static void column_maxima(const void *argument) {
 
 static void column_scales(const void *argument) {
     const Case *c = argument;
-    const ScaleRule *rule = &c->walk.plan.rule;
+    const ScaleRule *rule = &c->walk.setup.rule;
     if (c->slots->column_scales) {
         c->slots->column_scales(a.scales, a.wide, COLUMNS * wide_size(c->walk.wide), COLUMN_ROWS,
                                 COLUMNS, rule);
@@ -288,11 +288,11 @@ static void fill_arrays(const void *argument) {
             a.maxima[0] += 4 << 23;
         scales(c);
         mxcvt_scale_values(a.inverses, &c->table, a.scales, round_up(c->blocks, RUN_MULTIPLE),
-                           c->walk.scale, c->walk.plan.rule.tensor_scale);
+                           c->walk.scale, c->walk.setup.rule.tensor_scale);
     }
     memcpy(a.first_scales, a.scales, sizeof a.first_scales);
     memcpy(a.first_factors, a.factors, sizeof a.first_factors);
-    Codec saturating = c->walk.plan.codec;
+    Codec saturating = c->walk.setup.codec;
     saturating.saturate = true;
     c->slots->encode[MXCVT_ROUND_NEAREST](a.codes, a.wide, MAX_RUN, a.factors, NULL, &saturating);
     noise(c);
@@ -325,15 +325,15 @@ static Case *make_case(const Kernels *table, const Slot *slot, const Variant *v,
                      .tiling = {1, 1 << 20, .block_shift = v->block_shift}};
     const bool decodes = slot->run == decode || slot->run == stream || slot->run == decode_lut ||
                          slot->run == decode_scaled || slot->run == decode_columns;
-    c->walk.plan = (Plan){.codec = {element, element->bits, v->block_shift, .saturate = !decodes,
-                                    .divide = is_wide(v->scale), .scaled = v != &plain},
-                          .rule = {element, &mxcvt_types[v->scale],
-                                   .tensor_scale = v == &nvfp4 ? 0x1.234p-14F : 1,
-                                   .divide = is_wide(v->scale)},
-                          .chooses_scales = v != &pk8 && !is_wide(v->scale),
-                          .lookahead = NEXT_RUN};
+    c->walk.setup = (Setup){.codec = {element, element->bits, v->block_shift, .saturate = !decodes,
+                                      .divide = is_wide(v->scale), .scaled = v != &plain},
+                            .rule = {element, &mxcvt_types[v->scale],
+                                     .tensor_scale = v == &nvfp4 ? 0x1.234p-14F : 1,
+                                     .divide = is_wide(v->scale)},
+                            .chooses_scales = v != &pk8 && !is_wide(v->scale),
+                            .lookahead = NEXT_RUN};
     if (c->slots->nvfp4_tables)
-        c->slots->nvfp4_tables(&c->walk.plan.nvfp4, c->walk.plan.rule.tensor_scale);
+        c->slots->nvfp4_tables(&c->walk.setup.nvfp4, c->walk.setup.rule.tensor_scale);
     c->decode_by_luts = mxcvt_plan_luts(&c->luts, &c->walk);
     return c;
 }

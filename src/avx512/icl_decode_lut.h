@@ -65,17 +65,17 @@ ALWAYS_INLINE bool decode_long(const Run *run, const Codec *codec, unsigned shif
 }
 
 /* The tables make it serve both bf16 and f16. */
-static bool TIERED(decode_long_lut)(const Run *run, const Plan *plan) {
-    switch (plan->codec.block_shift) {
-    case MX_BLOCK_SHIFT: return decode_long(run, &plan->codec, MX_BLOCK_SHIFT, false);
-    case ONE_BLOCK: return decode_long(run, &plan->codec, ONE_BLOCK, false);
-    default: return decode_long(run, &plan->codec, plan->codec.block_shift, false);
+static bool TIERED(decode_long_lut)(const Run *run, const Setup *setup) {
+    switch (setup->codec.block_shift) {
+    case MX_BLOCK_SHIFT: return decode_long(run, &setup->codec, MX_BLOCK_SHIFT, false);
+    case ONE_BLOCK: return decode_long(run, &setup->codec, ONE_BLOCK, false);
+    default: return decode_long(run, &setup->codec, setup->codec.block_shift, false);
     }
 }
 
 /* For plain casts, whose table of bf16 is exact. */
-static bool TIERED(decode_long_lut_F32)(const Run *run, const Plan *plan) {
-    return decode_long(run, &plan->codec, ONE_BLOCK, true);
+static bool TIERED(decode_long_lut_F32)(const Run *run, const Setup *setup) {
+    return decode_long(run, &setup->codec, ONE_BLOCK, true);
 }
 
 #endif

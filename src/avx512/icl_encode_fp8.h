@@ -27,13 +27,13 @@ static bool TIERED(divisor_table_BF16)(DivisorTable *table, float divisor, const
     return is_safe_scale(divisor);
 }
 
-static bool TIERED(encode_fp8_BF16)(const Run *given, const Plan *plan) {
+static bool TIERED(encode_fp8_BF16)(const Run *given, const Setup *setup) {
     const Run run = *given;
-    const Rounder rounder = make_rounder(plan->codec.element, 8);
-    const unsigned below = binades_below_scale(plan->codec.element) - 1;
-    const unsigned block_shift = plan->codec.block_shift;
-    const Lookahead ahead = plan->lookahead;
-    const bool stream = can_stream(run.dst, &plan->codec);
+    const Rounder rounder = make_rounder(setup->codec.element, 8);
+    const unsigned below = binades_below_scale(setup->codec.element) - 1;
+    const unsigned block_shift = setup->codec.block_shift;
+    const Lookahead ahead = setup->lookahead;
+    const bool stream = can_stream(run.dst, &setup->codec);
     u8v top = {0};
 
     FOR_EACH_OVERLAPPING (first, run.count, UNROLLED) {

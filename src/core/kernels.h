@@ -155,13 +155,13 @@ typedef struct Lookahead {
 #define NEXT_RUN ((Lookahead){2 * MAX_RUN, 8 * MAX_RUN, 4 * MAX_RUN})
 
 /* Constant during a call. Decoders read only the codec. */
-typedef struct Plan {
+typedef struct Setup {
     Codec codec;
     ScaleRule rule;
     bool chooses_scales; /* else they are read; choosing needs MX's blocks, or NVFP4's */
     Lookahead lookahead;
     Nvfp4Tables nvfp4;
-} Plan;
+} Setup;
 
 /* A run, with its blocks' scales in each form that some fast path reads. */
 typedef struct Run {
@@ -177,7 +177,7 @@ typedef struct Run {
 } Run;
 
 /* It returns false to decline. The general kernels then write the run's outputs afresh. */
-typedef bool FastKernel(const Run *run, const Plan *plan);
+typedef bool FastKernel(const Run *run, const Setup *setup);
 
 /* Searches the blocks that it can. It lists the others, which it leaves as they were, and returns
  * their number. */

@@ -22,8 +22,8 @@ Bind mxcvt_bind_scalar, mxcvt_bind_portable, mxcvt_bind_neon, mxcvt_bind_avx2, m
 #define FOR_WIDE_TYPES(X, slot) X(slot, F32) FOR_16_BIT_TYPES(X, slot)
 
 #define DEFINE_FAST_KERNEL(slot, type)                                                             \
-    static inline bool TIERED(slot##_##type)(const Run *run, const Plan *plan) {                   \
-        return slot(*run, plan, MXCVT_##type);                                                     \
+    static inline bool TIERED(slot##_##type)(const Run *run, const Setup *setup) {                 \
+        return slot(*run, setup, MXCVT_##type);                                                    \
     }
 
 #define SLOTS(type) kernels->wide[MXCVT_##type - MXCVT_F32]

@@ -5,14 +5,14 @@
 typedef struct Decoder {
     const Walk *walk;
     FastKernel *fast; /* or NULL */
-    LutPlan luts;     /* with no entries unless the fast path reads tables */
+    LutSetup luts;    /* with no entries unless the fast path reads tables */
     bool has_factors; /* else only the scales' codes are read, which is all that `fast` needs */
     uint32_t largest_factor; /* that `fast` takes, as f32 bits; or 0 if it takes any */
     DecodeKernel *general;
 } Decoder;
 
 typedef struct Scratch {
-    Output output;
+    Sink output;
     uint8_t codes[MAX_RUN];
     uint8_t *scales; /* the tile's: in `buffer`, or in `column_scales` */
     uint8_t buffer[MAX_RUN_BLOCKS * sizeof(float)];
@@ -30,7 +30,7 @@ typedef struct Scratch {
 
 static void find_factors(const Walk *walk, float *factors, const uint8_t *scales, size_t blocks) {
     mxcvt_scale_values(factors, walk->call.kernels, scales, round_up(blocks, RUN_MULTIPLE),
-                       walk->scale, walk->plan.rule.tensor_scale);
+                       walk->scale, walk->setup.rule.tensor_scale);
 }
 
 static void load_scales(const Decoder *d, Scratch *s, const Tile *tile) {
@@ -71,7 +71,7 @@ static const uint8_t *read_codes(const Walk *walk, Scratch *s, const Tile *tile,
 /* For what a fast path has left, where no factors were made. A run of column blocks has more of
  * them than scratch holds. */
 static void decode_by_scales(const Decoder *d, Scratch *s, const Run *run) {
-    const Codec *codec = &d->walk->plan.codec;
+    const Codec *codec = &d->walk->setup.codec;
     for (size_t i = 0, count; i < run->count; i += count) {
         count = MIN(run->count - i, (uint64_t)MAX_RUN_BLOCKS << codec->block_shift);
         find_factors(d->walk, s->factors, run->scales + (i >> codec->block_shift),
@@ -92,9 +92,9 @@ static void decode_span(const Decoder *d, Scratch *s, const Tile *tile, const Sp
                      s->luts.tables,
                      d->luts.entries ? s->luts.offsets + span->block : NULL,
                      NULL};
-    if (!s->fast || run.count < MIN_FAST_RUN || !s->fast(&run, &walk->plan)) {
+    if (!s->fast || run.count < MIN_FAST_RUN || !s->fast(&run, &walk->setup)) {
         if (d->has_factors)
-            d->general(run.dst, run.src, run.count, run.factors, &walk->plan.codec);
+            d->general(run.dst, run.src, run.count, run.factors, &walk->setup.codec);
         else
             decode_by_scales(d, s, &run);
     }
@@ -133,8 +133,8 @@ void mxcvt_decode_walk(Walk *walk) {
         d.fast = mxcvt_plan_luts(&d.luts, walk);
         d.has_factors = !d.fast || mxcvt_types[walk->scale].bits != 8;
     } else if (kernels->decode_columns && walk->scale == MXCVT_E8M0 &&
-               !walk->plan.codec.element->twos_complement &&
-               !(walk->plan.codec.saturate && walk->wide == MXCVT_F16)) {
+               !walk->setup.codec.element->twos_complement &&
+               !(walk->setup.codec.saturate && walk->wide == MXCVT_F16)) {
         d.fast = kernels->decode_columns;
         d.has_factors = false;
         mxcvt_widen_tiles(t, t->max_span);

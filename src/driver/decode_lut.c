@@ -7,9 +7,9 @@ typedef uint16_t u16x16 __attribute__((vector_size(2 * SHORT_LUT)));
 
 static const u8x16 first_codes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
-FastKernel *mxcvt_plan_luts(LutPlan *plan, const Walk *walk) {
+FastKernel *mxcvt_plan_luts(LutSetup *setup, const Walk *walk) {
     const WideKernels *slots = kernels_for(walk->call.kernels, walk->wide);
-    const Codec *codec = &walk->plan.codec;
+    const Codec *codec = &walk->setup.codec;
     const TypeInfo *element = codec->element;
     const Tiling *t = &walk->tiling;
     if (t->rows * t->cols < LUTS_PAY_FROM || (codec->divide && !has_large_blocks(t)) ||
@@ -27,11 +27,11 @@ FastKernel *mxcvt_plan_luts(LutPlan *plan, const Walk *walk) {
     const size_t entries = is_long ? LONG_LUT : SHORT_LUT;
     const mxcvt_type wide = walk->wide == MXCVT_F32 ? MXCVT_BF16 : walk->wide;
     if (kernel)
-        *plan = (LutPlan){walk,
-                          entries,
-                          kernels_for(walk->call.kernels, wide)->decode,
-                          {element, 8, (unsigned)__builtin_ctzll(entries),
-                           .saturate = codec->saturate, .scaled = codec->scaled}};
+        *setup = (LutSetup){walk,
+                            entries,
+                            kernels_for(walk->call.kernels, wide)->decode,
+                            {element, 8, (unsigned)__builtin_ctzll(entries),
+                             .saturate = codec->saturate, .scaled = codec->scaled}};
     return kernel;
 }
 
@@ -44,7 +44,7 @@ static void to_mantissas_and_exponents(u8x16 *low, u8x16 *high, const TypeInfo *
         *high |= (u8x16)(first_codes >= (uint8_t)first_normal);
 }
 
-static void split_values(const LutPlan *p, uint8_t *lut, const u16x16 *values) {
+static void split_values(const LutSetup *p, uint8_t *lut, const u16x16 *values) {
     for (size_t i = 0; i < p->entries; i += SHORT_LUT, values++) {
         u8x16 low = __builtin_convertvector(*values, u8x16);
         u8x16 high = __builtin_convertvector(*values >> 8, u8x16);
@@ -56,7 +56,7 @@ static void split_values(const LutPlan *p, uint8_t *lut, const u16x16 *values) {
 }
 
 static void make_luts(Luts *luts, size_t first, const float *factors, size_t count) {
-    const LutPlan *p = luts->plan;
+    const LutSetup *p = luts->setup;
     const size_t entries = p->entries, batch = BATCH >> p->codec.block_shift;
     const size_t first_code = entries == LONG_LUT ? 0x80 : 0;
     u8x16 codes[BATCH / SHORT_LUT];
@@ -82,7 +82,7 @@ static void pad_offsets(Luts *luts, size_t blocks) {
 }
 
 bool mxcvt_luts_for_factors(Luts *luts, const float *factors, size_t blocks) {
-    const size_t lut_bytes = 2 * luts->plan->entries;
+    const size_t lut_bytes = 2 * luts->setup->entries;
     if (blocks * lut_bytes > LUT_ROOM)
         return false;
     for (size_t b = 0; b < blocks; b++) {
@@ -96,21 +96,21 @@ bool mxcvt_luts_for_factors(Luts *luts, const float *factors, size_t blocks) {
 }
 
 static void make_for_codes(Luts *luts, unsigned first, unsigned end) {
-    const Walk *walk = luts->plan->walk;
+    const Walk *walk = luts->setup->walk;
     for (; first < end; first += RUN_MULTIPLE) {
         u8x16 codes[RUN_MULTIPLE / SHORT_LUT];
         float factors[RUN_MULTIPLE];
         for (size_t i = 0; i < COUNT_OF(codes); i++)
             codes[i] = first_codes + (uint8_t)(first + i * SHORT_LUT);
         mxcvt_scale_values(factors, walk->call.kernels, (const uint8_t *)codes, RUN_MULTIPLE,
-                           walk->scale, walk->plan.rule.tensor_scale);
+                           walk->scale, walk->setup.rule.tensor_scale);
         make_luts(luts, first ? first - luts->base : 0, factors, MIN(end - first, RUN_MULTIPLE));
     }
 }
 
 /* Makes sure of the tables of codes [first, end). Returns false if there is no room for them. */
 static bool cover_codes(Luts *luts, unsigned first, unsigned end) {
-    const unsigned room = LUT_ROOM / 2 >> luts->plan->codec.block_shift;
+    const unsigned room = LUT_ROOM / 2 >> luts->setup->codec.block_shift;
     if (end - first >= room)
         return false;
     if (luts->end == 0)
@@ -139,7 +139,7 @@ bool mxcvt_luts_for_codes(Luts *luts, const uint8_t *codes, size_t blocks) {
         return false;
 
     const uint8_t base = (uint8_t)luts->base;
-    const uint16_t lut_bytes = (uint16_t)(2 * luts->plan->entries);
+    const uint16_t lut_bytes = (uint16_t)(2 * luts->setup->entries);
     uint16_t *restrict offsets = luts->offsets;
     for (size_t b = 0; b < blocks; b++)
         offsets[b] = (uint16_t)((uint8_t)(MAX(codes[b], base) - base) * lut_bytes);

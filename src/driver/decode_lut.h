@@ -6,12 +6,12 @@
 #include "walk.h"
 
 /* Constant during a call. */
-typedef struct LutPlan {
+typedef struct LutSetup {
     const Walk *walk;
     size_t entries; /* SHORT_LUT, LONG_LUT, or 0 */
     DecodeKernel *decode;
     Codec codec; /* each table's codes are a block */
-} LutPlan;
+} LutSetup;
 
 enum { LUT_ROOM = 256 * 2 * SHORT_LUT }; /* a short table for every one-byte scale */
 
@@ -19,7 +19,7 @@ enum { LUT_ROOM = 256 * 2 * SHORT_LUT }; /* a short table for every one-byte sca
 typedef struct Luts {
     _Alignas(64) uint8_t tables[LUT_ROOM];
     uint16_t offsets[MAX_RUN / SHORT_LUT + SLACK]; /* of each block's table */
-    const LutPlan *plan;
+    const LutSetup *setup;
 
     /* For one-byte scales. The first table is for code 0, which blocks of zeros have, and the one
      * at i is for code base + i. Those of codes [first, end) are made. */
@@ -27,10 +27,10 @@ typedef struct Luts {
 } Luts;
 
 /* Returns the fast path that suits the walk, or NULL. */
-FastKernel *mxcvt_plan_luts(LutPlan *plan, const Walk *walk);
+FastKernel *mxcvt_plan_luts(LutSetup *setup, const Walk *walk);
 
-static inline void open_luts(Luts *luts, const LutPlan *plan) {
-    luts->plan = plan;
+static inline void open_luts(Luts *luts, const LutSetup *setup) {
+    luts->setup = setup;
     luts->base = luts->first = luts->end = 0;
 }
 

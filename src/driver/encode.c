@@ -2,7 +2,7 @@
 #include "walk.h"
 
 typedef struct Scratch {
-    Output output;
+    Sink output;
     _Alignas(64) uint8_t wide[STAGE_BYTES];
     const uint8_t *staged_from; /* what `wide` holds a copy of */
     uint8_t *scales;            /* the tile's: in `buffer`, or in the tensor itself */
@@ -110,7 +110,7 @@ static void measure_tile(const Encoder *e, Scratch *s, const Tile *tile) {
     if (t->parts > 1)
         mxcvt_merge_parts(t, tile, maxima);
     scales_kernel(e->walk)(s->scales, s->factors, maxima, t->parts > 1 ? tile->blocks : blocks,
-                           &e->walk->plan.rule);
+                           &e->walk->setup.rule);
     if (t->parts > 1)
         mxcvt_spread_to_parts(t, tile, s->factors);
 }
@@ -122,7 +122,7 @@ static void measure_columns(const Encoder *e, Scratch *s, const Tile *tile) {
         return;
     }
     e->kernels->column_scales(s->scales, tile_address(src, tile), src->row_bytes, tile->rows,
-                              tile->cols, &e->walk->plan.rule);
+                              tile->cols, &e->walk->setup.rule);
     memset(s->scales + tile->cols, E8M0_ONE, RUN_MULTIPLE);
 }
 
@@ -151,7 +151,8 @@ static void store_scales(const Encoder *e, Scratch *s, const Tile *tile) {
 static void make_divisors(const Encoder *e, Scratch *s, const Tile *tile) {
     s->fast = NULL;
     for (size_t b = 0; b < tile->blocks; b++) {
-        if (!e->kernels->divisor_table(&s->divisors[b], s->factors[b], e->walk->plan.codec.element))
+        if (!e->kernels->divisor_table(&s->divisors[b], s->factors[b],
+                                       e->walk->setup.codec.element))
             return;
     }
     s->fast = e->fast;
@@ -185,14 +186,16 @@ static const void *copy_random_words(const Encoder *e, Scratch *s, const Span *s
 
 static void encode_by_factors(const Encoder *e, Scratch *s, const Run *run) {
     (void)s;
-    if (e->fast_by_factors && run->count >= MIN_FAST_RUN && e->fast_by_factors(run, &e->walk->plan))
+    if (e->fast_by_factors && run->count >= MIN_FAST_RUN &&
+        e->fast_by_factors(run, &e->walk->setup))
         return;
-    e->walk->encode(run->dst, run->src, run->count, run->factors, run->noise, &e->walk->plan.codec);
+    e->walk->encode(run->dst, run->src, run->count, run->factors, run->noise,
+                    &e->walk->setup.codec);
 }
 
 /* A run of column blocks has more factors than scratch holds. */
 static void encode_by_scales(const Encoder *e, Scratch *s, const Run *run) {
-    const Codec *codec = &e->walk->plan.codec;
+    const Codec *codec = &e->walk->setup.codec;
     for (size_t i = 0, count; i < run->count; i += count) {
         count = MIN(run->count - i, (uint64_t)MAX_RUN_BLOCKS << codec->block_shift);
         given_factors(e->walk, s->factors, run->scales + (i >> codec->block_shift),
@@ -211,7 +214,7 @@ static void measure_and_encode(const Encoder *e, Scratch *s, const Run *run) {
     uint8_t scales[MAX_RUN_BLOCKS + SLACK];
     memset(s->maxima, 0, (blocks + SLACK / 4) * sizeof *s->maxima);
     e->kernels->maxima(s->maxima, run->src, run->count, block_shift);
-    scales_kernel(e->walk)(scales, s->factors, s->maxima, blocks, &e->walk->plan.rule);
+    scales_kernel(e->walk)(scales, s->factors, s->maxima, blocks, &e->walk->setup.rule);
     memcpy(run->scales, scales, blocks);
     encode_by_factors(
         e, s, &(Run){run->dst, run->src, run->count, .factors = s->factors, .noise = run->noise});
@@ -232,7 +235,7 @@ static void encode_span(const Encoder *e, Scratch *s, const Tile *tile, const Sp
                      e->find_noise ? e->find_noise(e, s, span) : NULL};
     if (e->search)
         e->search(walk, &run, s->factors + span->block, s->maxima + span->block);
-    if (!s->fast || run.count < e->least_fast_run || !s->fast(&run, &walk->plan))
+    if (!s->fast || run.count < e->least_fast_run || !s->fast(&run, &walk->setup))
         e->general(e, s, &run);
     if (walk->gguf)
         mxcvt_store_gguf(walk->matrix, tile->first_block + span->block, gguf_blocks(walk, span),
@@ -287,19 +290,19 @@ static void pick_fast_paths(Encoder *e, Walk *walk) {
     const Tiling *t = &walk->tiling;
     const size_t elements = t->rows * t->cols;
     const WideKernels *kernels = e->kernels;
-    Plan *plan = &walk->plan;
-    const Codec *codec = &plan->codec;
+    Setup *setup = &walk->setup;
+    const Codec *codec = &setup->codec;
     if (elements < MIN_FAST_RUN || !rounds_as_fast_paths_do(&walk->call, codec) ||
         codec->stored_bits > 8)
         return;
 
-    plan->lookahead = look_ahead(walk);
+    setup->lookahead = look_ahead(walk);
     if (codec->divide || walk->scale == MXCVT_E4M3 || codec->element->twos_complement)
         e->fast_by_factors = kernels->encode_scaled;
     else if (elements >= MIN_GROUPED_RUN)
         e->fast = kernels->encode_mx;
     if (walk->scale == MXCVT_E4M3 && kernels->encode_nvfp4 && elements >= NVFP4_TABLES_PAY_FROM &&
-        kernels->nvfp4_tables(&plan->nvfp4, plan->rule.tensor_scale))
+        kernels->nvfp4_tables(&setup->nvfp4, setup->rule.tensor_scale))
         e->fast = kernels->encode_nvfp4;
     e->works_on_codes = e->fast;
     if (codec->divide && kernels->encode_fp8 && has_large_blocks(t) &&
@@ -311,7 +314,7 @@ static void pick_fast_paths(Encoder *e, Walk *walk) {
 
 static void pick_stochastic_path(Encoder *e, Walk *walk) {
     const Tiling *t = &walk->tiling;
-    const TypeInfo *element = walk->plan.codec.element;
+    const TypeInfo *element = walk->setup.codec.element;
     if (walk->scale == MXCVT_E8M0 && walk->scale_rule != MXCVT_SCALE_GIVEN && t->block_rows == 1 &&
         t->block_shift == MX_BLOCK_SHIFT && element->bits != 6 && !element->twos_complement)
         e->fast = e->kernels->encode_mx_stochastic;
@@ -334,7 +337,7 @@ static void pick_scales(Encoder *e, Walk *walk) {
                (walk->scale == MXCVT_E4M3 || t->block_shift == MX_BLOCK_SHIFT)) {
         const bool row_major =
             !walk->gguf && walk->matrix->tensor->format.scale_layout == MXCVT_SCALES_ROW_MAJOR;
-        walk->plan.chooses_scales = true;
+        walk->setup.chooses_scales = true;
         /* No factors are kept, so there is room. A run of f32 is read once, so it may be longer. */
         t->max_span = walk->src.narrow || e->find_noise ? t->max_span : MAX_RUN;
         mxcvt_widen_tiles(t, 8 * t->max_span);
@@ -349,7 +352,7 @@ static void pick_encoder(Encoder *e, Walk *walk) {
     e->widen = is_source(walk->type) ? NULL : read_as_f32;
     e->search = is_search(walk->scale_rule) ? mxcvt_search : NULL;
     e->general = encode_by_factors;
-    walk->plan.chooses_scales = false;
+    walk->setup.chooses_scales = false;
     if (walk->pk8 && walk->pk8->random)
         e->find_noise = copy_random_words;
     else if (walk->call.options->rounding == MXCVT_ROUND_STOCHASTIC)

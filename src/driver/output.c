@@ -18,13 +18,13 @@ StoreMode mxcvt_choose_store_mode(Tiling *t, const Plane *plane) {
     return STREAMED_FROM_BUFFER;
 }
 
-static void release_held(Output *out) {
+static void release_held(Sink *out) {
     if (out->held > 0)
         memcpy(out->streamed_to - out->held, out->room + CACHE_LINE - out->held, out->held);
     out->held = 0;
 }
 
-void mxcvt_stream_buffer(Output *out, const Span *span) {
+void mxcvt_stream_buffer(Sink *out, const Span *span) {
     uint8_t *dst = span_address(out->plane, span);
     const size_t size = packed_size(span->cols, out->plane->bits);
     if (dst != out->streamed_to)
@@ -41,7 +41,7 @@ void mxcvt_stream_buffer(Output *out, const Span *span) {
     memmove(out->room, out->room + size, CACHE_LINE);
 }
 
-void mxcvt_end_streaming(Output *out) {
+void mxcvt_end_streaming(Sink *out) {
     release_held(out);
     end_streaming();
 }

@@ -53,9 +53,9 @@ void mxcvt_convert_array(const Call *call, void *dst, mxcvt_type to, const void 
     walk.call = *call;
     walk.type = decodes ? to : from;
     walk.wide = is_wide(walk.type) ? walk.type : MXCVT_F32;
-    walk.plan.codec = (Codec){element, element->bits, .saturate = saturates(options->overflow, to),
-                              .scaled = pk8};
-    walk.plan.rule = (ScaleRule){element, &mxcvt_types[MXCVT_E8M0], .tensor_scale = 1};
+    walk.setup.codec = (Codec){element, element->bits, .saturate = saturates(options->overflow, to),
+                               .scaled = pk8};
+    walk.setup.rule = (ScaleRule){element, &mxcvt_types[MXCVT_E8M0], .tensor_scale = 1};
     uint8_t unused[MAX_SMALL_INPUT / MX_BLOCK];
     if (count <= MAX_SMALL_INPUT && count % MX_BLOCK == 0 && !pk8 && is_wide(from) &&
         !is_wide(to) && encode_small_mx(&walk, &(Run){dst, src, count, .scales = unused}))

@@ -14,7 +14,7 @@ ALWAYS_INLINE void describe(Walk *walk, const Call *call, const Matrix *m, mxcvt
     walk->wide = m->wide;
     walk->scale = format->scale;
     walk->gguf = format->packing == MXCVT_PACK_GGUF;
-    Codec *codec = &walk->plan.codec; /* field by field, as GCC would copy a literal slowly */
+    Codec *codec = &walk->setup.codec; /* field by field, as GCC would copy a literal slowly */
     codec->element = &mxcvt_types[format->element];
     codec->stored_bits = m->geometry.stored_bits;
     codec->high_first = format->packing == MXCVT_PACK_HIGH_FIRST;
@@ -57,7 +57,7 @@ static float scale_untiled_blocks(const Walk *walk) {
         return factors[0];
     }
     const uint32_t maxima[SLACK / 4] = {is_one_block(g) ? find_amax(walk) : 0};
-    scales_kernel(walk)(scales, factors, maxima, 1, &walk->plan.rule);
+    scales_kernel(walk)(scales, factors, maxima, 1, &walk->setup.rule);
     for (size_t block = 0; block < blocks; block++)
         mxcvt_store_scales(walk->matrix, block, 1, scales);
     return factors[0];
@@ -75,12 +75,12 @@ ALWAYS_INLINE float scale_whole_tensor(Walk *walk) {
         const uint32_t amax = find_amax(walk);
         const float tensor_scale = derive_tensor_scale(amax, walk->scale_rule);
         /* Zeros get the same codes under any tensor scale, and their own is not a safe one. */
-        walk->plan.rule.tensor_scale = amax == 0 ? 1 : tensor_scale;
+        walk->setup.rule.tensor_scale = amax == 0 ? 1 : tensor_scale;
         return tensor_scale;
     }
     if (walk->scale != MXCVT_NONE && (is_one_block(&m->geometry) || walk->cols == 0))
         walk->shared_factor = scale_untiled_blocks(walk);
-    return walk->plan.rule.tensor_scale;
+    return walk->setup.rule.tensor_scale;
 }
 
 /* ---- The two directions ---- */
@@ -90,8 +90,8 @@ float mxcvt_encode_matrix(const Call *call, const Matrix *m) {
     Walk walk;
     describe(&walk, call, m, m->tensor->format.element);
     walk.scale_rule = options->scale_rule;
-    walk.plan.rule = make_scale_rule(m->tensor, options);
-    walk.plan.lookahead = NEXT_RUN;
+    walk.setup.rule = make_scale_rule(m->tensor, options);
+    walk.setup.lookahead = NEXT_RUN;
     walk.encode = kernels_for(call->kernels, m->wide)->encode[options->rounding];
     const float tensor_scale = scale_whole_tensor(&walk);
     if (encode_small_input(&walk))
@@ -110,6 +110,6 @@ void mxcvt_decode_matrix(const Call *call, const Matrix *m) {
         return;
     cut_into_tiles(&walk, &walk.dst, &walk.src, false);
     walk.threads = threads_of(call);
-    walk.plan.rule.tensor_scale = m->tensor->tensor_scale;
+    walk.setup.rule.tensor_scale = m->tensor->tensor_scale;
     mxcvt_decode_walk(&walk);
 }

@@ -28,7 +28,7 @@ ALWAYS_INLINE void search_listed(const WideKernels *kernels, uint8_t *scales, fl
 void mxcvt_search(const Walk *walk, const Run *run, float *factors, const uint32_t *maxima) {
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
     const unsigned block_shift = walk->tiling.block_shift;
-    ScaleRule rule = walk->plan.rule;
+    ScaleRule rule = walk->setup.rule;
     uint16_t unsure[MAX_RUN / NVFP4_BLOCK];
     size_t found = 0;
     if (kernels->nvfp4_search && walk->scale == MXCVT_E4M3 && is_safe_scale(rule.tensor_scale))

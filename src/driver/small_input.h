@@ -10,10 +10,10 @@ enum { MAX_SMALL_INPUT = 256, MAX_SMALL_BLOCKS = MAX_SMALL_INPUT / NVFP4_BLOCK }
 
 /* For whole MX blocks, or a cast of as many elements. */
 static inline bool encode_small_mx(const Walk *walk, const Run *run) {
-    const Codec *codec = &walk->plan.codec;
+    const Codec *codec = &walk->setup.codec;
     FastKernel *encode = kernels_for(walk->call.kernels, walk->wide)->encode_small;
     return encode && rounds_as_fast_paths_do(&walk->call, codec) &&
-           !codec->element->twos_complement && encode(run, &walk->plan);
+           !codec->element->twos_complement && encode(run, &walk->setup);
 }
 
 /* The number of its blocks, if it has few and they lie in order; and else 0. They are MX's,
@@ -25,7 +25,7 @@ ALWAYS_INLINE size_t count_small_blocks(Walk *walk) {
     if (count - 1 >= MAX_SMALL_INPUT || g->block_rows != 1 || walk->gguf ||
         m->stride != walk->cols || g->scattered || m->type != m->wide)
         return 0;
-    unsigned *shift = &walk->plan.codec.block_shift;
+    unsigned *shift = &walk->setup.codec.block_shift;
     if (walk->scale == MXCVT_E8M0) {
         *shift = MX_BLOCK_SHIFT;
         return g->block_cols == MX_BLOCK && walk->cols % MX_BLOCK == 0 ? count / MX_BLOCK : 0;
@@ -59,10 +59,10 @@ ALWAYS_INLINE Run whole_run(const Walk *walk, uint8_t *dst, const uint8_t *src, 
 /* Any scale of the whole tensor has been found. */
 ALWAYS_INLINE bool encode_small_input(Walk *walk) {
     const Matrix *m = walk->matrix;
-    const Plan *plan = &walk->plan;
+    const Setup *setup = &walk->setup;
     const size_t blocks = count_small_blocks(walk);
     if (blocks == 0 || walk->scale_rule > MXCVT_SCALE_AMAX ||
-        !rounds_as_fast_paths_do(&walk->call, &plan->codec))
+        !rounds_as_fast_paths_do(&walk->call, &setup->codec))
         return false;
 
     const WideKernels *kernels = kernels_for(walk->call.kernels, walk->wide);
@@ -79,11 +79,11 @@ ALWAYS_INLINE bool encode_small_input(Walk *walk) {
         static const uint32_t zeros[MAX_SMALL_BLOCKS];
         uint32_t maxima[MAX_SMALL_BLOCKS];
         memcpy(maxima, zeros, sizeof zeros);
-        kernels->maxima(maxima, run.src, run.count, plan->codec.block_shift);
-        walk->call.kernels->float_scales(scales, factors, maxima, blocks, &plan->rule);
+        kernels->maxima(maxima, run.src, run.count, setup->codec.block_shift);
+        walk->call.kernels->float_scales(scales, factors, maxima, blocks, &setup->rule);
         if (!kernels->encode_scaled || run.count < MIN_FAST_RUN ||
-            !kernels->encode_scaled(&run, plan))
-            walk->encode(run.dst, run.src, run.count, factors, NULL, &plan->codec);
+            !kernels->encode_scaled(&run, setup))
+            walk->encode(run.dst, run.src, run.count, factors, NULL, &setup->codec);
     }
     if (walk->scale == MXCVT_F32)
         memcpy(row_scale(m), scales, sizeof(float));
@@ -99,7 +99,7 @@ static inline float normal_e4m3_value(uint32_t code) {
 
 ALWAYS_INLINE bool decode_small_input(Walk *walk) {
     const Matrix *m = walk->matrix;
-    const Codec *codec = &walk->plan.codec;
+    const Codec *codec = &walk->setup.codec;
     const size_t blocks = count_small_blocks(walk);
     if (blocks == 0)
         return false;
@@ -123,7 +123,7 @@ ALWAYS_INLINE bool decode_small_input(Walk *walk) {
     const Run run = whole_run(walk, (uint8_t *)m->wide_buffer.start, first_codes(m), NULL, factors);
     const uint32_t largest = largest_scaled_factor(walk);
     if (!largest || run.count < MIN_FAST_RUN || !are_up_to(factors, blocks, largest) ||
-        !kernels->decode_scaled(&run, &walk->plan))
+        !kernels->decode_scaled(&run, &walk->setup))
         kernels->decode(run.dst, run.src, run.count, factors, codec);
     return true;
 }

@@ -18,7 +18,7 @@ typedef struct Walk {
     Plane src, dst;
     Tiling tiling;
     Threads threads;
-    Plan plan; /* its codec and rule; the walk adds the rest, and the store mode */
+    Setup setup; /* its codec and rule; the walk adds the rest, and the store mode */
     StoreMode store_mode;
 
     /* For encoding. */
@@ -33,8 +33,8 @@ void mxcvt_decode_walk(Walk *walk);
 /* What both do first. GGUF's blocks are put together in the cache. */
 static inline void choose_stores(Walk *walk, bool writes_gguf) {
     walk->store_mode = writes_gguf ? CACHED : mxcvt_choose_store_mode(&walk->tiling, &walk->dst);
-    walk->plan.codec.stream = walk->store_mode == STREAMED;
-    walk->plan.codec.block_shift = walk->tiling.block_shift;
+    walk->setup.codec.stream = walk->store_mode == STREAMED;
+    walk->setup.codec.block_shift = walk->tiling.block_shift;
 }
 
 /* Fills `codes` up to a multiple of RUN_MULTIPLE. */
@@ -55,8 +55,8 @@ static inline void given_factors(const Walk *walk, float *factors, const uint8_t
                                  size_t blocks) {
     const size_t padded = round_up(blocks, RUN_MULTIPLE);
     mxcvt_scale_values(factors, walk->call.kernels, codes, padded, walk->scale, 1);
-    if (!walk->plan.rule.divide)
-        walk->call.kernels->reciprocals(factors, padded, 1 / walk->plan.rule.tensor_scale);
+    if (!walk->setup.rule.divide)
+        walk->call.kernels->reciprocals(factors, padded, 1 / walk->setup.rule.tensor_scale);
 }
 
 static inline ScalesKernel *scales_kernel(const Walk *walk) {
@@ -97,7 +97,7 @@ static inline size_t gguf_blocks(const Walk *walk, const Span *span) {
 /* The largest factor that decode_scaled takes, as f32 bits; or 0 if it does not suit the walk.
  * Under powers of two, the general kernel reaches bf16 sooner, and FP4's f16 and f32 as soon. */
 static inline uint32_t largest_scaled_factor(const Walk *walk) {
-    const Codec *codec = &walk->plan.codec;
+    const Codec *codec = &walk->setup.codec;
     const TypeInfo *element = codec->element;
     const bool is_fp8 =
         element->bits == 8 && !element->twos_complement && element->specials != NAN_FOR_MINUS_0;

@@ -109,9 +109,9 @@ ALWAYS_INLINE u16v round_fixed(Pair fixed, const uint16_t *noise, size_t i,
 
 ALWAYS_INLINE u16v round32(Pair x, const Rounder32 *r, const uint16_t *noise, size_t i,
                            mxcvt_rounding rounding, bool is_f16) {
-    const Pair places = {position(x.first, r, rounding, is_f16),
-                         position(x.second, r, rounding, is_f16)};
-    return round_fixed(places, noise, i, rounding);
+    const Pair positions = {position(x.first, r, rounding, is_f16),
+                            position(x.second, r, rounding, is_f16)};
+    return round_fixed(positions, noise, i, rounding);
 }
 
 /* Likewise for FP8, with a fraction of as many bits as f32 has more than the type. */

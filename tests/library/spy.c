@@ -8,8 +8,8 @@ static WideKernels real, *watched;
 static size_t taken, searched, unsure_blocks;
 
 /* Only some CPUs choose streaming stores, so they are asked for at random. */
-static bool watch(FastKernel *kernel, const Run *run, const Plan *plan) {
-    Plan copy = *plan;
+static bool watch(FastKernel *kernel, const Run *run, const Setup *setup) {
+    Setup copy = *setup;
     copy.codec.stream = random_below(2);
     const bool accepted = kernel(run, &copy);
     end_streaming();
@@ -24,7 +24,9 @@ static bool watch(FastKernel *kernel, const Run *run, const Plan *plan) {
     X(decode_fp4_lut) X(decode_fp8_lut) X(decode_long_lut) X(decode_scaled) X(decode_columns)
 #define FOR_FAST_KERNELS(X) FOR_FAST_ENCODERS(X) FOR_FAST_DECODERS(X)
 #define DEFINE_SPY(slot)                                                                           \
-    static bool spy_##slot(const Run *run, const Plan *plan) { return watch(real.slot, run, plan); }
+    static bool spy_##slot(const Run *run, const Setup *setup) {                                   \
+        return watch(real.slot, run, setup);                                                       \
+    }
 FOR_FAST_KERNELS(DEFINE_SPY)
 
 static size_t spy_nvfp4_search(uint16_t *unsure, uint8_t *stored, float *factors,

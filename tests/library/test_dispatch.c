@@ -80,7 +80,7 @@ TEST(streaming_from_the_buffer_writes_just_its_spans) {
     static uint8_t expected[SIZE];
     memset(expected, 0, SIZE);
     const Plane plane = {guarded_copy(0, expected, SIZE), 1, .bits = 8};
-    Output out;
+    Sink out;
     const Kernels *kernels =
         mxcvt_machine()->usable[mxcvt_default_isa() ? MXCVT_ISA_AUTO : MXCVT_ISA_SCALAR];
     open_output(&out, &plane, STREAMED_FROM_BUFFER, kernels);

@@ -105,8 +105,8 @@ ALWAYS_INLINE bool decode_columns_loop(Run run, const Codec *codec, mxcvt_type w
                            subtract16(widest, splat16((SAFE_SCALE_MAX - SAFE_SCALE_MIN) >> 16))));
 }
 
-ALWAYS_INLINE bool decode_columns(Run run, const Plan *plan, mxcvt_type wide) {
-    const Codec *codec = &plan->codec;
+ALWAYS_INLINE bool decode_columns(Run run, const Setup *setup, mxcvt_type wide) {
+    const Codec *codec = &setup->codec;
     switch (codec->stored_bits) {
     case 4: return decode_columns_loop(run, codec, wide, 4);
     case 6: return decode_columns_loop(run, codec, wide, 6);

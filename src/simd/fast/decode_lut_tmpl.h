@@ -93,16 +93,16 @@ ALWAYS_INLINE bool decode_any_blocks(const Run *run, const Codec *codec, Packing
     }
 }
 
-static inline bool TIERED(decode_fp8_lut_BF16)(const Run *run, const Plan *plan) {
-    return decode_any_blocks(run, &plan->codec, FP8_BYTES);
+static inline bool TIERED(decode_fp8_lut_BF16)(const Run *run, const Setup *setup) {
+    return decode_any_blocks(run, &setup->codec, FP8_BYTES);
 }
 
 /* The tables make it serve both bf16 and f16. */
-static inline bool TIERED(decode_fp4_lut)(const Run *run, const Plan *plan) {
-    if (plan->codec.stored_bits == 8)
-        return decode_any_blocks(run, &plan->codec, FP4_BYTES);
-    return plan->codec.high_first ? decode_any_blocks(run, &plan->codec, NIBBLES_HIGH_FIRST)
-                                  : decode_any_blocks(run, &plan->codec, NIBBLES);
+static inline bool TIERED(decode_fp4_lut)(const Run *run, const Setup *setup) {
+    if (setup->codec.stored_bits == 8)
+        return decode_any_blocks(run, &setup->codec, FP4_BYTES);
+    return setup->codec.high_first ? decode_any_blocks(run, &setup->codec, NIBBLES_HIGH_FIRST)
+                                   : decode_any_blocks(run, &setup->codec, NIBBLES);
 }
 
 #endif

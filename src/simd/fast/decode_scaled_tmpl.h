@@ -81,18 +81,18 @@ ALWAYS_INLINE bool decode_any_stores(Run run, const Codec *codec, mxcvt_type wid
                                       : decode_scaled_loop(run, codec, wide, bits, shift, false);
 }
 
-ALWAYS_INLINE bool decode_scaled(Run run, const Plan *plan, mxcvt_type wide) {
-    const unsigned shift = plan->codec.block_shift;
-    if (plan->codec.stored_bits == 4)
+ALWAYS_INLINE bool decode_scaled(Run run, const Setup *setup, mxcvt_type wide) {
+    const unsigned shift = setup->codec.block_shift;
+    if (setup->codec.stored_bits == 4)
         return shift == NVFP4_BLOCK_SHIFT &&
-               decode_any_stores(run, &plan->codec, wide, 4, NVFP4_BLOCK_SHIFT);
+               decode_any_stores(run, &setup->codec, wide, 4, NVFP4_BLOCK_SHIFT);
     if (shift == 0)
-        return decode_any_stores(run, &plan->codec, wide, 8, 0);
+        return decode_any_stores(run, &setup->codec, wide, 8, 0);
     if (shift == MX_BLOCK_SHIFT)
-        return decode_any_stores(run, &plan->codec, wide, 8, MX_BLOCK_SHIFT);
+        return decode_any_stores(run, &setup->codec, wide, 8, MX_BLOCK_SHIFT);
     if (1U << shift >= UNROLLED)
-        return decode_any_stores(run, &plan->codec, wide, 8, MAX(shift, 7));
-    return shift >= 4 && decode_any_stores(run, &plan->codec, wide, 8, shift);
+        return decode_any_stores(run, &setup->codec, wide, 8, MAX(shift, 7));
+    return shift >= 4 && decode_any_stores(run, &setup->codec, wide, 8, shift);
 }
 
 FOR_WIDE_TYPES(DEFINE_FAST_KERNEL, decode_scaled)

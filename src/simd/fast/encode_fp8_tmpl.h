@@ -36,11 +36,11 @@ ALWAYS_INLINE unsigned doubtful_codes(const QuotientTable *table, unsigned m, mx
     return (unsigned)MAX(subnormal_codes, (least_normal >> (10 - m)) + (int)(m << m) + 1);
 }
 
-ALWAYS_INLINE bool encode_fp8_loop(Run run, const Plan *plan, mxcvt_type wide, unsigned m) {
-    const Codec *codec = &plan->codec;
+ALWAYS_INLINE bool encode_fp8_loop(Run run, const Setup *setup, mxcvt_type wide, unsigned m) {
+    const Codec *codec = &setup->codec;
     const u8v zero = splat8((m + 2) << m), max = splat8(codec->element->max_code);
     const unsigned block_shift = codec->block_shift;
-    const Lookahead ahead = plan->lookahead;
+    const Lookahead ahead = setup->lookahead;
     const bool stream = can_stream(run.dst, codec);
     const UnitRounder unit = make_unit_rounder(codec->element, 8);
     u16v top = {0};
@@ -75,10 +75,10 @@ ALWAYS_INLINE bool encode_fp8_loop(Run run, const Plan *plan, mxcvt_type wide, u
     return !any_bit((u32v)subtract16(top, splat16(mxcvt_types[wide].max_code)));
 }
 
-ALWAYS_INLINE bool encode_fp8(Run run, const Plan *plan, mxcvt_type wide) {
-    return wide == MXCVT_F16 || plan->codec.element->mantissa_bits == 3
-               ? encode_fp8_loop(run, plan, wide, 3)
-               : encode_fp8_loop(run, plan, wide, 2);
+ALWAYS_INLINE bool encode_fp8(Run run, const Setup *setup, mxcvt_type wide) {
+    return wide == MXCVT_F16 || setup->codec.element->mantissa_bits == 3
+               ? encode_fp8_loop(run, setup, wide, 3)
+               : encode_fp8_loop(run, setup, wide, 2);
 }
 
 #define DEFINE_DIVISOR_TABLE(slot, type)                                                           \

@@ -11,7 +11,8 @@
  * saturates to 0. That is right only for zeros, so it declines any other value under such a scale.
  *
  * Parameter: MX_LANE_BITS, 8 or 16, the lanes in which a step is held and rounded. The file for
- * that width defines the types Step, Offsets, GroupOffsets and Rounder, STEPS_ARE_IN_ORDER, and:
+ * that width defines the types StepLanes, Offsets, GroupOffsets and Rounder, STEPS_ARE_IN_ORDER,
+ * and:
  *
  *   make_rounder              the constants of rounding
  *   beats_general_kernel      whether to take a run whose scales are read
@@ -41,8 +42,8 @@ ALWAYS_INLINE bool loads_by_128(Source source, bool chooses) {
     return !STEPS_ARE_IN_ORDER && chooses && is_converted(source);
 }
 
-ALWAYS_INLINE Step load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
-                             unsigned bits, bool chooses) {
+ALWAYS_INLINE StepLanes load_step(const uint8_t *src, size_t s, const Rounder *r, Source source,
+                                  unsigned bits, bool chooses) {
     const size_t i = s * VECTOR_BYTES;
     if (loads_by_128(source, chooses))
         return make_step(load_by_halves(src, i, source), load_by_halves(src, i + LANES16, source),
@@ -60,9 +61,9 @@ typedef struct MxRule {
     u8v top; /* the largest exponent or scale seen */
 } MxRule;
 
-ALWAYS_INLINE MxRule make_mx_rule(const Plan *plan, Source source) {
-    const TypeInfo *element = plan->codec.element;
-    return (MxRule){.carry = plan->rule.carry >> 15,
+ALWAYS_INLINE MxRule make_mx_rule(const Setup *setup, Source source) {
+    const TypeInfo *element = setup->codec.element;
+    return (MxRule){.carry = setup->rule.carry >> 15,
                     .emax = splat8((unsigned)max_exponent(element)),
                     .below_scale = splat8(binades_below_scale(element) + rebias_of(source))};
 }
@@ -75,8 +76,8 @@ typedef struct MxScales {
 } MxScales;
 
 /* Reads the group from element `first` on, and stores its scales. Returns whether any is tiny. */
-ALWAYS_INLINE bool choose_scales(MxScales *scales, MxRule *rule, Step *steps, Run run, size_t first,
-                                 const Rounder *r, Source source, unsigned bits) {
+ALWAYS_INLINE bool choose_scales(MxScales *scales, MxRule *rule, StepLanes *steps, Run run,
+                                 size_t first, const Rounder *r, Source source, unsigned bits) {
     const uint8_t *group = run.src + first * source_size(source);
     const u8v exponents = __builtin_expect(rule->carry == 0, 1)
                               ? read_group(steps, group, 0, r, source, bits)
@@ -114,7 +115,7 @@ ALWAYS_INLINE Offsets step_offsets(const MxScales *scales, size_t s, const MxRul
 }
 
 /* Of the steps at `src`, which are loaded again unless they were `kept`. */
-ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const MxScales *scales,
+ALWAYS_INLINE bool any_underflows(const StepLanes *kept, const uint8_t *src, const MxScales *scales,
                                   const MxRule *rule, const Rounder *r, Source source,
                                   unsigned bits, bool chooses) {
     const size_t steps = (chooses ? GROUP : UNROLLED) / VECTOR_BYTES;
@@ -126,17 +127,17 @@ ALWAYS_INLINE bool any_underflows(const Step *kept, const uint8_t *src, const Mx
     return any_bit((u32v)found);
 }
 
-ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsigned bits,
+ALWAYS_INLINE bool encode_mx_loop(Run run, const Setup *setup, Source source, unsigned bits,
                                   unsigned shift, bool chooses) {
-    const TypeInfo *element = plan->codec.element;
+    const TypeInfo *element = setup->codec.element;
     const Rounder r = make_rounder(element, bits);
     const Writer writer =
-        make_writer(run.dst, &plan->codec, STEPS_ARE_IN_ORDER || loads_by_128(source, chooses));
-    const Lookahead ahead = plan->lookahead;
+        make_writer(run.dst, &setup->codec, STEPS_ARE_IN_ORDER || loads_by_128(source, chooses));
+    const Lookahead ahead = setup->lookahead;
     const bool two_passes = chooses && reads_twice(source), keeps_steps = chooses && !two_passes;
     const size_t size = chooses ? GROUP : UNROLLED;
-    MxRule rule = make_mx_rule(plan, source);
-    Step steps[GROUP_STEPS];
+    MxRule rule = make_mx_rule(setup, source);
+    StepLanes steps[GROUP_STEPS];
     MxScales groups[MAX_RUN / GROUP], *next_group = groups, only = {.block_shift = shift};
     u8v top = {0};
     bool underflowed = false;
@@ -180,7 +181,8 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
                 prefetch_in_second_pass(run, first, s);
             else
                 prefetch_step(src, s, source, ahead);
-            const Step step = keeps_steps ? steps[s] : load_step(src, s, &r, source, bits, chooses);
+            const StepLanes step =
+                keeps_steps ? steps[s] : load_step(src, s, &r, source, bits, chooses);
             if (!chooses)
                 top = raise_top(top, step);
             codes[s] = round_step(step, step_offsets(scales, s, &rule, &r, chooses), &r, source,
@@ -196,22 +198,22 @@ ALWAYS_INLINE bool encode_mx_loop(Run run, const Plan *plan, Source source, unsi
 }
 
 /* FP4 first tries f16's own bits, which saves converting them. That declines blocks below 2^-9. */
-ALWAYS_INLINE bool encode_mx_to_bits(Run run, const Plan *plan, Source source, unsigned bits) {
-    const unsigned shift = plan->codec.block_shift;
-    if (!plan->chooses_scales) /* column blocks get a loop that does not test the shift */
-        return beats_general_kernel(&plan->codec, bits) &&
-               (shift == 0 ? encode_mx_loop(run, plan, source, bits, 0, false)
-                           : encode_mx_loop(run, plan, source, bits, shift, false));
+ALWAYS_INLINE bool encode_mx_to_bits(Run run, const Setup *setup, Source source, unsigned bits) {
+    const unsigned shift = setup->codec.block_shift;
+    if (!setup->chooses_scales) /* column blocks get a loop that does not test the shift */
+        return beats_general_kernel(&setup->codec, bits) &&
+               (shift == 0 ? encode_mx_loop(run, setup, source, bits, 0, false)
+                           : encode_mx_loop(run, setup, source, bits, shift, false));
     return (source == FROM_F16 && bits == 4 &&
-            encode_mx_loop(run, plan, FROM_F16_BITS, bits, shift, true)) ||
-           encode_mx_loop(run, plan, source, bits, shift, true);
+            encode_mx_loop(run, setup, FROM_F16_BITS, bits, shift, true)) ||
+           encode_mx_loop(run, setup, source, bits, shift, true);
 }
 
-ALWAYS_INLINE bool encode_mx(Run run, const Plan *plan, mxcvt_type wide) {
-    switch (plan->codec.element->bits) {
-    case 4: return encode_mx_to_bits(run, plan, source_of(wide), 4);
-    case 6: return encode_mx_to_bits(run, plan, source_of(wide), 6);
-    default: return encode_mx_to_bits(run, plan, source_of(wide), 8);
+ALWAYS_INLINE bool encode_mx(Run run, const Setup *setup, mxcvt_type wide) {
+    switch (setup->codec.element->bits) {
+    case 4: return encode_mx_to_bits(run, setup, source_of(wide), 4);
+    case 6: return encode_mx_to_bits(run, setup, source_of(wide), 6);
+    default: return encode_mx_to_bits(run, setup, source_of(wide), 8);
     }
 }
 

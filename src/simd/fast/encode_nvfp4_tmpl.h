@@ -73,11 +73,11 @@ typedef struct GroupThresholds {
 } GroupThresholds;
 
 /* The first pass, which chooses or reads the scales. Returns false to decline. */
-ALWAYS_INLINE bool find_thresholds(GroupThresholds *groups, Run run, const Plan *plan,
+ALWAYS_INLINE bool find_thresholds(GroupThresholds *groups, Run run, const Setup *setup,
                                    mxcvt_type wide) {
-    const Nvfp4Tables t = plan->nvfp4;
+    const Nvfp4Tables t = setup->nvfp4;
     const Divider divider = make_divider(&t.scale_codes, 0, wide);
-    const bool chooses = plan->chooses_scales;
+    const bool chooses = setup->chooses_scales;
     u16v top = {0}, faults = {0};
 
     FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
@@ -129,12 +129,12 @@ ALWAYS_INLINE u8v round_f16_to_fp4(Words v, Bytes limits) {
                                                    (u16v)((i16v)own.back > (i16v)v.back));
 }
 
-ALWAYS_INLINE bool encode_nvfp4(Run run, const Plan *plan, mxcvt_type wide) {
+ALWAYS_INLINE bool encode_nvfp4(Run run, const Setup *setup, mxcvt_type wide) {
     GroupThresholds groups[MAX_RUN / GROUP], *next_group = groups;
-    if (!find_thresholds(groups, run, plan, wide))
+    if (!find_thresholds(groups, run, setup, wide))
         return false;
 
-    const Writer writer = make_writer(run.dst, &plan->codec, true);
+    const Writer writer = make_writer(run.dst, &setup->codec, true);
     FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
         const GroupThresholds t = *next_group++;
         const uint8_t *src = run.src + 2 * first;

@@ -44,7 +44,7 @@ ALWAYS_INLINE UnitRounder make_unit_rounder(const TypeInfo *element, unsigned bi
 /* A step's codes, in order. `top` is as for raise_top(). */
 ALWAYS_INLINE u8v round_scaled(Pair a, Pair b, const UnitRounder *unit, unsigned bits, u8v *top) {
     const Rounder *r = &unit->rounder;
-    const Step step = make_step(to_odd_by_128(a), to_odd_by_128(b), r, FROM_F32, bits);
+    const StepLanes step = make_step(to_odd_by_128(a), to_odd_by_128(b), r, FROM_F32, bits);
     *top = raise_top(*top, step);
     return quads_in_order(round_step(step, unit->offsets, r, FROM_F32, bits, false));
 }
@@ -64,14 +64,14 @@ ALWAYS_INLINE u8v round_to_int8(Pair a, Pair b, u16v *least) {
     return pack_signed(max16(first, splat16(-127U)), max16(second, splat16(-127U)));
 }
 
-ALWAYS_INLINE bool encode_scaled_loop(Run run, const Plan *plan, mxcvt_type wide, Scaling scaling,
+ALWAYS_INLINE bool encode_scaled_loop(Run run, const Setup *setup, mxcvt_type wide, Scaling scaling,
                                       unsigned bits, unsigned block_shift) {
     const bool int8 = scaling == MULTIPLY_TO_INT8;
     /* INT8 has no use for a Rounder, and could not have one. */
-    const TypeInfo *element = int8 ? &mxcvt_types[MXCVT_E4M3] : plan->codec.element;
+    const TypeInfo *element = int8 ? &mxcvt_types[MXCVT_E4M3] : setup->codec.element;
     const UnitRounder unit = make_unit_rounder(element, bits);
-    const Writer writer = make_writer(run.dst, &plan->codec, true);
-    const Lookahead ahead = plan->lookahead;
+    const Writer writer = make_writer(run.dst, &setup->codec, true);
+    const Lookahead ahead = setup->lookahead;
     u8v top = {0};
     u16v least = {0};
 
@@ -95,19 +95,19 @@ ALWAYS_INLINE bool encode_scaled_loop(Run run, const Plan *plan, mxcvt_type wide
 }
 
 /* The usual blocks get loops in which the shift is a constant. */
-ALWAYS_INLINE bool encode_scaled(Run run, const Plan *plan, mxcvt_type wide) {
-    const unsigned shift = plan->codec.block_shift;
-    if (plan->codec.element->twos_complement)
+ALWAYS_INLINE bool encode_scaled(Run run, const Setup *setup, mxcvt_type wide) {
+    const unsigned shift = setup->codec.block_shift;
+    if (setup->codec.element->twos_complement)
         return shift == MX_BLOCK_SHIFT &&
-               encode_scaled_loop(run, plan, wide, MULTIPLY_TO_INT8, 8, MX_BLOCK_SHIFT);
-    if (!plan->codec.divide)
+               encode_scaled_loop(run, setup, wide, MULTIPLY_TO_INT8, 8, MX_BLOCK_SHIFT);
+    if (!setup->codec.divide)
         return shift == NVFP4_BLOCK_SHIFT &&
-               encode_scaled_loop(run, plan, wide, MULTIPLY, 4, NVFP4_BLOCK_SHIFT);
+               encode_scaled_loop(run, setup, wide, MULTIPLY, 4, NVFP4_BLOCK_SHIFT);
     if (shift == 0)
-        return encode_scaled_loop(run, plan, wide, DIVIDE, 8, 0);
+        return encode_scaled_loop(run, setup, wide, DIVIDE, 8, 0);
     if (1U << shift >= UNROLLED)
-        return encode_scaled_loop(run, plan, wide, DIVIDE, 8, MAX(shift, 7));
-    return shift >= 4 && encode_scaled_loop(run, plan, wide, DIVIDE, 8, shift);
+        return encode_scaled_loop(run, setup, wide, DIVIDE, 8, MAX(shift, 7));
+    return shift >= 4 && encode_scaled_loop(run, setup, wide, DIVIDE, 8, shift);
 }
 
 FOR_WIDE_TYPES(DEFINE_FAST_KERNEL, encode_scaled)

@@ -59,15 +59,15 @@ ALWAYS_INLINE u16v round_in_f32(Run run, size_t i, const Rounder32 *r) {
 }
 
 /* The first pass. Each block's offset is in both halves of its word. Returns false to decline. */
-ALWAYS_INLINE bool find_offsets(uint32_t *offsets, Run run, const Plan *plan, unsigned bits) {
-    const TypeInfo *element = plan->codec.element;
+ALWAYS_INLINE bool find_offsets(uint32_t *offsets, Run run, const Setup *setup, unsigned bits) {
+    const TypeInfo *element = setup->codec.element;
     const unsigned below = bits == 4 ? FP4_BINADES_BELOW_1 : (unsigned)element->bias;
     const Rounder r = make_rounder(element, bits);
-    MxRule rule = make_mx_rule(plan, FROM_BF16);
+    MxRule rule = make_mx_rule(setup, FROM_BF16);
     rule.below_scale = splat8(below + 32); /* to spare subnormals, which have no leading one */
     FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
         MxScales scales = {0};
-        Step steps[GROUP_STEPS];
+        StepLanes steps[GROUP_STEPS];
         prefetch_in_first_pass(run, first);
         if (__builtin_expect(choose_scales(&scales, &rule, steps, run, first, &r, FROM_BF16, bits),
                              0) &&
@@ -79,13 +79,13 @@ ALWAYS_INLINE bool find_offsets(uint32_t *offsets, Run run, const Plan *plan, un
     return !any_less8(splat8(MAX_FINITE_EXPONENT), rule.top);
 }
 
-ALWAYS_INLINE bool encode_stochastic_loop(Run run, const Plan *plan, unsigned bits, unsigned m) {
+ALWAYS_INLINE bool encode_stochastic_loop(Run run, const Setup *setup, unsigned bits, unsigned m) {
     uint32_t offsets[MAX_RUN / MX_BLOCK];
-    if (!find_offsets(offsets, run, plan, bits))
+    if (!find_offsets(offsets, run, setup, bits))
         return false;
-    const Writer writer = make_writer(run.dst, &plan->codec, false);
-    const Rounder32 general = make_rounder32(plan->codec.element, true);
-    const u8v max = splat8(plan->codec.element->max_code);
+    const Writer writer = make_writer(run.dst, &setup->codec, false);
+    const Rounder32 general = make_rounder32(setup->codec.element, true);
+    const u8v max = splat8(setup->codec.element->max_code);
 
     FOR_EACH_OVERLAPPING (first, run.count, GROUP) {
         const uint8_t *src = run.src + 2 * first;
@@ -115,11 +115,11 @@ ALWAYS_INLINE bool encode_stochastic_loop(Run run, const Plan *plan, unsigned bi
     return true;
 }
 
-static inline bool TIERED(encode_mx_stochastic_BF16)(const Run *run, const Plan *plan) {
-    switch (plan->codec.element->mantissa_bits) {
-    case 1: return encode_stochastic_loop(*run, plan, 4, 1);
-    case 2: return encode_stochastic_loop(*run, plan, 8, 2);
-    default: return encode_stochastic_loop(*run, plan, 8, 3);
+static inline bool TIERED(encode_mx_stochastic_BF16)(const Run *run, const Setup *setup) {
+    switch (setup->codec.element->mantissa_bits) {
+    case 1: return encode_stochastic_loop(*run, setup, 4, 1);
+    case 2: return encode_stochastic_loop(*run, setup, 8, 2);
+    default: return encode_stochastic_loop(*run, setup, 8, 3);
     }
 }
 

@@ -21,9 +21,9 @@ ALWAYS_INLINE u8v round_classes(u8v binades, u8v classes, const Rounder *r, unsi
 /* A table that repeats the maxima of a group's blocks. */
 ALWAYS_INLINE u8v byte_maxima(const u8v v[GROUP_STEPS]);
 
-typedef struct Step {
+typedef struct StepLanes {
     u8v exponents, classes;
-} Step;
+} StepLanes;
 
 typedef u8v Offsets, GroupOffsets;
 
@@ -44,15 +44,15 @@ ALWAYS_INLINE Bytes take_apart(u8v *exponents, u16v first, u16v second, Source s
     return x;
 }
 
-ALWAYS_INLINE Step make_step(u16v first, u16v second, const Rounder *r, Source source,
-                             unsigned bits) {
-    Step step;
+ALWAYS_INLINE StepLanes make_step(u16v first, u16v second, const Rounder *r, Source source,
+                                  unsigned bits) {
+    StepLanes step;
     step.classes = classify(take_apart(&step.exponents, first, second, source), r, bits);
     return step;
 }
 
-ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, const Rounder *r,
-                             Source source, unsigned bits) {
+ALWAYS_INLINE u8v read_group(StepLanes *steps, const uint8_t *group, unsigned carry,
+                             const Rounder *r, Source source, unsigned bits) {
     u8v raised[GROUP_STEPS];
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
@@ -86,14 +86,14 @@ ALWAYS_INLINE Offsets load_offsets(const uint8_t *scales, unsigned block_shift, 
                      below_scale);
 }
 
-ALWAYS_INLINE u8v raise_top(u8v top, Step step) { return max8(top, step.exponents); }
+ALWAYS_INLINE u8v raise_top(u8v top, StepLanes step) { return max8(top, step.exponents); }
 ALWAYS_INLINE u8v top_exponents(u8v top) { return top; }
 
-ALWAYS_INLINE u8v underflows(Step step, Offsets offsets, unsigned bits) {
+ALWAYS_INLINE u8v underflows(StepLanes step, Offsets offsets, unsigned bits) {
     return (u8v)(offsets == 0) & (step.exponents | (step.classes & class_bits(bits)));
 }
 
-ALWAYS_INLINE u8v round_step(Step step, Offsets offsets, const Rounder *r, Source source,
+ALWAYS_INLINE u8v round_step(StepLanes step, Offsets offsets, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
     (void)source;
     return round_classes(subtract8(step.exponents, offsets), step.classes, r, bits, bounded);

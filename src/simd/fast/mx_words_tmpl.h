@@ -15,9 +15,9 @@ ALWAYS_INLINE u8v block_high_bytes(u16v root);
 /* (a * b + 2^14) / 2^15. */
 ALWAYS_INLINE u16v multiply_rounding(u16v a, u16v b);
 
-typedef struct Step {
+typedef struct StepLanes {
     u16v first, second;
-} Step, Offsets;
+} StepLanes, Offsets;
 
 /* Each offset is in both halves of its word, since broadcasting that takes only a load. */
 typedef struct GroupOffsets {
@@ -80,25 +80,25 @@ ALWAYS_INLINE u16v doubled(u16v x, Source source) {
     return source == FROM_F16_BITS ? x >> 3 | (x & 14) : x;
 }
 
-ALWAYS_INLINE Step make_step(u16v first, u16v second, const Rounder *r, Source source,
-                             unsigned bits) {
+ALWAYS_INLINE StepLanes make_step(u16v first, u16v second, const Rounder *r, Source source,
+                                  unsigned bits) {
     (void)r, (void)source, (void)bits;
-    return (Step){first, second};
+    return (StepLanes){first, second};
 }
 
-ALWAYS_INLINE u8v read_group(Step *steps, const uint8_t *group, unsigned carry, const Rounder *r,
-                             Source source, unsigned bits) {
+ALWAYS_INLINE u8v read_group(StepLanes *steps, const uint8_t *group, unsigned carry,
+                             const Rounder *r, Source source, unsigned bits) {
     u16v folded[GROUP_STEPS];
     UNROLL
     for (size_t s = 0; s < GROUP_STEPS; s++) {
         const size_t i = s * VECTOR_BYTES;
-        Step x;
+        StepLanes x;
         if (source == FROM_F32) {
             prefetch_half_step(group, s, 0, source);
             x = steps[s] = make_step(load_by_halves(group, i, source),
                                      load_by_halves(group, i + LANES16, source), r, source, bits);
         } else {
-            x = (Step){(u16v)load(group + 2 * i), (u16v)load(group + 2 * (i + LANES16))};
+            x = (StepLanes){(u16v)load(group + 2 * i), (u16v)load(group + 2 * (i + LANES16))};
         }
         folded[s] = fold_blocks(x.first & BF16_MAGNITUDE, x.second & BF16_MAGNITUDE);
     }
@@ -135,13 +135,13 @@ ALWAYS_INLINE Offsets load_offsets(const uint8_t *scales, unsigned block_shift, 
     return (Offsets){subtract16(own.first, below), subtract16(own.second, below)};
 }
 
-ALWAYS_INLINE u8v raise_top(u8v top, Step x) {
+ALWAYS_INLINE u8v raise_top(u8v top, StepLanes x) {
     return max8(top, max8((u8v)(x.first + x.first), (u8v)(x.second + x.second)));
 }
 
 ALWAYS_INLINE u8v top_exponents(u8v top) { return (u8v)((u16v)top >> 8); }
 
-ALWAYS_INLINE u8v underflows(Step x, Offsets offsets, unsigned bits) {
+ALWAYS_INLINE u8v underflows(StepLanes x, Offsets offsets, unsigned bits) {
     (void)bits;
     const u16v both =
         ((u16v)(offsets.first == 0) & x.first) | ((u16v)(offsets.second == 0) & x.second);
@@ -183,7 +183,7 @@ ALWAYS_INLINE u8v round_normal_binades(Words v, const Rounder *r) {
         false);
 }
 
-ALWAYS_INLINE u8v round_step(Step x, Offsets offsets, const Rounder *r, Source source,
+ALWAYS_INLINE u8v round_step(StepLanes x, Offsets offsets, const Rounder *r, Source source,
                              unsigned bits, bool bounded) {
     const Words v = {subtract16(doubled(x.first, source), offsets.first),
                      subtract16(doubled(x.second, source), offsets.second)};

@@ -120,8 +120,8 @@ ALWAYS_INLINE u8v word_index(unsigned i) {
 
 /* For a vector that was packed twice, and so is out of order in pieces of four bytes. */
 ALWAYS_INLINE u8v quads_in_order(u8v v) {
-    const u32v places = lane_numbers() % LANES128 * 4 + lane_numbers() / LANES128;
-    return LANES128 == 1 ? v : (u8v)permute32((u32v)v, places);
+    const u32v order = lane_numbers() % LANES128 * 4 + lane_numbers() / LANES128;
+    return LANES128 == 1 ? v : (u8v)permute32((u32v)v, order);
 }
 
 /* LANES16 elements from i on. */

@@ -28,8 +28,8 @@ ALWAYS_INLINE void write_block(uint8_t *dst, const u16v *x, u16v offset, const R
     memcpy(dst, bytes, (size_t)MX_BLOCK / 8 * stored_bits);
 }
 
-ALWAYS_INLINE bool encode_small(Run run, const Plan *plan, mxcvt_type wide) {
-    const Codec *codec = &plan->codec;
+ALWAYS_INLINE bool encode_small(Run run, const Setup *setup, mxcvt_type wide) {
+    const Codec *codec = &setup->codec;
     uint8_t *dst = run.dst;
     const Rounder16 r = make_rounder16(codec->element, true);
     for (size_t b = 0; b < run.count / MX_BLOCK;
@@ -42,7 +42,7 @@ ALWAYS_INLINE bool encode_small(Run run, const Plan *plan, mxcvt_type wide) {
         }
         const unsigned maximum = largest_lane(magnitudes);
         const int chosen =
-            (int)((maximum + (plan->rule.carry >> 16)) >> 7) - max_exponent(codec->element);
+            (int)((maximum + (setup->rule.carry >> 16)) >> 7) - max_exponent(codec->element);
         const int code = codec->scaled ? chosen : E8M0_ONE;
         if (maximum >= BF16_INF ||
             (maximum > 0 && (code < SAFE_SCALE_MIN >> 23 || code > SAFE_SCALE_MAX >> 23)))
