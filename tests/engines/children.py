@@ -13,9 +13,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-from safetensors.torch import load_file, save_file
-
 SECONDS = 120
 # A format and a layout in which the scales of a KV cache are kept.
 CACHE_CASES = ["nvfp4 compressed-tensors", "nvfp4 modelopt", "fp8_tensor fp8"]
@@ -48,6 +45,9 @@ def mxcvt(*words):
 def check_cache(model, case, loaded_scales):
     """Gives the model scales for its KV cache, and repacks it. `loaded_scales` takes a folder and
     the run's report, and gives the values that the engine has for those scales."""
+    import torch  # which MLX's environment lacks
+    from safetensors.torch import load_file, save_file
+
     format, layout = case.split()
     mxcvt("quantize", model, "first", "--format", format).check_returncode()
     tensors, path = load_file("first/model.safetensors"), Path("first/config.json")

@@ -45,6 +45,7 @@ from vllm.model_executor.model_loader import get_model
 from vllm.model_executor.models import registry
 from vllm.platforms import current_platform
 from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend
 
 SETTINGS = {
     "enforce_eager": True,
@@ -230,6 +231,8 @@ def replace_runner():
     _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
     _cpu_ops.cpu_attn_reshape_and_cache = fill_cache
     _cpu_ops.cpu_attention_with_kv_cache = attend
+    # Its own kernel for an FP8 cache needs AVX-512.
+    CPUAttentionBackend.supports_kv_cache_dtype = classmethod(lambda *_: True)
 
     platform = type(current_platform)
     check = platform.check_and_update_config
