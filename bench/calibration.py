@@ -106,7 +106,7 @@ def measure(model: Model) -> Results:
         save_with_rank("highest.stats", rank, f"{rank}.stats")
 
     judge, source, layout = Judge(folder), folder, "compressed-tensors"
-    if model.name == GPT2:  # whose Conv1D layers neither tool writes
+    if model.name == GPT2:  # whose Conv1D layers llm-compressor does not take
         source, layout = "linear", "mxcvt"
         judge.model.save_pretrained(source)
     peer, rows = os.environ["BENCH_PEER_PYTHON"], []

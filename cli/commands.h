@@ -1,10 +1,10 @@
-#ifndef CLI_COMMANDS_H
-#define CLI_COMMANDS_H
+#pragma once
 
-#include "options.h"
+#include "plan/request.h"
 
 void run_convert(const Options *options); /* quantize, dequantize and repack */
 void run_compare(const Options *options);
 void run_info(const Options *options);
 
-#endif
+/* Exits after --help or --version, and after a mistake. */
+Options parse_options(int argc, char **argv);

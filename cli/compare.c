@@ -4,7 +4,6 @@
 
 #include "commands.h"
 #include "layouts/checkpoint.h"
-#include "models/experts.h"
 #include "support/message.h"
 #include "support/progress.h"
 
@@ -77,19 +76,19 @@ static const char *obstacle(const Weight *a, const Weight *b) {
         return "only in A";
     if (!same_shape(&a->shape, &b->shape))
         return text("%s in A but %s in B", shape_text(&a->shape), shape_text(&b->shape));
-    return a->dtype->type && b->dtype->type
+    return has_values(a->dtype) && has_values(b->dtype)
                ? NULL
-               : text("of type %s", (a->dtype->type ? b : a)->dtype->name);
+               : text("of type %s", (has_values(a->dtype) ? b : a)->dtype->name);
 }
 
 /* Fills `left_out` with name -> reason. */
-static List make_pairs(const Checkpoint *first, const Checkpoint *second, Json *left_out) {
-    const List of_first = unstacked_weights(first), of_second = unstacked_weights(second),
-               as = split_stacks(&first->model, &of_first, &of_second, &(List){0}),
-               bs = split_stacks(&second->model, &of_second, &of_first, &(List){0});
-    List pairs = {0};
+static LIST(Pair) make_pairs(const Checkpoint *first, const Checkpoint *second, Json *left_out) {
+    Weights of_first = unstacked_weights(first), of_second = unstacked_weights(second),
+            as = split_stacks(&first->model, of_first, of_second, NULL),
+            bs = split_stacks(&second->model, of_second, of_first, NULL);
+    LIST(Pair) pairs = NULL;
     FOR_EACH (const Weight, a, as) {
-        const Weight *b = find_named(&bs, a->name, "");
+        const Weight *b = find_named(bs, a->name, "");
         if (obstacle(a, b)) {
             put(left_out, a->name, new_string(obstacle(a, b)));
             continue;
@@ -98,11 +97,11 @@ static List make_pairs(const Checkpoint *first, const Checkpoint *second, Json *
         pair->grid = weight_grid(a->view == AS_STORED ? b : a, a->rows, a->cols,
                                  MAX(row_grain(a->encoded), row_grain(b->encoded)));
         pair->task = (Task){compare_piece, pair, pair->grid.pieces,
-                            (double)(a->rows * a->cols) * a->dtype->bits / 8};
+                            (double)bytes_for(a->dtype, a->rows * a->cols)};
         append(&pairs, pair);
     }
     FOR_EACH (const Weight, b, bs) {
-        if (!find_named(&as, b->name, ""))
+        if (!find_named(as, b->name, ""))
             put(left_out, b->name, new_string("only in B"));
     }
     return pairs;
@@ -115,7 +114,7 @@ static double decibels(Error error) {
 }
 
 static int worst_first(const void *a, const void *b) {
-    const Pair *x = *(void *const *)a, *y = *(void *const *)b;
+    const Pair *x = a, *y = b;
     const double p = decibels(x->error), q = decibels(y->error);
     return p != q ? (p < q ? -1 : 1) : strcmp(x->a->name, y->a->name);
 }
@@ -130,13 +129,13 @@ static void say_error(const char *name, Error error) {
     say("%8.2f  %10.4g  %s", decibels(error), error.largest, name);
 }
 
-static void report(const List *pairs, Json *left_out, bool as_json) {
+static void report(LIST(Pair) pairs, Json *left_out, bool as_json) {
     Error overall = {0}, changed = {0};
     size_t identical = 0;
     Json *tensors = new_array();
     if (!as_json)
         say("%8s  %10s  %s", "SNR (dB)", "max error", "tensor");
-    FOR_EACH (const Pair, pair, *pairs) {
+    FOR_EACH (const Pair, pair, pairs) {
         add_error(&overall, pair->error);
         if (pair->error.noise == 0)
             identical++;
@@ -156,26 +155,29 @@ static void report(const List *pairs, Json *left_out, bool as_json) {
     }
     FOR_EACH_MEMBER (reason, left_out)
         say("%20s  %s: %s", "not compared", reason.key, string_of(reason.value));
-    if (identical < pairs->count)
-        say_error(text("(the %zu that differ)", pairs->count - identical), changed);
+    if (identical < arrlenu(pairs))
+        say_error(text("(the %zu that differ)", arrlenu(pairs) - identical), changed);
     say_error(text("(overall, with %zu identical)", identical), overall);
 }
 
 void run_compare(const Options *options) {
-    const Checkpoint *a = open_checkpoint(options->paths[0]),
-                     *b = open_checkpoint(options->paths[1]);
+    const Checkpoint *a = open_checkpoint(options->paths[0], options->catalog),
+                     *b = open_checkpoint(options->paths[1], options->catalog);
     Json *left_out = new_object();
-    List pairs = make_pairs(a, b, left_out);
-    if (pairs.count == 0)
+    LIST(Pair) pairs = make_pairs(a, b, left_out);
+    if (arrlenu(pairs) == 0)
         fail("%s and %s share no float tensor of the same name and shape", a->files.path,
              b->files.path);
 
     double bytes = 0;
-    FOR_EACH (const Pair, pair, pairs)
+    LIST(Task) tasks = NULL;
+    FOR_EACH (Pair, pair, pairs) {
         bytes += pair->task.bytes;
+        append(&tasks, &pair->task);
+    }
     begin_progress(bytes);
-    run_tasks(&pairs, options->threads);
+    run_tasks(tasks, options->threads);
     end_progress();
-    sort(&pairs, worst_first);
-    report(&pairs, left_out, options->json);
+    sort(pairs, worst_first);
+    report(pairs, left_out, options->json);
 }

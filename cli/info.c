@@ -56,7 +56,7 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
                                  MEMBER("bytes", new_count(encoded_size(weight->encoded)))));
         print_json(OBJECT(MEMBER("layout", new_string(checkpoint->layout->name)),
                           MEMBER("model_type", new_string(checkpoint->model.type)),
-                          MEMBER("shards", new_count(checkpoint->files.shards.count)),
+                          MEMBER("shards", new_count(arrlenu(checkpoint->files.shards))),
                           MEMBER("bytes", new_count(files_size(&checkpoint->files))),
                           MEMBER("formats", formats), MEMBER("tensors", tensors)));
         return;
@@ -65,7 +65,7 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
     if (checkpoint->model.type)
         say("model   %s", checkpoint->model.type);
     say("size    %s in %zu shard%s", in_bytes((double)files_size(&checkpoint->files)).text,
-        checkpoint->files.shards.count, checkpoint->files.shards.count == 1 ? "" : "s");
+        arrlenu(checkpoint->files.shards), arrlenu(checkpoint->files.shards) == 1 ? "" : "s");
     say("%-12s %8s %15s %9s %6s", "format", "tensors", "parameters", "size", "bits");
     FOR_EACH_MEMBER (totals, formats) {
         const size_t parameters = count_at(totals.value, "parameters");
@@ -77,7 +77,7 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
 
 void run_info(const Options *options) {
     if (options->paths[0])
-        describe_checkpoint(open_checkpoint(options->paths[0]), options->json);
+        describe_checkpoint(open_checkpoint(options->paths[0], options->catalog), options->json);
     else
         describe_machine(options->json);
 }

@@ -1,37 +1,61 @@
 # In a wheel or on Windows, the command must run where nothing else is installed.
 json = dependency('json-c', version: '>=0.15', include_type: 'system', static: for_python or on_windows,
                   required: false)
-get_option('cli').require(json.found(), error_message: 'install libjson-c-dev and pkg-config')
-if get_option('cli').disabled() or not json.found()
+# Only its header is used, which may also be on the compiler's own path.
+stb = dependency('stb', include_type: 'system', required: false).partial_dependency(compile_args: true)
+has_libraries = json.found() and cc.has_header('stb_ds.h', dependencies: stb)
+get_option('cli').require(has_libraries, error_message: 'install libjson-c-dev, libstb-dev and pkg-config')
+if get_option('cli').disabled() or not has_libraries
   subdir_done()
 endif
 
+# Files that the command holds as C strings.
+data = []
+foreach name : ['common', 'engines', 'exceptions', 'gguf_names', 'models']
+  data += '../data' / name + '.json'
+endforeach
+foreach name, paths : {'data': data, 'help': ['help.txt']}
+  literals = []
+  foreach path : paths
+    content = import('fs').read(path)
+    literals += '"' + content.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"'
+  endforeach
+  configure_file(output: 'embedded_' + name + '.h',
+                 configuration: {'EMBEDDED_' + name.to_upper(): ', '.join(literals)})
+endforeach
+
 cli_includes = include_directories('.')
-cli_deps = [json, libm, dependency('threads'), mxcvt_static_dep]
+cli_libraries = declare_dependency(dependencies: [json, stb], compile_args: '-Wno-overlength-strings')
+cli_deps = [cli_libraries, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
 cli_sources = files(
-  'compare.c', 'convert.c', 'help.c', 'info.c', 'options.c', 'report.c',
+  'compare.c', 'convert.c', 'info.c', 'options.c', 'report.c',
   'containers/folder.c', 'containers/gguf.c', 'containers/imatrix_dat.c',
   'containers/safetensors.c', 'containers/shape.c', 'containers/shard.c', 'containers/splits.c',
+  'engines/conditions.c', 'engines/kernels.c', 'engines/limits.c', 'engines/rules.c',
+  'engines/unquantized.c', 'engines/verdicts.c',
   'layouts/auto_round.c', 'layouts/checkpoint.c', 'layouts/comfyui.c',
-  'layouts/compressed_tensors.c', 'layouts/engines.c', 'layouts/exclusions.c', 'layouts/fp8.c',
-  'layouts/gpt_oss.c', 'layouts/kernels.c', 'layouts/layout.c', 'layouts/layouts.c',
-  'layouts/llama_cpp.c', 'layouts/mlx.c', 'layouts/modelopt.c', 'layouts/own.c', 'layouts/places.c',
-  'layouts/plain.c', 'layouts/published.c', 'layouts/quark.c', 'layouts/targets.c',
-  'layouts/torchao.c', 'layouts/unclaimed.c', 'layouts/verdicts.c',
-  'models/experts.c', 'models/families.c', 'models/faults.c', 'models/gguf_names.c', 'models/kin.c',
-  'models/model.c', 'models/names.c', 'models/unlisted.c',
+  'layouts/compressed_tensors.c', 'layouts/exclusions.c', 'layouts/fp8.c', 'layouts/gpt_oss.c',
+  'layouts/layout.c', 'layouts/layouts.c', 'layouts/llama_cpp.c', 'layouts/mlx.c',
+  'layouts/modelopt.c', 'layouts/own.c', 'layouts/plain.c', 'layouts/prefixes.c',
+  'layouts/published.c', 'layouts/quark.c', 'layouts/targets.c', 'layouts/torchao.c',
+  'layouts/unclaimed.c',
+  'models/catalog.c', 'models/experts.c', 'models/family.c', 'models/fields.c', 'models/fused.c',
+  'models/gguf_names.c', 'models/model.c', 'models/names.c', 'models/suggest.c',
+  'models/unlisted.c',
   'plan/activations.c', 'plan/cache.c', 'plan/calibration.c', 'plan/choose.c', 'plan/config.c',
-  'plan/globs.c', 'plan/like.c', 'plan/plan.c', 'plan/select.c', 'plan/sets.c', 'plan/shards.c',
-  'plan/summary.c', 'plan/target.c',
-  'run/destination.c', 'run/fingerprint.c', 'run/output.c', 'run/read_ahead.c', 'run/rewrite.c',
-  'run/side_files.c', 'run/staging.c', 'run/steps.c', 'run/tables.c', 'run/write_behind.c',
+  'plan/formats.c', 'plan/fused_sets.c', 'plan/globs.c', 'plan/like.c', 'plan/make.c',
+  'plan/plan.c', 'plan/review.c', 'plan/select.c', 'plan/shards.c', 'plan/summary.c',
+  'run/destination.c', 'run/fingerprint.c', 'run/read_ahead.c', 'run/rewrite.c', 'run/side_files.c',
+  'run/staging.c', 'run/steps.c', 'run/tables.c', 'run/write.c', 'run/write_behind.c',
   'statistics/collected.c', 'statistics/heads.c', 'statistics/imatrix.c', 'statistics/open.c',
   'statistics/statistics.c',
-  'support/basics.c', 'support/crew.c', 'support/file.c', 'support/json.c', 'support/memory.c',
-  'support/message.c', 'support/progress.c', 'support/terminal.c', 'support/system' / system + '.c',
-  'weights/codes.c', 'weights/encoded.c', 'weights/scheme.c', 'weights/tensors.c',
-  'weights/weight.c',
+  'support/basics.c', 'support/collections.c', 'support/file.c', 'support/json.c',
+  'support/memory.c', 'support/message.c', 'support/progress.c', 'support/tasks.c',
+  'support/terminal.c',
+  'weights/codes.c', 'weights/encoded.c', 'weights/foreign.c', 'weights/scheme.c',
+  'weights/tensors.c', 'weights/weight.c',
+  'support/system' / system + '.c',
 )
 if not on_windows
   cli_sources += files('support/system/posix.c')

@@ -1,10 +1,13 @@
-#include "options.h"
+/* The command line. */
+#include "commands.h"
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "embedded_help.h"
 #include "layouts/layouts.h"
 #include "support/message.h"
 #include "support/system.h"
@@ -14,11 +17,11 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrcasoitnFR"},
-    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFR"},
-    [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFR"},
-    [COMPARE] = {"compare", "two checkpoints", 2, 2, "tj"},
-    [INFO] = {"info", "one checkpoint or none", 0, 1, "j"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrcasoitnFRjmM"},
+    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFRjmM"},
+    [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFRjmM"},
+    [COMPARE] = {"compare", "two checkpoints", 2, 2, "tjmM"},
+    [INFO] = {"info", "one checkpoint or none", 0, 1, "jmM"},
 };
 
 static const struct option flags[] = {
@@ -32,6 +35,8 @@ static const struct option flags[] = {
     {"skip", required_argument, NULL, 's'},
     {"only", required_argument, NULL, 'o'},
     {"include", required_argument, NULL, 'i'},
+    {"family", required_argument, NULL, 'm'},
+    {"models", required_argument, NULL, 'M'},
     {"dtype", required_argument, NULL, 'd'},
     {"threads", required_argument, NULL, 't'},
     {"dry-run", no_argument, NULL, 'n'},
@@ -58,10 +63,10 @@ static const char *wide_type(size_t i) {
 }
 
 static char *listed(Names *names) {
-    char *list = text("%s", names(0));
-    for (size_t i = 1; names(i); i++)
-        list = text("%s%s%s", list, names(i + 1) ? ", " : " or ", names(i));
-    return list;
+    Texts all = NULL;
+    while (names(arrlenu(all)))
+        append(&all, names(arrlenu(all)));
+    return as_alternatives(all);
 }
 
 static size_t choose(const char *what, const char *value, Names *names) {
@@ -94,7 +99,9 @@ static Setting *parse_setting(const char *value) {
 
 static void set_option(Options *o, int flag, const char *value) {
     switch (flag) {
-    case 'f': o->format = parse_format("--format", value); break;
+    case 'f':
+    case 'm':
+    case 'M': break; /* of which the last counts */
     case 'S': append(&o->settings, parse_setting(value)); break;
     case 'L': o->like = value; break;
     case 'l': o->layout = writable_layout(choose("--layout", value, layout_name)); break;
@@ -112,7 +119,7 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'F': o->force = true; break;
     case 'R': o->resume = true; break;
     case 'j': o->json = true; break;
-    case 'h': fputs(help_text, stdout); exit(EXIT_SUCCESS);
+    case 'h': fputs(EMBEDDED_HELP, stdout); exit(EXIT_SUCCESS);
     default: say("mxcvt %s", mxcvt_version()); exit(EXIT_SUCCESS);
     }
 }
@@ -125,7 +132,8 @@ static void check_spelling(const char *typed, const struct option *flag) {
 
 Options parse_options(int argc, char **argv) {
     Options options = {.threads = usable_cores()};
-    List given = {0};
+    LIST(const struct option) given = NULL;
+    const char *last[UCHAR_MAX] = {0}; /* each flag's value */
     for (int flag, index = -1; (flag = getopt_long(argc, argv, ":h", flags, &index)) != -1;
          index = -1) {
         if (flag == ':')
@@ -138,7 +146,11 @@ Options parse_options(int argc, char **argv) {
             check_spelling(argv[optind - 1 - (optarg == argv[optind - 1])], &flags[index]);
             append(&given, &flags[index]);
         }
-        set_option(&options, flag, optarg);
+        set_option(&options, flag, last[flag] = optarg);
+    }
+    if (last['f']) {
+        const Setting *all = NEW(Setting, .format = parse_format("--format", last['f']));
+        arrins(options.settings, 0, all);
     }
     if (optind == argc)
         fail_usage("name a command: %s; see mxcvt --help", listed(command_name));
@@ -159,15 +171,16 @@ Options parse_options(int argc, char **argv) {
         if (!*options.paths[i])
             fail_usage("a path is empty");
     }
-    if (options.command == QUANTIZE && !options.format && !options.like &&
-        options.settings.count == 0)
+    if (options.command == QUANTIZE && !options.settings && !options.like)
         fail_usage("quantize needs --format %s", listed(mxcvt_format_name));
     if (options.activations == ACTIVATIONS_STATIC && !options.calibration)
         fail_usage("--activations static needs quantize and --calibration STATS; python -m "
                    "mxcvt.calibrate collects those");
-    if (equal(options.calibration, ""))
+    if (equal(options.calibration, "") || equal(last['M'], ""))
         fail_usage("a path is empty");
     if (options.command == REPACK && !options.layout)
         fail_usage("repack needs --layout %s", listed(layout_name));
+    options.catalog = open_catalog(last['M'], last['m']);
+    options.engines = read_engines(options.catalog);
     return options;
 }

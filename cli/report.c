@@ -1,136 +1,129 @@
 #include "report.h"
 
-#include "plan/summary.h"
 #include "support/message.h"
 
 void list_steps(const Plan *plan) {
     say("%-12s %9s  %s", "fate", "size", "tensor");
-    FOR_EACH (const Step, step, plan->output.entries) {
+    FOR_EACH (const Step, step, plan->steps) {
         const Encoded *out = &step->entry.out;
         const char *fate = step->method.action == ENCODE   ? out->scheme->format
                            : step->method.action == DECODE ? mxcvt_type_name(out->data->dtype->type)
                            : step->method.action == MOVE   ? "repacked"
                                                            : "copied";
-        const char *reason = plan->options->command == REPACK ? NULL : step->reason;
+        const Reason reason = plan->options->command == REPACK ? NO_REASON : step->reason;
         say("%-12s %9s  %s %s%s%s", fate, in_bytes((double)encoded_size(out)).text,
             step->entry.name, shape_text(&step->entry.source->shape), reason ? ": " : "",
-            reason ? reason : "");
+            reason_text(reason));
     }
 }
 
-/* ---- The selection ---- */
-
-/* What moving codes does not keep, because the layout has no place for it or the user asks so. */
-static void note_losses(const Plan *plan) {
-    bool inverts = false, moves_any = false;
-    Json *carried = new_object();
-    FOR_EACH (const Step, step, plan->output.entries) {
-        const Encoded *was = step->entry.source->encoded;
-        if (was->data->claimed && !was->scheme)
-            put(carried, was->data->name, NULL);
-        if (was->input_scale &&
-            (step->entry.input_scale != 0 || (step->like && step->like->input_scale)))
-            put(carried, was->input_scale->name, NULL);
-        moves_any |= moves(step);
-        inverts |= moves(step) && was->scheme && was->tensor_scale &&
-                   was->scheme->divisor != step->entry.out.scheme->divisor;
-    }
-    if (inverts)
-        note("one layout stores the tensor scale and the other its reciprocal, so that scale may "
-             "differ in its last bit");
-    FOR_EACH (const Stored, tensor, plan->input->extras) {
-        if (moves_any && strstr(tensor->name, "scale") && is_wide(tensor->dtype->type) &&
-            !has_key(carried, tensor->name)) {
-            note("warning: some scales of activations or of the KV cache are not carried over, "
-                 "such as %s",
-                 tensor->name);
-            break;
-        }
-    }
-}
-
-static void describe_decoding(const Plan *plan) {
-    FOR_EACH (const Step, step, plan->output.entries) {
-        const Dtype *dtype = step->entry.source->dtype;
-        if (dtype->block) {
-            note("tensors in llama.cpp's other types are copied, such as %s in %s",
-                 step->entry.name, dtype->name);
-            break;
-        }
-    }
-}
-
-void describe_selection(const Plan *plan) {
-    if (plan->options->command == DEQUANTIZE) {
-        describe_decoding(plan);
-        return;
-    }
-    const Layout *layout = plan->output.layout;
-    const Summary summary = summarize(plan);
-    const Tally *most = summary.skipped.count ? summary.skipped.items[0] : NULL;
-    if (most && summary.converted.count == 0)
-        fail("%s: nothing to quantize (%s: %s); see --dry-run%s", plan->input->files.path,
-             most->largest->entry.name, most->fate,
-             layout->is_gguf ? " and --include" : ", --include and --layout mxcvt");
-
-    FOR_EACH (const Tally, tally, summary.converted)
+void describe_selection(const Plan *plan, const Summary *summary) {
+    FOR_EACH (const Tally, tally, summary->converted)
         say("%s, in the %s layout: %zu of %zu tensors, %.1f%% of the parameters", tally->fate,
-            layout->name, tally->tensors, summary.all.tensors, percent_of(&summary, tally));
-    FOR_EACH (const Tally, tally, summary.skipped)
-        say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, percent_of(&summary, tally),
+            plan->output.layout->name, tally->tensors, summary->all.tensors,
+            percent_of(summary, tally));
+    FOR_EACH (const Tally, tally, summary->skipped)
+        say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, percent_of(summary, tally),
             tally->fate, tally->largest->entry.name);
-    if (most && percent_of(&summary, &summary.wide) > 50 && plan->options->command == QUANTIZE)
-        note("warning: most of the model, %.0f%%, stays unquantized; the main reason: %s",
-             percent_of(&summary, &summary.wide), most->fate);
-    if (layout->declare && !plan->reference && !plan->input->model.has_blocks)
-        note("warning: the model has no repeated blocks, so each matrix is taken for a Linear's");
-    note_losses(plan);
 }
 
-/* ---- Loaders ---- */
-
-void check_loaders(const Plan *plan) {
-    bool any_loads = false, is_asked_for = false;
-    List obstacles = {0};
-    FOR_EACH (const Loader, loader, plan->loaders) {
-        const char *reason = loader->obstacle.reason;
-        any_loads |= !reason || loader->obstacle.is_inherited;
-        is_asked_for |= loader->needs_activations && plan->options->activations == ACTIVATIONS_NONE;
-        if (loader->needs_activations)
-            note("warning: %s will not load this: %s", loader->name, reason);
-        if (reason)
-            append(&obstacles, text("%s: %s", loader->name, reason));
-    }
-    if (plan->loaders.count > 0 && !any_loads && !is_asked_for && !plan->reference)
-        fail("%s: no engine would load it (%s); choose another --format, or --layout mxcvt",
-             plan->input->files.path, join_texts(&obstacles, "; "));
-}
-
-static const char *as_operand(const char *path) {
-    return for_a_shell(*path == '-' ? join_path(".", path) : path);
-}
-
-static void describe_command(const Loader *loader, const char *path) {
-    say("loads in %s: %s%s%s%s%s%s%s", loader->name, loader->before,
-        loader->is_python ? compact_json(new_string(path)) : as_operand(path), loader->after,
-        loader->flags.count ? " " : "", join_texts(&loader->flags, " "),
-        loader->remarks.count ? "  # " : "", join_texts(&loader->remarks, "; "));
-}
-
-void describe_loaders(const Plan *plan) {
+static const char *command_for(const Plan *plan, const Verdict *verdict) {
     const char *path = plan->options->paths[1];
+    const bool names_file = plan->to_folder && plan->output.layout->is_one_file;
+    return loading_command(verdict,
+                           names_file ? join_path(path, plan->shards[0]->shard.name) : path);
+}
+
+void describe_verdicts(const Plan *plan) {
+    const Model *model = &plan->input->model;
+    const char *advice = model->like         ? text(", which was taken for %s", model->like)
+                         : plan->suggestions ? text("; its tensors match --family %s",
+                                                    as_alternatives(plan->suggestions))
+                                             : "";
     if (plan->reference)
         say("loads wherever %s does", plan->reference->files.path);
-    if (plan->to_folder && plan->output.layout->is_one_file)
-        path = join_path(path, ((const OutputShard *)plan->shards.items[0])->shard.name);
-    FOR_EACH (const Loader, loader, plan->loaders) {
-        if (!loader->obstacle.reason)
-            describe_command(loader, path);
+    else if (is_for_unknown_model(plan))
+        say("no engine is known to have the model type %s%s", model->type ? model->type : "(none)",
+            advice);
+    FOR_EACH (const Verdict, verdict, plan->verdicts) {
+        if (!verdict->limit)
+            say(verdict->is_claimed ? "loads in %s: %s%s%s" : "if %s has this model: %s%s%s",
+                verdict->engine->name, command_for(plan, verdict), verdict->remarks ? "  # " : "",
+                join_texts(verdict->remarks, "; "));
     }
-    FOR_EACH (const Loader, loader, plan->loaders) {
-        if (loader->obstacle.reason)
-            say("not in %s: %s%s", loader->name, loader->obstacle.reason,
-                loader->obstacle.is_silent ? " (warning: it may give wrong results with no error)"
-                                           : "");
+    FOR_EACH (const Verdict, verdict, plan->verdicts) {
+        if (verdict->limit)
+            say("not in %s: %s%s", verdict->engine->name, verdict->reason,
+                misloads(verdict) ? " (warning: it may give wrong results with no error)" : "");
     }
+}
+
+/* ---- JSON ---- */
+
+/* A file's name need not be Unicode. */
+static Json *string_or_null(const char *string) {
+    return new_string(string && is_utf8(string) ? string : NULL);
+}
+
+static Json *list_json(Texts texts) {
+    Json *list = new_array();
+    FOR_EACH (const char, each, texts)
+        push(list, string_or_null(each));
+    return list;
+}
+
+static Json *verdict_json(const Plan *plan, const Verdict *verdict) {
+    const Limit *limit = verdict->limit;
+    return OBJECT(MEMBER("name", new_string(verdict->key)),
+                  MEMBER("loads", limit || verdict->is_claimed ? new_boolean(!limit) : NULL),
+                  MEMBER("command", string_or_null(limit ? NULL : command_for(plan, verdict))),
+                  MEMBER("remarks", list_json(limit ? NULL : verdict->remarks)),
+                  MEMBER("reason", new_string(limit ? limit->name : NULL)),
+                  MEMBER("explanation", string_or_null(verdict->reason)),
+                  MEMBER("silent", new_boolean(misloads(verdict))));
+}
+
+static Json *step_json(const Step *step, Command command) {
+    const Encoded *out = &step->entry.out;
+    const Weight *weight =
+        out->scheme ? as_stored_in(out->scheme, step->entry.source) : step->entry.source;
+    const bool is_decoded = is_coded(weight) || is_bare_fp8(weight);
+    const char *fates[] = {[COPY] = "copied",
+                           [ENCODE] = "quantized",
+                           [MOVE] = "repacked",
+                           [DECODE] = is_decoded                          ? "dequantized"
+                                      : out->data->dtype == weight->dtype ? "copied"
+                                                                          : "cast"};
+    const Reason reason = command == REPACK && moves(step) ? NO_REASON : reason_of(step);
+    return OBJECT(
+        MEMBER("name", new_string(weight->name)), MEMBER("shape", shape_json(&weight->shape)),
+        MEMBER("fate", new_string(fates[step->method.action])),
+        MEMBER("format", new_string(out->scheme ? out->scheme->format : out->data->dtype->name)),
+        MEMBER("bytes", new_count(encoded_size(out))),
+        MEMBER("reason", new_string(reason ? in_lower_case(reason_name(reason)) : NULL)),
+        MEMBER("explanation", new_string(reason ? reason_text(reason) : NULL)));
+}
+
+/* The tensors go one at a time, since a tree of them all would take a kilobyte for each. */
+void report_in_json(const Plan *plan, Texts not_copied) {
+    Json *engines = new_array();
+    FOR_EACH (const Verdict, verdict, plan->verdicts)
+        push(engines, verdict_json(plan, verdict));
+    const Json *head =
+        OBJECT(MEMBER("layout", new_string(plan->output.layout->name)),
+               MEMBER("model_type", new_string(plan->input->model.type)),
+               MEMBER("suggested_families", list_json(plan->suggestions)),
+               MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
+               MEMBER("bytes", new_count(planned_size(plan))), MEMBER("engines", engines),
+               MEMBER("not_copied", list_json(not_copied)));
+    print_json_text(text("%s,\n  \"tensors\": [", without_suffix(pretty_json(head), "\n}\n")));
+    FOR_EACH (const Step, step, plan->steps) {
+        Json *tensor = step_json(step, plan->options->command);
+        char *line = compact_json(tensor);
+        fputs(step_index ? ",\n    " : "\n    ", stdout);
+        print_json_text(line);
+        release(line);
+        release_json(tensor);
+    }
+    puts("\n  ]\n}");
 }

@@ -1,17 +1,13 @@
-/* What quantize, dequantize and repack say about a plan. */
-#ifndef CLI_REPORT_H
-#define CLI_REPORT_H
+/* What quantize, dequantize and repack print about a plan. */
+#pragma once
 
-#include "plan/plan.h"
+#include "plan/summary.h"
 
 /* A line for each weight. */
 void list_steps(const Plan *plan);
+/* How much is quantized, and why the rest is not. */
+void describe_selection(const Plan *plan, const Summary *summary);
+void describe_verdicts(const Plan *plan);
 
-/* How much is quantized, and why the rest is not. Fails if nothing is. */
-void describe_selection(const Plan *plan);
-
-/* Fails if no engine loads the output, unless the user chose its activations so. */
-void check_loaders(const Plan *plan);
-void describe_loaders(const Plan *plan);
-
-#endif
+/* All of that, as docs/checkpoints.md describes it. */
+void report_in_json(const Plan *plan, Texts not_copied);

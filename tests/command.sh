@@ -29,8 +29,8 @@ check mxcvt-mxfp6.safetensors --format mxfp6 --scale-rule rceil --layout mxcvt
 check mxcvt-nvfp4.safetensors --format nvfp4 --scale-rule search --layout mxcvt
 check mxcvt-fp8_block.safetensors --format fp8_block --scale-rule amax --layout mxcvt
 
-# Stacks of experts that were split without a record, and the layouts of 1.1.
-for name in split-gpt-oss split-llama4 fp8 gpt-oss llama.gguf mlx modelopt; do
+# Stacks of experts that were split without a record, the layouts of 1.1, and a record of a family.
+for name in split-gpt-oss split-llama4 fp8 gpt-oss llama.gguf mlx modelopt family-1; do
     opens $name
     echo "[       OK ] $name"
 done

@@ -18,6 +18,7 @@ CLI = [
     "models",
     "statistics",
     "layouts",
+    "engines",
     "plan",
     "run",
     ".",

@@ -44,7 +44,7 @@ jobs:
         with:
           msystem: UCRT64
           install: diffutils
-          pacboy: gcc:p meson:p pkgconf:p json-c:p cmocka:p
+          pacboy: gcc:p meson:p pkgconf:p json-c:p stb:p cmocka:p
       - run: meson setup build -Dcli=enabled -Dtests=enabled && meson test -C build --print-errorlogs
 
   macos:
@@ -53,6 +53,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: brew install meson pkgconf json-c cmocka
+      - run: git clone --depth 1 https://github.com/nothings/stb "$RUNNER_TEMP/stb" && echo "CPATH=$RUNNER_TEMP/stb" >>"$GITHUB_ENV"
       - run: meson setup build -Dcli=enabled -Dtests=enabled && meson test -C build --print-errorlogs
         env:
           MXCVT_TEST_TIERS: scalar neon

@@ -21,40 +21,39 @@ Json *side_object(const Files *files, const char *name) {
 }
 
 static void add_shard(Files *files, Shard *shard) {
-    shard->number = files->shards.count;
+    shard->number = arrlenu(files->shards);
     append(&files->shards, shard);
+    add_key(&files->shard_names, shard->name);
     append(&files->opened, &shard->file);
     FOR_EACH (Stored, tensor, shard->tensors)
         append(&files->tensors, tensor);
-    if (files->tensors.count > MAX_TENSORS)
+    if (arrlenu(files->tensors) > MAX_TENSORS)
         fail("%s: more than the limit of %d tensors", files->path, MAX_TENSORS);
 }
 
 static void sort_tensors(Files *files) {
-    const char *twice = sort_by_name(&files->tensors);
+    const char *twice = sort_by_name(files->tensors);
     if (twice)
         fail("%s: two shards hold %s; download the model again", files->path, twice);
 }
 
-static List shard_names(const char *path, Json *weight_map) {
+static Texts shard_names(const char *path, Json *weight_map) {
     if (length_of(weight_map) == 0)
         fail("%s: has no weight_map; download it again", path);
     if (length_of(weight_map) > MAX_TENSORS)
         fail("%s: more than the limit of %d tensors", path, MAX_TENSORS);
-    Json *seen = new_object();
-    List names = {0};
+    Set seen = NULL;
+    Texts names = NULL;
     FOR_EACH_MEMBER (place, weight_map) {
         const char *name = string_of(place.value);
         if (!name || strpbrk(name, path_separators) || drive_length(name) > 0 ||
             !has_extension(name, ".safetensors"))
             fail("%s: puts %s in %s, which is no safetensors file directly in its folder", path,
                  place.key, name ? name : "a non-string");
-        if (!has_key(seen, name))
-            append(&names, NEW(const char *, name));
-        put(seen, name, NULL);
+        if (add_key(&seen, name))
+            append(&names, name);
     }
-    release_json(seen);
-    sort_by_name(&names);
+    sort_texts(names);
     return names;
 }
 
@@ -65,47 +64,35 @@ void add_unlisted_shard(Files *files, const char *name) {
     sort_tensors(files);
 }
 
-/* The listed ones come first, in the order of their names. */
-bool is_shard(const Files *files, const char *name) {
-    List listed = files->shards;
-    for (; listed.count > 0; listed.count--) {
-        const Shard *last = listed.items[listed.count - 1];
-        if (equal(last->name, name))
-            return true;
-        if (!last->is_unlisted)
-            break;
-    }
-    return find_named(&listed, name, "");
-}
+bool is_shard(const Files *files, const char *name) { return in_set(files->shard_names, name); }
 
 /* mlx-lm reads every model*.safetensors, so its releases often keep the original model's index.
  * Returns whether the folder is MLX's and has just one whole series of shards, which it adds. */
 static bool read_mlx_series(Files *files) {
     if (!has_key(value_at(files->config, "quantization"), "bits"))
         return false;
-    const List names = list_folder(files->path);
-    List series = {0};
+    Texts names = list_folder(files->path);
+    Texts series = NULL;
     FOR_EACH (const char, name, names) {
         if (matches_glob(name, "model*.safetensors"))
             append(&series, name);
     }
     FOR_EACH (const char, name, series) {
-        if (!equal(name, text("model-%05zu-of-%05zu.safetensors", name_index + 1, series.count)))
+        if (!equal(name, text("model-%05zu-of-%05zu.safetensors", name_index + 1, arrlenu(series))))
             return false;
     }
     FOR_EACH (const char, name, series)
         add_shard(files, read_safetensors(join_path(files->path, name)));
     sort_tensors(files);
-    files->index_name = series.count > 0 ? DEFAULT_SHARD_NAME INDEX_SUFFIX : NULL;
-    return series.count > 0;
+    files->index_name = arrlenu(series) > 0 ? DEFAULT_SHARD_NAME INDEX_SUFFIX : NULL;
+    return arrlenu(series) > 0;
 }
 
 static void read_indexed(Files *files, const char *index_name) {
     const char *path = join_path(files->path, index_name);
     Json *index = load_object(files, index_name), *weight_map = value_at(index, "weight_map");
-    const List names = shard_names(path, weight_map);
-    FOR_EACH (const char *, name, names) {
-        const char *shard = join_path(files->path, *name);
+    FOR_EACH (const char, name, shard_names(path, weight_map)) {
+        const char *shard = join_path(files->path, name);
         if (!exists(shard))
             fail("%s: missing, though the index lists it; download it", shard);
         add_shard(files, read_safetensors(shard));
@@ -113,7 +100,7 @@ static void read_indexed(Files *files, const char *index_name) {
     sort_tensors(files);
 
     FOR_EACH_MEMBER (place, weight_map) {
-        if (!find_named(&files->tensors, place.key, ""))
+        if (!find_named(files->tensors, place.key, ""))
             fail("%s: lists %s, which %s lacks; download the model again", path, place.key,
                  string_of(place.value));
     }
@@ -122,19 +109,46 @@ static void read_indexed(Files *files, const char *index_name) {
     release_json(index);
 }
 
-static List names_ending(const List *names, const char *suffix) {
-    List found = {0};
-    FOR_EACH (const char, name, *names) {
+static Texts names_ending(Texts names, const char *suffix) {
+    Texts found = NULL;
+    FOR_EACH (const char, name, names) {
         if (has_extension(name, suffix))
             append(&found, name);
     }
     return found;
 }
 
-_Noreturn static void explain_no_weights(const char *folder, const List *names) {
-    static const char *const pickles[] = {"*.bin", "*.pt", "*.pth", "*.ckpt", NULL};
-    FOR_EACH (const char, name, *names) {
-        if (matches_any(in_lower_case(name), pickles))
+/* With torch alone, so that it serves a model that transformers lacks. It names every shard of a
+ * series, so that a missing one is an error. */
+_Noreturn static void explain_pickles(const char *folder, const char *first) {
+    const char *count = strstr(first, "00001-of-");
+    Texts paths = NULL;
+    append(&paths, for_a_shell(join_path(folder, DEFAULT_SHARD_NAME)));
+    append(&paths, for_a_shell(join_path(folder, first)));
+    for (size_t i = 2; count && i <= MIN(strtoul(count + strlen("00001-of-"), NULL, 10), 99999);
+         i++)
+        append(&paths,
+               for_a_shell(join_path(folder, filled_in(first, "00001-of-", text("%05zu-of-", i)))));
+    note("to convert it, pip install torch safetensors numpy, and run:");
+    note("  python -c \"import sys, torch, safetensors.torch as st; st.save_file({k: "
+         "v.contiguous().clone() for f in sys.argv[2:] for k, v in torch.load(f, 'cpu', "
+         "weights_only=True).items()}, sys.argv[1], {'format': 'pt'})\" %s",
+         join_texts(paths, " "));
+    fail("%s: this is a pickle; convert it as above, and run this command again",
+         join_path(folder, first));
+}
+
+_Noreturn static void explain_no_weights(const char *folder, Texts names) {
+    FOR_EACH (const char, name, names) {
+        const char *number = strstr(name, "-of-");
+        if (matches_glob(in_lower_case(name), "*model*.bin") && !starts_with(name, "openvino"))
+            explain_pickles(folder,
+                            number && number - name >= 5
+                                ? text("%.*s00001%s", (int)(number - name) - 5, name, number)
+                                : name);
+    }
+    FOR_EACH (const char, name, names) {
+        if (matches_any(in_lower_case(name), "*.bin *.pt *.pth *.ckpt"))
             fail("%s: this is a pickle; save the model as safetensors first",
                  join_path(folder, name));
         if (has_extension(name, ".gguf"))
@@ -155,31 +169,30 @@ static bool is_one_of_several(const char *folder) {
 }
 
 static void check_finished(const char *folder) {
-    const List names = list_folder(folder);
+    Texts names = list_folder(folder);
     if (exists(join_path(folder, STAGING_NAME "/" PUBLISHING_NAME)) ||
-        (names_ending(&names, ".safetensors").count == 0 &&
-         exists(join_path(folder, STAGING_NAME))))
+        (!names_ending(names, ".safetensors") && exists(join_path(folder, STAGING_NAME))))
         fail("%s: unfinished; run the command that began it again, with --resume", folder);
 }
 
 /* The name of the index or of the only shard, preferring what transformers would load. */
 static const char *find_entry(const char *folder) {
-    const List names = list_folder(folder);
-    const List indexes = names_ending(&names, ".safetensors" INDEX_SUFFIX),
-               shards = names_ending(&names, ".safetensors");
-    if (has_text(&shards, DEFAULT_SHARD_NAME) && !is_one_of_several(folder))
+    Texts names = list_folder(folder);
+    Texts indexes = names_ending(names, ".safetensors" INDEX_SUFFIX),
+          shards = names_ending(names, ".safetensors");
+    if (has_text(shards, DEFAULT_SHARD_NAME) && !is_one_of_several(folder))
         return DEFAULT_SHARD_NAME;
-    if (has_text(&indexes, DEFAULT_SHARD_NAME INDEX_SUFFIX))
+    if (has_text(indexes, DEFAULT_SHARD_NAME INDEX_SUFFIX))
         return DEFAULT_SHARD_NAME INDEX_SUFFIX;
-    if (indexes.count == 1)
-        return indexes.items[0];
-    if (shards.count == 0)
-        explain_no_weights(folder, &names);
-    const char *numbering = strstr(shards.items[0], "-of-");
-    if (shards.count > 1 || (numbering && strtoul(numbering + strlen("-of-"), NULL, 10) > 1))
+    if (arrlenu(indexes) == 1)
+        return indexes[0];
+    if (arrlenu(shards) == 0)
+        explain_no_weights(folder, names);
+    const char *numbering = strstr(shards[0], "-of-");
+    if (arrlenu(shards) > 1 || (numbering && strtoul(numbering + strlen("-of-"), NULL, 10) > 1))
         fail("%s: no one index says which files make the model; download it, or name one file",
              folder);
-    return shards.items[0];
+    return shards[0];
 }
 
 /* As owner/name, where no such owner is here. mxcvt never uses the network. */
@@ -189,9 +202,9 @@ static void explain_hub_id(const char *path) {
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         id += starts_with(path, prefixes[i]) ? strlen(prefixes[i]) : 0;
     const char *allowed = LETTERS_AND_DIGITS "_-.";
-    static const char *const files[] = {"*.safetensors", "*.gguf", "[-.]*", "*/[-.]*", NULL};
     const size_t owner = strspn(id, allowed);
-    if (owner == 0 || id[owner] != '/' || exists(start_of(id, owner)) || matches_any(id, files))
+    if (owner == 0 || id[owner] != '/' || exists(start_of(id, owner)) ||
+        matches_any(id, "*.safetensors *.gguf [-.]* */[-.]*"))
         return;
     const char *name = id + owner + 1;
     if (*name && !name[strspn(name, allowed)])
@@ -215,8 +228,7 @@ Files open_files(const char *path) {
     if (entry && has_extension(entry, INDEX_SUFFIX)) {
         read_indexed(files, entry);
     } else if (files->is_gguf) {
-        const List splits = read_splits(path);
-        FOR_EACH (Shard, shard, splits)
+        FOR_EACH (Shard, shard, read_splits(path))
             add_shard(files, shard);
         sort_tensors(files);
     } else {
@@ -233,10 +245,10 @@ uint64_t files_size(const Files *files) {
     return size;
 }
 
-char *make_index(const Files *source, const List *tensors) {
+char *make_index(const Files *source, Tensors tensors) {
     Json *metadata = new_object(), *weight_map = new_object();
     uint64_t total = 0;
-    FOR_EACH (const Stored, tensor, *tensors) {
+    FOR_EACH (const Stored, tensor, tensors) {
         if (tensor->shard->is_unlisted)
             continue;
         put(weight_map, tensor->name, new_string(tensor->shard->name));

@@ -1,7 +1,6 @@
 /* A checkpoint's files: one shard, a GGUF's splits, or a Hugging Face folder. Opening them reads
  * only headers. */
-#ifndef CLI_FOLDER_H
-#define CLI_FOLDER_H
+#pragma once
 
 #include "shard.h"
 
@@ -18,9 +17,11 @@ typedef struct Files {
     bool is_folder, is_gguf;
     const char *index_name; /* or NULL */
     Json *index_metadata;
-    Json *config;         /* or NULL */
-    List shards, tensors; /* of Shard, and of Stored by name */
-    List opened;          /* of File: the shards, the index and the config */
+    Json *config; /* or NULL */
+    Shards shards;
+    Set shard_names;
+    Tensors tensors;         /* by name */
+    LIST(const File) opened; /* the shards, the index and the config */
 } Files;
 
 Files open_files(const char *path);
@@ -34,6 +35,4 @@ Json *side_object(const Files *files, const char *name);
 uint64_t files_size(const Files *files); /* of the shards */
 
 /* The text of an index of these tensors, to take the place of theirs. */
-char *make_index(const Files *source, const List *tensors);
-
-#endif
+char *make_index(const Files *source, Tensors tensors);

@@ -42,7 +42,7 @@ typedef struct Pair {
 
 typedef struct GgufMetadata {
     const File *file;
-    List pairs;
+    LIST(Pair) pairs;
     uint64_t alignment;
 } GgufMetadata;
 
@@ -265,7 +265,7 @@ static size_t emit_metadata(Writer *w, const Shard *shard) {
 static void emit_header(Writer *w, const Shard *shard) {
     emit(w, MAGIC, strlen(MAGIC));
     emit_number(w, VERSION, 4);
-    emit_number(w, shard->tensors.count, 8);
+    emit_number(w, arrlenu(shard->tensors), 8);
     emit_number(w, emit_metadata(&(Writer){0}, shard), 8);
     emit_metadata(w, shard);
     FOR_EACH (const Stored, tensor, shard->tensors) {

@@ -3,8 +3,7 @@
  * A shard that is read has its integers and its architecture in `metadata`. One that is written
  * keeps every value of its `gguf`, but for those in `metadata`: an integer, or null to remove it.
  */
-#ifndef CLI_GGUF_H
-#define CLI_GGUF_H
+#pragma once
 
 #include "shard.h"
 
@@ -23,5 +22,3 @@ char *lay_out_gguf(Shard *shard);
 
 /* The type that holds this named format, with its scales. */
 const Dtype *gguf_dtype_for(const char *format);
-
-#endif

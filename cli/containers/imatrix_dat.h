@@ -1,6 +1,5 @@
 /* The container of llama.cpp's older importance matrices, read as if it were the newer GGUF. */
-#ifndef CLI_IMATRIX_DAT_H
-#define CLI_IMATRIX_DAT_H
+#pragma once
 
 #include "shard.h"
 
@@ -9,5 +8,3 @@
 
 bool is_imatrix_dat(const char *path);
 Shard *read_imatrix_dat(const char *path);
-
-#endif

@@ -63,7 +63,7 @@ static void read_entry(Shard *shard, const char *name, const Json *entry) {
 }
 
 static int by_place(const void *a, const void *b) {
-    const Stored *x = *(void *const *)a, *y = *(void *const *)b;
+    const Stored *x = a, *y = b;
     if (x->offset != y->offset)
         return x->offset < y->offset ? -1 : 1;
     return (x->size > y->size) - (x->size < y->size);
@@ -71,7 +71,7 @@ static int by_place(const void *a, const void *b) {
 
 static void check_coverage(Shard *shard) {
     const char *path = shard->file.path;
-    sort(&shard->tensors, by_place);
+    sort(shard->tensors, by_place);
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (tensor->offset != shard->data_size)
             fail("%s: %s overlaps another tensor or follows a hole; the file is damaged", path,
@@ -115,7 +115,7 @@ bool is_safetensors_file(const char *path) {
     return size <= UINT32_MAX && start[LENGTH_BYTES] == '{';
 }
 
-List dotted_names(const char *path) {
+Texts dotted_names(const char *path) {
     const File file = open_file(path);
     const uint64_t file_size = file.status.size;
     uint64_t size = 0;
@@ -125,8 +125,8 @@ List dotted_names(const char *path) {
     read_at(&file, json, size, LENGTH_BYTES);
     close_handle(file.handle);
 
-    List names = {0};
-    for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && names.count < MAX_TENSORS;
+    Texts names = NULL;
+    for (char *rest, *piece = strtok_r(json, "\"", &rest); piece && arrlenu(names) < MAX_TENSORS;
          piece = strtok_r(NULL, "\"", &rest)) {
         if (strchr(piece, '.'))
             append(&names, text("%s", piece));
@@ -135,12 +135,12 @@ List dotted_names(const char *path) {
     return names;
 }
 
-bool names_a_tensor_of(const char *path, const List *tensors) {
-    List names = dotted_names(path);
+bool names_a_tensor_of(const char *path, Tensors tensors) {
+    Texts names = dotted_names(path);
     bool found = false;
     FOR_EACH (const char, name, names)
         found = found || find_named(tensors, name, "");
-    release_list(&names);
+    release_list(names);
     return found;
 }
 
@@ -166,7 +166,7 @@ static char *place(Shard *shard, Stored *tensor) {
 }
 
 char *lay_out_safetensors(Shard *shard) {
-    List members = {0};
+    Texts members = NULL;
     append(&members, member_text("__metadata__", retain_json(shard->metadata)));
     /* Wider types first, so that every tensor is aligned. */
     for (unsigned bits = 64; bits >= 8; bits /= 2) {
@@ -184,11 +184,11 @@ char *lay_out_safetensors(Shard *shard) {
     char *header = memset(allocate(shard->data_start + 1), ' ', shard->data_start);
     memcpy(header, &size, LENGTH_BYTES);
     char *end = header + LENGTH_BYTES;
-    FOR_EACH (char, member, members) {
+    FOR_EACH (const char, member, members) {
         *end++ = member_index == 0 ? '{' : ',';
         const size_t length = strlen(member);
         end = (char *)memcpy(end, member, length + 1) + length;
-        release(member);
+        release((char *)member);
     }
     *end = '}';
     check_json_limits(header + LENGTH_BYTES, size, text("the header for %s", shard->name));

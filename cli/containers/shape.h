@@ -1,6 +1,5 @@
 /* A tensor's type and shape. */
-#ifndef CLI_SHAPE_H
-#define CLI_SHAPE_H
+#pragma once
 
 #include "mxcvt.h"
 #include "support/json.h"
@@ -24,6 +23,10 @@ const Dtype *dtype_of(mxcvt_type type);
 static inline bool is_wide(mxcvt_type type) { return type >= MXCVT_F32 && type <= MXCVT_BF16; }
 static inline bool is_fp8(mxcvt_type type) { return type >= MXCVT_E4M3 && type <= MXCVT_E5M2FNUZ; }
 
+static inline bool is_q8_0(const Dtype *dtype) { return equal(dtype->name, "Q8_0"); }
+/* Whether its values can be read. */
+static inline bool has_values(const Dtype *dtype) { return dtype->type || is_q8_0(dtype); }
+
 typedef struct Shape {
     size_t rank, dims[MAX_RANK];
 } Shape;
@@ -40,5 +43,3 @@ Json *shape_json(const Shape *shape);
 /* Fails if its size could overflow. */
 void check_shape(const Shape *shape, const char *path, const char *name);
 Shape parse_shape(const Json *dims, const char *path, const char *name);
-
-#endif

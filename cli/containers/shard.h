@@ -1,11 +1,13 @@
 /* One file's named tensors and metadata, whatever its container. */
-#ifndef CLI_SHARD_H
-#define CLI_SHARD_H
+#pragma once
 
 #include "shape.h"
 #include "support/file.h"
 
 enum { MAX_TENSORS = 1000000 };
+
+typedef LIST(struct Stored) Tensors;
+typedef LIST(struct Shard) Shards;
 
 typedef struct Shard {
     const char *name; /* within its folder */
@@ -14,7 +16,7 @@ typedef struct Shard {
     File file;
     Json *metadata;
     const struct GgufMetadata *gguf; /* all of it, of which `metadata` has only a few values */
-    List tensors;                    /* of Stored */
+    Tensors tensors;
     uint64_t data_start, data_size;
 } Shard;
 
@@ -49,5 +51,3 @@ void write_stored(const Stored *tensor, const void *buffer, size_t size, uint64_
 /* Metadata holds only strings, so an object goes in as its text. Reading gives NULL for none. */
 Json *metadata_object(const Shard *shard, const char *key);
 void put_metadata_object(Shard *shard, const char *key, Json *object);
-
-#endif

@@ -7,9 +7,9 @@
 #define NUMBER "[0-9][0-9][0-9][0-9][0-9]"
 
 size_t named_splits(const char *path) {
-    static const char *const pattern[] = {"*-" NUMBER "-of-" NUMBER ".gguf", NULL};
-    return matches_any(in_lower_case(path), pattern) ? strtoul(strrchr(path, '-') + 1, NULL, 10)
-                                                     : 0;
+    return matches_any(in_lower_case(path), "*-" NUMBER "-of-" NUMBER ".gguf")
+               ? strtoul(strrchr(path, '-') + 1, NULL, 10)
+               : 0;
 }
 
 char *split_path(const char *path, size_t number) {
@@ -17,10 +17,10 @@ char *split_path(const char *path, size_t number) {
     return text("%.*s%05zu%s", stem, path, number + 1, path + stem + strlen("00001"));
 }
 
-List read_splits(const char *path) {
+Shards read_splits(const char *path) {
     Shard *named = read_gguf(path);
     const size_t count = count_at(named->metadata, GGUF_SPLIT_COUNT);
-    List shards = {0};
+    Shards shards = NULL;
     if (count <= 1) {
         append(&shards, named);
         return shards;
@@ -40,10 +40,10 @@ List read_splits(const char *path) {
             fail("%s: is not the split that its name says; download the model again", other);
         if ((headers += shard->data_start) > MAX_GGUF_HEADER)
             fail("%s: its headers are larger than the limit of %d bytes", path, MAX_GGUF_HEADER);
-        tensors += shard->tensors.count;
+        tensors += arrlenu(shard->tensors);
         append(&shards, shard);
     }
-    if (tensors != count_at(((Shard *)shards.items[0])->metadata, GGUF_SPLIT_TENSORS))
+    if (tensors != count_at(shards[0]->metadata, GGUF_SPLIT_TENSORS))
         fail("%s: its splits do not hold the tensors that it counts; download the model again",
              path);
     return shards;

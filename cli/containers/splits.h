@@ -1,11 +1,10 @@
 /* A GGUF model in several files, which are named NAME-00001-of-00003.gguf and so on. */
-#ifndef CLI_SPLITS_H
-#define CLI_SPLITS_H
+#pragma once
 
 #include "gguf.h"
 
-/* A list of Shard: the file, or all the splits that it is one of. */
-List read_splits(const char *path);
+/* The file, or all the splits that it is one of. */
+Shards read_splits(const char *path);
 
 /* How many splits the name says there are, or zero if it is no split's. */
 size_t named_splits(const char *path);
@@ -14,5 +13,3 @@ char *split_path(const char *path, size_t number);
 
 /* Makes a shard's metadata say that it is one of so many, or the whole model. */
 void mark_split(Shard *shard, size_t splits, size_t all_tensors);
-
-#endif

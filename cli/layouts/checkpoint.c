@@ -1,8 +1,6 @@
 #include "checkpoint.h"
 
 #include "layouts.h"
-#include "models/experts.h"
-#include "models/names.h"
 #include "models/unlisted.h"
 #include "support/message.h"
 #include "unclaimed.h"
@@ -10,7 +8,8 @@
 
 static Markers find_layout(Checkpoint *checkpoint) {
     for (const Layout *const *layout = layouts;; layout++) {
-        Markers markers = {.schemes = (*layout)->schemes ? (*layout)->schemes() : (List){0}};
+        Markers markers = {&checkpoint->model,
+                           .schemes = (*layout)->schemes ? (*layout)->schemes() : NULL};
         checkpoint->layout = *layout;
         if ((*layout)->probe(&checkpoint->files, &markers))
             return markers;
@@ -22,14 +21,14 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers) {
     FOR_EACH_MEMBER (described, markers->weights) {
         const char *name = text("%s", described.key),
                    *format = string_at(described.value, "format");
-        const Scheme *scheme = find_scheme(&markers->schemes, format);
+        const Scheme *scheme = find_scheme(markers->schemes, format);
         if (!scheme)
             fail("%s: %s is in the format %s, which this version cannot read", files->path, name,
                  format ? format : "(none)");
         const Json *dims = value_at(described.value, "shape");
         const Dtype *dtype = dtype_named(string_at(described.value, "dtype"));
         const Weight *weight = claim_tensors(
-            &files->tensors, name, scheme, dims ? parse_shape(dims, files->path, name) : (Shape){0},
+            files->tensors, name, scheme, dims ? parse_shape(dims, files->path, name) : (Shape){0},
             dtype && is_wide(dtype->type) ? dtype : checkpoint->dtype);
         if (!weight)
             fail("%s: the tensors of %s are missing or do not fit %s; the checkpoint is damaged",
@@ -40,8 +39,11 @@ static void claim_described(Checkpoint *checkpoint, const Markers *markers) {
 }
 
 static bool claim_weight(Checkpoint *checkpoint, const char *name, const Scheme *scheme) {
+    if (checkpoint->model.family.conv1d &&
+        is_conv1d(checkpoint->layout, &checkpoint->model, module_of(name)))
+        scheme = conv1d_scheme(scheme);
     const Weight *weight =
-        claim_tensors(&checkpoint->files.tensors, name, scheme, (Shape){0}, checkpoint->dtype);
+        claim_tensors(checkpoint->files.tensors, name, scheme, (Shape){0}, checkpoint->dtype);
     if (weight)
         append(&checkpoint->weights, weight);
     return weight;
@@ -49,17 +51,17 @@ static bool claim_weight(Checkpoint *checkpoint, const char *name, const Scheme 
 
 static bool claim_in_chunks(Checkpoint *checkpoint, const char *name, const Scheme *scheme) {
     const Model *model = &checkpoint->model;
-    if (!model->family.chunked || !scheme->tile_rows ||
-        !has_fragment(model->family.chunked, module_of(name)))
+    if (!model->family.chunked_by_head || !scheme->tile_rows ||
+        !matches(model->family.chunked_by_head, module_of(name)))
         return false;
     Scheme *chunked = COPY_OF(scheme);
-    chunked->chunks = count_of(model_setting(model->config, "num_key_value_heads"));
+    chunked->chunks = model_count(model, "num_key_value_heads");
     return claim_weight(checkpoint, name, chunked);
 }
 
-static void claim_by_scales(Checkpoint *checkpoint, const List *schemes, bool by_module) {
+static void claim_by_scales(Checkpoint *checkpoint, Schemes schemes, bool by_module) {
     FOR_EACH (const Stored, tensor, checkpoint->files.tensors) {
-        FOR_EACH (const Scheme, scheme, *schemes) {
+        FOR_EACH (const Scheme, scheme, schemes) {
             if (tensor->claimed || scheme->by_module != by_module ||
                 !ends_with(tensor->name, scheme->scales))
                 continue;
@@ -87,8 +89,8 @@ static void claim_quantized(Checkpoint *checkpoint, const Markers *markers) {
         return;
     }
     /* Those named after the weight go first, since M.scale may be the model's own parameter. */
-    claim_by_scales(checkpoint, &markers->schemes, false);
-    claim_by_scales(checkpoint, &markers->schemes, true);
+    claim_by_scales(checkpoint, markers->schemes, false);
+    claim_by_scales(checkpoint, markers->schemes, true);
     if (markers->scales_all_codes)
         claim_table_shards(checkpoint);
 }
@@ -106,40 +108,40 @@ static const Dtype *commonest_dtype(const Files *files) {
     return dtype_of(most);
 }
 
-Checkpoint *open_checkpoint(const char *path) {
+Checkpoint *open_checkpoint(const char *path, const Catalog *catalog) {
     Checkpoint *checkpoint = NEW(Checkpoint, .files = open_files(path));
     const Files *files = &checkpoint->files;
     add_unlisted_shards(&checkpoint->files);
-    checkpoint->model = describe_model(files);
+    checkpoint->model = describe_model(files, catalog);
     const Markers markers = checkpoint->markers = find_layout(checkpoint);
     checkpoint->dtype = checkpoint->model.dtype ? checkpoint->model.dtype : commonest_dtype(files);
     claim_quantized(checkpoint, &markers);
 
-    sort_by_name(&checkpoint->weights);
+    sort_by_name(checkpoint->weights);
     checkpoint->extras = markers.extras;
     if (!markers.is_complete)
-        settle_unclaimed(files, checkpoint->layout, &markers, &checkpoint->weights,
+        settle_unclaimed(files, checkpoint->layout, &markers, checkpoint->weights,
                          &checkpoint->extras);
     FOR_EACH (Stored, tensor, files->tensors) {
         if (!tensor->claimed)
             append(&checkpoint->weights, stored_weight(tensor->name, tensor->dtype, tensor->shape,
                                                        NEW(Encoded, .data = tensor)));
     }
-    const char *twice = sort_by_name(&checkpoint->weights);
+    const char *twice = sort_by_name(checkpoint->weights);
     if (twice)
         fail("%s: holds %s both plain and quantized; the checkpoint is damaged", path, twice);
     return checkpoint;
 }
 
-List unstacked_weights(const Checkpoint *checkpoint) {
-    const Layout *layout = checkpoint->layout;
-    return layout->unstack ? layout->unstack(&checkpoint->model, &checkpoint->weights)
-                           : checkpoint->weights;
+Weights unstacked_weights(const Checkpoint *checkpoint) {
+    return checkpoint->layout == &mlx_layout
+               ? unstack_from_mlx(&checkpoint->model, checkpoint->weights)
+               : checkpoint->weights;
 }
 
-List model_weights(const Checkpoint *checkpoint) {
-    const List weights = unstacked_weights(checkpoint);
+Weights model_weights(const Checkpoint *checkpoint) {
+    Weights weights = unstacked_weights(checkpoint);
     return checkpoint->layout->schemes ? join_stacks(&checkpoint->model, &checkpoint->files,
-                                                     &weights, checkpoint->layout->splits)
+                                                     weights, checkpoint->layout->splits_stacks)
                                        : weights;
 }

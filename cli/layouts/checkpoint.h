@@ -1,6 +1,5 @@
 /* A checkpoint as weights: a quantized one is made of several tensors. */
-#ifndef CLI_CHECKPOINT_H
-#define CLI_CHECKPOINT_H
+#pragma once
 
 #include "layout.h"
 
@@ -9,23 +8,14 @@ typedef struct Checkpoint {
     Model model;
     const Layout *layout;
     const Dtype *dtype; /* of its wide weights */
-    List weights;       /* of Weight, by name */
-    List extras;        /* of Stored: markers, and scales of activations and of the cache */
+    Weights weights;    /* by name */
+    Tensors extras;     /* markers, and scales of activations and of the cache */
     Markers markers;
 } Checkpoint;
 
-Checkpoint *open_checkpoint(const char *path);
+Checkpoint *open_checkpoint(const char *path, const Catalog *catalog);
 
 /* Its weights, with experts apart that only its layout stacks. */
-List unstacked_weights(const Checkpoint *checkpoint);
+Weights unstacked_weights(const Checkpoint *checkpoint);
 /* Its weights as the model has them: so, and with stacks whole that its layout splits. */
-List model_weights(const Checkpoint *checkpoint);
-
-/* With no entries yet. */
-static inline Output output_from(const Checkpoint *input, const Layout *layout,
-                                 Activations activations) {
-    return (Output){&input->model, &input->files, input->layout, layout,
-                    .activations = activations};
-}
-
-#endif
+Weights model_weights(const Checkpoint *checkpoint);

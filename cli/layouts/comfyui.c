@@ -1,6 +1,5 @@
 /* ComfyUI: one file, with a tensor of JSON beside each quantized weight. */
 #include "layout.h"
-#include "models/names.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -11,7 +10,7 @@
 
 enum { MAX_MARKER_BYTES = 1 << 16 };
 
-static List schemes(void) {
+static Schemes schemes(void) {
     static const Scheme all[] = {
         {"fp8_tensor", "float8_e4m3fn", "", "_scale", .input_scale = ".input_scale", .padding = 1,
          .assumes_input_scale = true},
@@ -39,7 +38,7 @@ static bool has_layers_under(const Files *files, const Json *layers, const char 
                              size_t cut) {
     FOR_EACH_MEMBER (layer, layers) {
         if (strlen(layer.key) < cut ||
-            !find_named(&files->tensors, text("%s%s", prefix, layer.key + cut), ".weight_scale"))
+            !find_named(files->tensors, text("%s%s", prefix, layer.key + cut), ".weight_scale"))
             return false;
     }
     return true;
@@ -50,8 +49,7 @@ static void describe_layers(const Files *files, const Json *layers, Json *weight
     const char *usual = "model.diffusion_model.", *prefix = "";
     size_t cut = 0;
     if (!has_layers_under(files, layers, "", 0)) {
-        const char *first = member_from(json_object_get_object(layers)->head).key,
-                   *ending = text(".%s.weight_scale", first);
+        const char *first = first_member(layers).key, *ending = text(".%s.weight_scale", first);
         size_t found = 0;
         FOR_EACH (const Stored, tensor, files->tensors) {
             const char *candidate = ends_with(tensor->name, ending)
@@ -78,8 +76,8 @@ static void describe_layers(const Files *files, const Json *layers, Json *weight
  * their wide weights a scale of 1. */
 static void describe_legacy(const Files *files, Markers *markers, Stored *scale) {
     const char *module = without_suffix(scale->name, LEGACY_SUFFIX);
-    const Stored *data = find_named(&files->tensors, module, ".weight");
-    Stored *input_scale = find_named(&files->tensors, module, ".scale_input");
+    const Stored *data = find_named(files->tensors, module, ".weight");
+    Stored *input_scale = find_named(files->tensors, module, ".scale_input");
     if (input_scale)
         claim_extra(&markers->extras, input_scale);
     if (data && is_wide(data->dtype->type) && lone_value(scale) == 1)
@@ -93,14 +91,13 @@ static bool is_legacy(const Files *files) {
     FOR_EACH (const Stored, tensor, files->tensors) {
         if (equal(leaf_of(tensor->name), LEGACY_NAME) ||
             (is_fp8(tensor->dtype->type) && ends_with(tensor->name, ".weight") &&
-             find_named(&files->tensors, module_of(tensor->name), LEGACY_SUFFIX)))
+             find_named(files->tensors, module_of(tensor->name), LEGACY_SUFFIX)))
             return true;
     }
     return false;
 }
 
 static bool probe(const Files *files, Markers *markers) {
-    static const char *const input_scale[] = {"*.input_scale", NULL};
     static const Scheme only_read[] = {
         {"fp8_tensor", "float8_e5m2", "", "_scale", .input_scale = ".input_scale"},
         {"fp8_tensor", LEGACY_NAME, ".weight", LEGACY_SUFFIX, .input_scale = ".scale_input",
@@ -108,7 +105,7 @@ static bool probe(const Files *files, Markers *markers) {
     };
     for (size_t i = 0; i < COUNT_OF(only_read); i++)
         append(&markers->schemes, &only_read[i]);
-    markers->activation_scales = input_scale;
+    markers->activation_scales = "*.input_scale";
     markers->weights = new_object();
     FOR_EACH (const Shard, shard, files->shards)
         describe_layers(files, value_at(metadata_object(shard, METADATA_KEY), "layers"),
@@ -129,59 +126,6 @@ static bool probe(const Files *files, Markers *markers) {
 
 /* ---- Writing ---- */
 
-/* Of the T5 encoders, it gives quantized layers to the XXL ones alone. */
-static bool is_small_t5(const Files *files) {
-    const Stored *key =
-        find_named(&files->tensors, "encoder.block.0.layer.0.SelfAttention.k", ".weight");
-    const size_t rows = key ? key->shape.dims[0] : 0;
-    return rows == 384 || rows == 768 || rows == 2048;
-}
-
-static const char *refusal(const Output *output) {
-    FOR_EACH (const Stored, tensor, output->source->tensors) {
-        char *module = module_of(tensor->name);
-        if (has_fragment(in_comfyui.foreign, module))
-            return text("%s is one of diffusers' names, which ComfyUI changes while it loads, "
-                        "losing the scales; quantize the model's single-file release, or the file "
-                        "that ComfyUI's ModelSave node writes",
-                        tensor->name);
-        release(module);
-    }
-    return is_small_t5(output->source)
-               ? "ComfyUI loads this size of T5 without its scales; use the file as it is"
-               : NULL;
-}
-
-static const char *name_reason(const Output *output, const char *module, bool reshaped,
-                               bool included) {
-    const Role *role = find_role(module);
-    const bool outside = output->model->has_blocks && !first_number(module);
-    if (role && (!included || role->kind == NO_LINEAR))
-        return role->reason;
-    if (has_fragment(in_comfyui.wide, module))
-        return "ComfyUI needs it wide";
-    if (outside && !included)
-        return "outside the repeated blocks";
-    if (reshaped && (outside || has_fragment(in_comfyui.unpacked, module)))
-        return "ComfyUI detects the model by its shape";
-    /* The model's own parameter would be taken for the scale of the activations. */
-    const Stored *input_scale = find_named(&output->source->tensors, module, ".input_scale");
-    return input_scale && !input_scale->claimed ? "has an input_scale of its own" : NULL;
-}
-
-static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
-                              bool included) {
-    const char *reason = unquantizable(weight, scheme, false);
-    if (reason || !ends_with(weight->name, ".weight"))
-        return reason ? reason : "not a Linear's weight";
-    const bool reshaped =
-        is_packed(scheme) || weight->rows % scheme->padding || weight->cols % scheme->padding;
-    char *module = module_of(weight->name);
-    reason = name_reason(output, module, reshaped, included);
-    release(module);
-    return reason;
-}
-
 static char *marker_text(const Output *output, const Entry *entry) {
     const Weight *weight = entry->source;
     /* ComfyUI knows the shape from the model; dequantize does not. */
@@ -196,15 +140,9 @@ static char *marker_text(const Output *output, const Entry *entry) {
 }
 
 static void mark_weight(const Output *output, const Entry *entry, Shard *shard) {
-    const char *name = text("%s%s", module_of(entry->name), MARKER_SUFFIX),
+    const char *name = text("%s%s", entry->source->module, MARKER_SUFFIX),
                *marker = marker_text(output, entry);
     add_stored(shard, name, dtype_of(MXCVT_NONE), (Shape){1, {strlen(marker)}})->content = marker;
-}
-
-static List loaders(const Output *output) {
-    (void)output;
-    return one_loader((Loader){"ComfyUI", "cp ", .after = " ComfyUI/models/diffusion_models/"},
-                      "or text_encoders or checkpoints: where the original goes");
 }
 
 const Layout comfyui_layout = {
@@ -214,8 +152,5 @@ const Layout comfyui_layout = {
     .metadata_key = METADATA_KEY,
     .is_one_file = true,
     .has_bare_fp8 = true,
-    .refusal = refusal,
-    .keeps_wide = keeps_wide,
     .mark_weight = mark_weight,
-    .loaders = loaders,
 };

@@ -1,7 +1,5 @@
 /* compressed-tensors, for vLLM, SGLang and transformers. The config has a group for each scheme. */
-#include "engines.h"
 #include "targets.h"
-#include "verdicts.h"
 
 #define METHOD "compressed-tensors"
 #define CACHE_KEY "kv_cache_scheme"
@@ -33,10 +31,15 @@ static const Form forms[] = {
 };
 /* clang-format on */
 
-static const Form *form_of(const Scheme *scheme) { return (const Form *)scheme; }
+static const Form *form_of(const Scheme *scheme) {
+    const Form *form = forms;
+    while (!same_format(&form->scheme, scheme))
+        form++;
+    return form;
+}
 
-static List schemes(void) {
-    List list = {0};
+static Schemes schemes(void) {
+    Schemes list = NULL;
     for (size_t i = 0; i < COUNT_OF(forms); i++)
         append(&list, &forms[i].scheme);
     return list;
@@ -67,6 +70,22 @@ static const Scheme *described_scheme(const Files *files, const Json *weights) {
     refuse_to_read(files, text("the compressed-tensors scheme %s", compact_json(weights)));
 }
 
+/* They are packed into words, or beside quantized activations are bytes. */
+static void add_integer_schemes(const Files *files, const Json *weights, Schemes *schemes) {
+    const char *strategy = string_at(weights, "strategy");
+    const size_t bits = count_at(weights, "num_bits"), size = count_at(weights, "group_size");
+    const bool has_groups = equal(strategy, "group") && size > 0 && size < INT32_MAX;
+    if ((bits != 4 && bits != 8) ||
+        !(has_groups || equal(strategy, "channel") || equal(strategy, "tensor")))
+        refuse_to_read(files, text("the compressed-tensors scheme %s", compact_json(weights)));
+    for (int is_packed = 0; is_packed < 2; is_packed++)
+        append(schemes, NEW(Scheme, bits == 4 ? "int4" : "int8", .data = is_packed ? "_packed" : "",
+                            .scales = "_scale", .integer_bits = (unsigned)bits,
+                            .has_zero_points = is_boolean(value_at(weights, "symmetric"), false),
+                            .tile_rows = equal(strategy, "tensor") ? INT32_MAX : 1,
+                            .tile_cols = has_groups ? (uint32_t)size : INT32_MAX));
+}
+
 static bool has_stored_scales(const Json *activations) {
     return is_object(activations) && !is_boolean(value_at(activations, "dynamic"), true);
 }
@@ -80,7 +99,6 @@ static bool is_fp8_by_tensor(const Json *arguments) {
 }
 
 static bool probe(const Files *files, Markers *markers) {
-    static const char *const leftovers[] = {"*.weight_shape", "*.weight_zero_point", NULL};
     const Json *settings = settings_of_method(files, METHOD);
     if (!settings)
         return false;
@@ -91,7 +109,7 @@ static bool probe(const Files *files, Markers *markers) {
         refuse_to_read(files, "compressed-tensors transforms");
 
     const Json *cache = value_at(settings, CACHE_KEY);
-    *markers = (Markers){.leftovers = leftovers,
+    *markers = (Markers){.leftovers = "*.weight_shape *.weight_zero_point",
                          .has_cache_scales = is_object(cache),
                          .cache = is_object(cache) ? cache : NULL,
                          .has_odd_cache = is_object(cache) && !is_fp8_by_tensor(cache),
@@ -99,8 +117,12 @@ static bool probe(const Files *files, Markers *markers) {
                          .unscaled = value_at(settings, "ignore")};
     FOR_EACH_MEMBER (group, value_at(settings, "config_groups")) {
         const Json *weights = value_at(group.value, "weights");
-        const Scheme *scheme = is_object(weights) ? described_scheme(files, weights) : NULL;
-        const Scheme *known = scheme ? find_scheme(&markers->schemes, scheme->format) : NULL;
+        const bool has_integers = equal(string_at(weights, "type"), "int");
+        if (has_integers)
+            add_integer_schemes(files, weights, &markers->schemes);
+        const Scheme *scheme =
+            is_object(weights) && !has_integers ? described_scheme(files, weights) : NULL;
+        const Scheme *known = scheme ? find_scheme(markers->schemes, scheme->format) : NULL;
         if (known &&
             (known->tile_rows != scheme->tile_rows || known->tile_cols != scheme->tile_cols))
             refuse_to_read(files, "FP8 blocks of several sizes");
@@ -112,46 +134,13 @@ static bool probe(const Files *files, Markers *markers) {
         if (has_stored_scales(inputs) ||
             has_stored_scales(value_at(group.value, "output_activations"))) {
             markers->activation_scales = static_activation_scales;
-            markers->has_cache_scales |= !scheme; /* a group for attention */
+            markers->has_cache_scales |= !is_object(weights); /* a group for attention */
         }
     }
     return true;
 }
 
 /* ---- Writing ---- */
-
-static bool is_default_for(const Model *model) {
-    (void)model;
-    return true;
-}
-
-static Obstacle sglang_obstacle(const Family *family, const Scheme *scheme, bool for_experts) {
-    if (has_format(scheme, "mxfp6"))
-        return stops("it has no mxfp6");
-    if (has_format(scheme, "mxfp8"))
-        return stops("it has this layout's mxfp8 only for Intel's GPUs");
-    /* It wants them under the name `weight`, which vLLM and transformers refuse. */
-    if (for_experts && has_format(scheme, "mxfp4") && !(family->traits & SGLANG_PACKED_EXPERTS))
-        return misloads("it does not find this model's mxfp4 experts, and may leave them all "
-                        "zeros; use nvfp4");
-    return (Obstacle){0};
-}
-
-static Obstacle obstacle(Engines engine, const Family *family, const Scheme *scheme,
-                         bool for_experts) {
-    const bool is_mxfp6 = has_format(scheme, "mxfp6");
-    if (engine == SGLANG)
-        return sglang_obstacle(family, scheme, for_experts);
-    if (engine == VLLM)
-        return stops(for_experts && is_mxfp6 ? "it has no mxfp6 experts" : NULL);
-    if (!for_experts || family->traits & EXPERTS_AS_LINEARS)
-        return (Obstacle){0};
-    if (has_format(scheme, "nvfp4"))
-        return misloads("it drops the tensor scales of nvfp4 experts");
-    return stops(is_mxfp6 || has_format(scheme, "mxfp8") || has_format(scheme, "fp8_block")
-                     ? text("it cannot decode %s experts", scheme->format)
-                     : NULL);
-}
 
 /* Takes over `dynamic`. */
 static Json *arguments(const Scheme *scheme, Strategy strategy, size_t bits, Json *dynamic) {
@@ -169,10 +158,11 @@ static Json *arguments(const Scheme *scheme, Strategy strategy, size_t bits, Jso
     return object;
 }
 
-static Json *activations(const Output *output, const Scheme *scheme) {
-    if (!quantizes_activations(output, scheme))
+static Json *activations(const FormatGroup *group) {
+    const Scheme *scheme = group->scheme;
+    if (!group->quantizes_activations)
         return NULL;
-    if (!scheme->tensor_scale && has_input_scales(output, scheme))
+    if (!scheme->tensor_scale && group->has_input_scales)
         return arguments(scheme, (Strategy){"tensor", 0}, 8, new_boolean(false));
     /* The engine finds nvfp4's block scales, under a stored one. */
     return arguments(scheme, form_of(scheme)->activations, activation_bits(scheme),
@@ -181,33 +171,34 @@ static Json *activations(const Output *output, const Scheme *scheme) {
 
 /* SGLang reads the size of a tile only from a target named Linear. Every engine tries the patterns
  * and `ignore` first, and those then cover all names, so that the class itself matches nothing. */
-static bool targets_linear(const Output *output, const Scheme *scheme) {
-    return scheme && has_format(scheme, "fp8_block") && quantizes_activations(output, scheme) &&
-           engines_of(output->model) & SGLANG;
+static bool targets_linear(const Model *model, const FormatGroup *group) {
+    return group && has_format(group->scheme, "fp8_block") && group->quantizes_activations &&
+           (!has_family(model) || model->family.engines & SGLANG);
 }
 
-static Json *config_group(const Output *output, const Modules *modules, const Scheme *scheme) {
-    Json *targets = target_list(modules, scheme);
-    if (targets_linear(output, scheme))
+static Json *config_group(const Model *model, const Modules *modules, const FormatGroup *group) {
+    const Scheme *scheme = group->scheme;
+    Json *targets = target_list(modules, group);
+    if (targets_linear(model, group))
         push(targets, new_string("Linear"));
     return OBJECT(MEMBER("targets", targets), MEMBER("format", new_string(scheme->label)),
                   MEMBER("weights", arguments(scheme, form_of(scheme)->weights,
                                               element_bits(scheme), new_boolean(false))),
-                  MEMBER("input_activations", activations(output, scheme)));
+                  MEMBER("input_activations", activations(group)));
 }
 
 static Json *declare(const Output *output) {
-    const List used = schemes_used(output);
     const Modules modules = find_modules(output);
     const char *format = NULL;
     Json *groups = new_object();
-    FOR_EACH (const Scheme, scheme, used) {
-        put(groups, text("group_%zu", scheme_index), config_group(output, &modules, scheme));
-        format = !format || equal(format, scheme->label) ? scheme->label : "mixed-precision";
+    FOR_EACH (const FormatGroup, group, output->groups) {
+        const char *label = group->scheme->label;
+        put(groups, text("group_%zu", group_index), config_group(output->model, &modules, group));
+        format = !format || equal(format, label) ? label : "mixed-precision";
     }
     Json *ignore = ignore_list(&modules);
-    if (targets_linear(output, find_scheme(&used, "fp8_block")))
-        push(ignore, new_string(untargeted_pattern(&modules, &used)));
+    if (targets_linear(output->model, find_group(output, "fp8_block")))
+        push(ignore, new_string(untargeted_pattern(&modules, output)));
     Json *settings =
         OBJECT(MEMBER("quant_method", new_string(METHOD)), MEMBER("format", new_string(format)),
                MEMBER("quantization_status", new_string("compressed")),
@@ -218,7 +209,7 @@ static Json *declare(const Output *output) {
                 ? retain_json(output->cache)
                 : arguments(&(Scheme){.format = "fp8_tensor"}, (Strategy){"tensor", 0}, 8,
                             new_boolean(false)));
-    if (output->model->family.traits & DECODE_FIRST)
+    if (has_trait(&output->model->family, DECODE_FIRST))
         put(settings, "dequantize", new_boolean(true));
     return settings;
 }
@@ -231,12 +222,7 @@ const Layout compressed_tensors_layout = {
     .fuses = true,
     .key_scale = ".k_scale",
     .value_scale = ".v_scale",
-    .is_default_for = is_default_for,
-    .refusal = engines_refusal,
-    .obstacle = obstacle,
-    .splits = engines_split,
-    .keeps_wide = engines_keep_wide,
+    .splits_stacks = true,
     .mark_shard = mark_stacks,
     .declare = declare,
-    .loaders = engines_loaders,
 };

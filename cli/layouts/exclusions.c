@@ -2,29 +2,15 @@
 
 #include <stdio.h>
 
-#include "engines.h"
-#include "models/kin.h"
-#include "models/names.h"
+#include "models/fused.h"
 
 static bool is_matrix(const Entry *entry) {
     return entry->source->shape.rank == 2 && ends_with(entry->name, ".weight");
 }
 
-static Json *all_kin(const Output *output) {
-    Json *kin = new_object();
-    FOR_EACH (const Entry, entry, output->entries) {
-        char *module = module_of(entry->name);
-        if (is_matrix(entry))
-            put(kin, leaf_of(module), NULL);
-        release(module);
-    }
-    find_kin(&output->model->family, kin);
-    return kin;
-}
-
 /* Takes over the name. */
-static void add_name(Json *names, char *name) {
-    put(names, name, NULL);
+static void add_name(Set *names, char *name) {
+    add_key(names, name);
     release(name);
 }
 
@@ -38,9 +24,10 @@ static char *holder_of(const Entry *entry, const char *module) {
                : experts_module(entry->source);
 }
 
-static void add_names(Json *names, const Json *kin, const Entry *entry) {
+static void add_names(Set *names, FusedGroups fused, const Entry *entry) {
     static const char *const usual[] = {"mlp.experts", "moe.experts"};
-    char *module = module_of(entry->name), *holder = holder_of(entry, module);
+    const char *module = entry->source->module;
+    char *holder = holder_of(entry, module);
     const char *leaf = leaf_of(module), *block = holder ? first_number(holder) : NULL;
     const bool has_experts = holder && (strstr(holder, "expert") || strstr(holder, "moe"));
     /* An engine's usual names, whatever the file's. */
@@ -50,88 +37,96 @@ static void add_names(Json *names, const Json *kin, const Entry *entry) {
     if (holder)
         add_name(names, holder);
     if (holder && entry->source->shape.rank == 3)
-        put(names, module, NULL);
-    const Json *leaves = !holder && is_matrix(entry) ? value_at(kin, leaf) : NULL;
-    for (size_t i = 0; i < length_of(leaves); i++)
-        add_name(names,
-                 text("%.*s%s", (int)(leaf - module), module, string_of(item_at(leaves, i))));
+        add_key(names, module);
+    Texts leaves = !holder && is_matrix(entry) ? map_get(fused, leaf) : NULL;
+    FOR_EACH (const char, other, leaves)
+        add_name(names, text("%.*s%s", (int)(leaf - module), module, other));
     const char *mamba = leaves ? strstr(module, ".mamba.") : NULL;
     if (mamba) /* which engines call the mixer */
         add_name(names,
                  text("%.*s.mixer%s", (int)(mamba - module), module, strchr(mamba + 1, '.')));
-    release(module);
 }
 
-Json *names_in_scheme(const Output *output, const Scheme *scheme) {
-    Json *names = new_object(), *kin = all_kin(output);
+Set names_in_group(const Output *output, const FormatGroup *group) {
+    Set names = NULL, leaves = NULL;
     FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->out.scheme == scheme)
-            add_names(names, kin, entry);
+        if (is_matrix(entry))
+            add_key(&leaves, leaf_of(entry->source->module));
     }
-    release_json(kin);
+    FusedGroups fused = find_fused(&output->model->family, leaves);
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->group == group)
+            add_names(&names, fused, entry);
+    }
     return names;
-}
-
-/* A tied head is not in the file, and engines have one name for any. */
-static Json *wide_keys(const Output *output) {
-    bool quantizes_head = false;
-    FOR_EACH (const Entry, entry, output->entries) {
-        char *module = module_of(entry->name);
-        quantizes_head |= entry->out.scheme && is_language_head(module);
-        release(module);
-    }
-    Json *names = names_in_scheme(output, NULL);
-    /* An engine's name for a wide module may be the file's for a quantized one. */
-    const List used = schemes_used(output);
-    FOR_EACH (const Scheme, scheme, used) {
-        FOR_EACH_MEMBER (name, names_in_scheme(output, scheme))
-            remove_key(names, name.key);
-    }
-    return quantizes_head ? names : put(names, "lm_head", NULL);
 }
 
 /* ---- Outlasting a loader's renaming ---- */
 
 /* The quantized modules' names, and all that they are made of. */
 typedef struct Quantized {
-    Json *parts, *starts; /* each part, and each name cut short within its leaf */
-    Json *tails;          /* each name from its block's number on */
-    const char *text;     /* of the parts */
+    Set names;
+    Set parts, starts; /* each part, and each name cut short within its leaf */
+    Set tails;         /* each name from its block's number on */
 } Quantized;
 
 static Quantized survey(const Output *output) {
-    Quantized found = {new_object(), new_object(), .tails = new_object()};
-    const List used = schemes_used(output);
-    FOR_EACH (const Scheme, scheme, used) {
-        FOR_EACH_MEMBER (name, names_in_scheme(output, scheme)) {
-            List parts = split_text(name.key, ".");
+    Quantized found = {0};
+    FOR_EACH (const FormatGroup, group, output->groups) {
+        FOR_EACH_KEY (each, names_in_group(output, group)) {
+            const char *name = each->key;
+            Texts parts = split_text(name, ".");
+            add_key(&found.names, name);
             FOR_EACH (const char, part, parts)
-                put(found.parts, part, NULL);
-            release_list(&parts);
-            for (const char *c = leaf_of(name.key); *c; c++)
-                add_name(found.starts, start_of(name.key, (size_t)(c - name.key)));
-            if (first_number(name.key))
-                put(found.tails, first_number(name.key), NULL);
+                add_key(&found.parts, part);
+            release_list(parts);
+            for (const char *c = leaf_of(name); *c; c++)
+                add_name(&found.starts, start_of(name, (size_t)(c - name)));
+            if (first_number(name))
+                add_key(&found.tails, first_number(name));
         }
     }
-    found.text = compact_json(found.parts);
     return found;
+}
+
+static bool is_within_a_part(const Quantized *quantized, const char *piece) {
+    FOR_EACH_KEY (part, quantized->parts) {
+        if (strstr(part->key, piece))
+            return true;
+    }
+    return false;
+}
+
+/* An engine's name for a wide module may be the file's for a quantized one. A tied head is not in
+ * the file, and engines have one name for any. */
+static Texts wide_modules(const Output *output, const Quantized *quantized) {
+    Texts names = NULL;
+    FOR_EACH_KEY (name, names_in_group(output, NULL)) {
+        if (!in_set(quantized->names, name->key))
+            append(&names, name->key);
+    }
+    FOR_EACH (const Entry, entry, output->entries) {
+        if (entry->group && is_language_head(&output->model->family, entry->source->module))
+            return names;
+    }
+    add_once(&names, "lm_head");
+    return names;
 }
 
 /* A new string: the outermost part that only wide modules have, or NULL. It outlasts the renaming
  * of the rest, and covers a whole tower. */
 static char *own_part(const Quantized *quantized, const Family *family, const char *name) {
-    List parts = split_text(name, ".");
+    Texts parts = split_text(name, ".");
     char *own = NULL;
     FOR_EACH (const char, part, parts) {
-        const bool is_leaf = part_index + 1 == parts.count;
-        if (own || is_number(part) || has_key(quantized->parts, part) ||
-            has_word(family->containers, part) || (!is_leaf && equal(part, "experts")))
+        const bool is_leaf = part_index + 1 == arrlenu(parts);
+        if (own || is_number(part) || in_set(quantized->parts, part) ||
+            has_text(family->containers, part) || (!is_leaf && equal(part, "experts")))
             continue;
-        if (is_leaf || !strstr(quantized->text, part))
+        if (is_leaf || !is_within_a_part(quantized, part))
             own = text("%s", part);
     }
-    release_list(&parts);
+    release_list(parts);
     return own;
 }
 
@@ -139,29 +134,29 @@ static char *own_part(const Quantized *quantized, const Family *family, const ch
  * model's blocks to model.layers, wherever the file has them. */
 static const char *own_tail(const Quantized *quantized, const char *name) {
     const char *tail = first_number(name);
-    return tail && !starts_with(name, "model.layers.") && !has_key(quantized->tails, tail) ? tail
-                                                                                           : NULL;
+    return tail && !starts_with(name, "model.layers.") && !in_set(quantized->tails, tail) ? tail
+                                                                                          : NULL;
 }
 
-static Json *as_array(const Json *keys) {
+static Json *as_array(Set keys) {
     Json *list = new_array();
-    FOR_EACH_MEMBER (each, keys)
-        push(list, new_string(each.key));
+    FOR_EACH_KEY (each, keys)
+        push(list, new_string(each->key));
     return list;
 }
 
 /* SGLang looks for each of these among the parts of its own name for a module. */
 Json *wide_names(const Output *output) {
     const Quantized quantized = survey(output);
-    Json *names = new_object();
-    FOR_EACH_MEMBER (name, wide_keys(output)) {
-        char *part = own_part(&quantized, &output->model->family, name.key);
-        const char *tail = own_tail(&quantized, name.key);
-        put(names, name.key, NULL);
-        if (part && !equal(part, leaf_of(name.key)))
-            put(names, part, NULL);
+    Set names = NULL;
+    FOR_EACH (const char, name, wide_modules(output, &quantized)) {
+        char *part = own_part(&quantized, &output->model->family, name);
+        const char *tail = own_tail(&quantized, name);
+        add_key(&names, name);
+        if (part && !equal(part, leaf_of(name)))
+            add_key(&names, part);
         else if (tail)
-            add_name(names, text("model.layers.%s", tail));
+            add_name(&names, text("model.layers.%s", tail));
         release(part);
     }
     return as_array(names);
@@ -185,30 +180,23 @@ static char *whole_glob(const char *name) {
 
 Json *wide_globs(const Output *output) {
     const Quantized quantized = survey(output);
-    Json *globs = new_object();
-    FOR_EACH_MEMBER (name, wide_keys(output)) {
+    Set globs = NULL;
+    FOR_EACH (const char, name, wide_modules(output, &quantized)) {
         /* vLLM also looks for a plain name within its own, so mlp.gate would take mlp.gate_proj. */
-        const bool is_inside = has_key(quantized.starts, name.key) ||
-                               (!strchr(name.key, '.') && strstr(quantized.text, name.key));
-        char *part = own_part(&quantized, &output->model->family, name.key);
-        const char *tail = own_tail(&quantized, name.key);
-        add_name(globs, is_inside ? whole_glob(name.key) : as_glob(name.key));
+        const bool is_inside = in_set(quantized.starts, name) ||
+                               (!strchr(name, '.') && is_within_a_part(&quantized, name));
+        char *part = own_part(&quantized, &output->model->family, name);
+        const char *tail = own_tail(&quantized, name);
+        add_name(&globs, is_inside ? whole_glob(name) : as_glob(name));
         if (part)
-            add_name(globs, equal(part, leaf_of(name.key)) ? text("*.%s", as_glob(part))
-                                                           : text("*%s.*", as_glob(part)));
+            add_name(&globs, equal(part, leaf_of(name)) ? text("*.%s", as_glob(part))
+                                                        : text("*%s.*", as_glob(part)));
         else if (tail)
-            add_name(globs, text("*.%s", as_glob(tail)));
+            add_name(&globs, text("*.%s", as_glob(tail)));
         /* SGLang may build each expert as Linears. */
-        if (ends_with(name.key, ".experts"))
-            add_name(globs, text("%s.*", as_glob(name.key)));
+        if (ends_with(name, ".experts"))
+            add_name(&globs, text("%s.*", as_glob(name)));
         release(part);
     }
     return as_array(globs);
-}
-
-const char *listing_refusal(const Output *output) {
-    if (output->model->family.traits & RENAMED)
-        return "engines rename this model's modules, and this layout can only list names; use "
-               "--layout compressed-tensors";
-    return engines_refusal(output);
 }

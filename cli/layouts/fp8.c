@@ -1,11 +1,8 @@
 /* The FP8 of DeepSeek and Qwen, and the other methods whose configs say as little. */
-#include "engines.h"
 #include "exclusions.h"
-#include "models/names.h"
 #include "published.h"
-#include "verdicts.h"
 
-static List schemes(void) {
+static Schemes schemes(void) {
     static const Scheme all[] = {
         {"fp8_block", .data = "", "_scale_inv", .needs_activations = true},
         {"fp8_tensor", .data = "", "_scale", .input_scale = ".input_scale",
@@ -56,51 +53,18 @@ static bool probe(const Files *files, Markers *markers) {
            has_tensor_ending(files, ".weight_scale_inv");
 }
 
-static Obstacle obstacle(Engines engine, const Family *family, const Scheme *scheme,
-                         bool for_experts) {
-    const bool is_tiled = has_format(scheme, "fp8_block");
-    if (engine == SGLANG && is_tiled && family->traits & SGLANG_DROPS_SCALE_INV)
-        return misloads("it drops this model's block scales in this layout; it loads them in "
-                        "compressed-tensors");
-    if (engine != TRANSFORMERS)
-        return (Obstacle){0};
-    if (!is_tiled)
-        return misloads("it looks for fp8_tensor's scales under another name");
-    if (family->traits & NO_FP8_CONVERSION || (for_experts && family->traits & EXPERTS_AS_LINEARS))
-        return misloads("it cannot convert this model's weights in this layout");
-    return (Obstacle){0};
-}
-
 static Json *declare(const Output *output) {
-    const List used = schemes_used(output);
-    const Scheme *scheme = used.count ? used.items[0] : NULL;
-    const bool is_static = scheme && has_input_scales(output, scheme);
+    const bool is_static = output->groups && output->groups[0]->has_input_scales;
     Json *settings =
         OBJECT(MEMBER("quant_method", new_string("fp8")), MEMBER("fmt", new_string("e4m3")),
                MEMBER("activation_scheme", new_string(is_static ? "static" : "dynamic")),
                MEMBER("modules_to_not_convert", wide_names(output)));
-    if (scheme && has_format(scheme, "fp8_block"))
+    if (find_group(output, "fp8_block"))
         put(settings, "weight_block_size",
             push(push(new_array(), new_count(TILE)), new_count(TILE)));
     if (output->cache)
         put(settings, "kv_cache_quant_algo", new_string("FP8"));
     return settings;
-}
-
-/* Where it decodes, transformers takes the size of a tile from the number of scales. */
-static List loaders(const Output *output) {
-    const List list = engines_loaders(output);
-    Loader *vllm = find_loader(&list, VLLM);
-    if (vllm && output->cache) /* whose type it does not read from this layout's config */
-        append(&vllm->flags, "--kv-cache-dtype fp8");
-    FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->out.scheme && entry->source->rows > TILE && entry->source->rows % TILE != 0) {
-            obstruct(&list, TRANSFORMERS,
-                     misloads("without a recent GPU, it misreads a weight's last, short tiles"));
-            break;
-        }
-    }
-    return list;
 }
 
 const Layout fp8_layout = {
@@ -112,11 +76,8 @@ const Layout fp8_layout = {
     .fuses = true,
     .key_scale = ".k_scale",
     .value_scale = ".v_scale",
-    .refusal = listing_refusal,
-    .obstacle = obstacle,
-    .splits = engines_split,
-    .keeps_wide = engines_keep_wide,
+    .lists_names = true,
+    .splits_stacks = true,
     .mark_shard = mark_stacks,
     .declare = declare,
-    .loaders = loaders,
 };

@@ -2,10 +2,9 @@
 
 #include "support/message.h"
 
-const char *const static_activation_scales[] = {
-    "*.input_scale",    "*.input_global_scale", "*.input_zero_point",
-    "*.output_scale",   "*.activation_scale",   "*.input_scale_2",
-    "*.input_scale_ub", "*.qscale_act",         NULL};
+const char static_activation_scales[] =
+    "*.input_scale *.input_global_scale *.input_zero_point *.output_scale *.activation_scale "
+    "*.input_scale_2 *.input_scale_ub *.qscale_act";
 
 const Json *quantization_settings(const Files *files) {
     const Json *settings = model_setting(files->config, "quantization_config");
@@ -34,60 +33,29 @@ const Scheme *in_tiles(const Files *files, const Scheme *scheme, const Json *til
     return tiled;
 }
 
-void claim_extra(List *extras, Stored *tensor) {
+void claim_extra(Tensors *extras, Stored *tensor) {
     if (!tensor->claimed)
         append(extras, tensor);
     tensor->claimed = true;
 }
 
-List one_loader(Loader loader, const char *remark) {
-    List list = {0};
-    if (remark)
-        append(&loader.remarks, remark);
-    append(&list, COPY_OF(&loader));
-    return list;
+void mark_stacks(const Output *output, Entries entries, Shard *shard) {
+    (void)entries;
+    if (shard->number == 0)
+        record_stacks(output->model, output->stacks, shard);
 }
 
-List schemes_used(const Output *output) {
-    List used = {0};
-    FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->out.scheme && !find_scheme(&used, entry->out.scheme->format))
-            append(&used, entry->out.scheme);
+FormatGroup *find_group(const Output *output, const char *format) {
+    FOR_EACH (FormatGroup, group, output->groups) {
+        if (has_format(group->scheme, format))
+            return group;
     }
-    return used;
+    return NULL;
 }
 
 const Scheme *commonest_scheme(const Output *output) {
-    const List used = schemes_used(output);
-    const Scheme *commonest = NULL;
-    double most = -1;
-    FOR_EACH (const Scheme, scheme, used) {
-        double elements = 0;
-        FOR_EACH (const Entry, entry, output->entries) {
-            if (entry->out.scheme && has_format(entry->out.scheme, scheme->format))
-                elements += (double)shape_elements(&entry->source->shape);
-        }
-        commonest = elements > most ? scheme : commonest;
-        most = MAX(most, elements);
-    }
-    return commonest;
-}
-
-const char *ragged_reason(const Weight *weight, size_t block) {
-    return weight->cols % block ? "the block size does not divide its rows" : NULL;
-}
-
-const char *unquantizable(const Weight *weight, const Scheme *scheme, bool takes_stacks) {
-    const mxcvt_format format = scheme_format(scheme);
-    if (weight->dtype->block > 0)
-        return text("in %s, which mxcvt does not decode", weight->dtype->name);
-    if (!is_wide(weight->dtype->type) && !is_bare_fp8(weight))
-        return "not f32, f16, bf16 or FP8";
-    if (weight->shape.rank < 2 || (weight->shape.rank > 2 && !takes_stacks))
-        return "not a matrix";
-    if (weight->rows * weight->cols == 0)
-        return "empty";
-    if (format.block_rows == 1 && format.block_cols == MXCVT_WHOLE_AXIS && weight->cols > MAX_PIECE)
-        return "rows of over 2^20 elements";
-    return NULL;
+    const FormatGroup *commonest = NULL;
+    FOR_EACH (const FormatGroup, group, output->groups)
+        commonest = !commonest || group->elements > commonest->elements ? group : commonest;
+    return commonest ? commonest->scheme : NULL;
 }

@@ -1,25 +1,26 @@
-/* A layout is how one kind of checkpoint stores quantized weights, and what its loaders accept.
+/* A layout is how one kind of checkpoint names its quantized weights, and describes them.
  * Each has a file, and a row in layouts.c. docs/checkpoints.md describes them. */
-#ifndef CLI_LAYOUT_H
-#define CLI_LAYOUT_H
+#pragma once
 
-#include "models/model.h"
-#include "weights/weight.h"
+#include "models/experts.h"
+
+enum { TILE = 128 }; /* fp8_block's */
 
 /* What a checkpoint says of its quantization. Only that can tell layouts apart: ModelOpt and
  * ComfyUI use the same names and shapes, with opposite nibble order. */
 typedef struct Markers {
-    List schemes;  /* those that its weights may be in */
-    Json *weights; /* if it describes each: name -> {"format", and perhaps "shape", "dtype"} */
+    const Model *model; /* for the probe */
+    Schemes schemes;    /* those that its weights may be in */
+    Json *weights;      /* if it describes each: name -> {"format", and perhaps "shape", "dtype"} */
 
     /* What means nothing once weights are decoded. Globs are for tensors beside such a weight. */
-    const char *const *activation_scales, *const *leftovers;
+    const char *activation_scales, *leftovers;
     bool has_cache_scales;
-    List extras; /* of Stored: those that the probe has claimed */
+    Tensors extras; /* those that the probe has claimed */
 
-    List dynamic_formats; /* those beside which the engine quantizes activations to their size */
-    const Json *cache;    /* the config's description of a quantized KV cache, or NULL */
-    bool has_odd_cache;   /* which is not FP8 under one scale for keys and one for values */
+    Texts dynamic_formats; /* those beside which the engine quantizes activations to their size */
+    const Json *cache;     /* the config's description of a quantized KV cache, or NULL */
+    bool has_odd_cache;    /* which is not FP8 under one scale for keys and one for values */
 
     bool is_complete;      /* its tensors' types say all, so the rest need no scrutiny */
     bool scales_all_codes; /* a narrow weight without scales is damage, */
@@ -35,56 +36,44 @@ typedef enum Activations {
 
 static inline bool asks_for_activations(Activations mode) { return mode >= ACTIVATIONS_DYNAMIC; }
 
+/* The weights that an output has in one format. */
+typedef struct FormatGroup {
+    const Scheme *scheme;
+    bool has_experts, has_input_scales;
+    bool quantizes_activations; /* the config has the engine do that */
+    double elements;
+} FormatGroup;
+
 /* A weight in an output. */
 typedef struct Entry {
     const char *name;
     const Weight *source;
-    Encoded out;       /* without a scheme if it is wide */
-    float input_scale; /* as it is stored, or zero for none */
+    Encoded out;              /* without a scheme if it is wide */
+    float input_scale;        /* as it is stored, or zero for none */
+    const FormatGroup *group; /* NULL if it is wide */
 } Entry;
 
+typedef LIST(const Entry) Entries;
+
+/* What a plan has decided, for the layout to describe. */
 typedef struct Output {
     const Model *model;
     const Files *source;
     const struct Layout *source_layout, *layout;
     Activations activations;
-    List entries; /* by name */
-    List stacks;  /* of Stack: those that were split */
+    Entries entries; /* by name */
+    LIST(FormatGroup) groups;
+    Stacks stacks; /* those that were split */
     /* What the source declares and the output keeps: the formats whose activations the engine
      * quantizes, and the description of a quantized KV cache, or NULL. */
-    List dynamic_formats;
+    Texts dynamic_formats;
     const Json *cache;
 } Output;
 
-/* Why an engine cannot load something. There is none if the reason is NULL. */
-typedef struct Obstacle {
-    const char *reason;
-    /* The engine may report no error, and give wrong results. Such a reason goes into the model's
-     * card, so it names nothing of the user's. */
-    bool is_silent;
-    bool is_inherited; /* the unquantized model meets it too, so it is no reason to refuse a run */
-} Obstacle;
-
-static inline Obstacle stops(const char *reason) { return (Obstacle){.reason = reason}; }
-static inline Obstacle misloads(const char *reason) {
-    return (Obstacle){reason, .is_silent = true};
-}
-
-/* A program that may load an output. */
-typedef struct Loader {
-    const char *name;
-    const char *before, *after; /* around the output's path, they make its command */
-    bool is_python;             /* and not a shell's */
-    List flags, remarks;        /* of strings, which follow the command */
-    Obstacle obstacle;
-    bool needs_activations; /* if that is the obstacle */
-} Loader;
-
-/* One that is only read needs just probe. One that is written needs schemes, keeps_wide and loaders
- * too. Any other function may be NULL. */
+/* One that is only read needs just probe, and one that is written needs schemes too. */
 typedef struct Layout {
     const char *name;
-    List (*schemes)(void); /* that it is written in */
+    Schemes (*schemes)(void); /* that it is written in */
     /* Whether the files are in this layout. `markers` starts with all its schemes. */
     bool (*probe)(const Files *files, Markers *markers);
     /* Where it describes itself, besides the config's quantization_config. */
@@ -92,40 +81,33 @@ typedef struct Layout {
     bool owns_metadata; /* all of it */
 
     bool is_gguf, is_one_file, has_one_format;
-    bool has_bare_fp8; /* its loaders take FP8 without scales for a weight like any other */
-    bool fuses;        /* its loaders join siblings, and a layer's experts */
-    /* Whether a model folder gets it unasked. */
-    bool (*is_default_for)(const Model *model);
-    /* Why no loader could take any such output, or NULL. */
-    const char *(*refusal)(const Output *output);
+    bool has_bare_fp8;  /* its loaders take FP8 without scales for a weight like any other */
+    bool fuses;         /* its loaders join siblings, and a layer's experts */
+    bool splits_stacks; /* it holds only Linears, so a stack becomes one for each expert */
+    bool lists_names;   /* its config has no patterns for the wide modules */
     /* What follows the name of an attention module in those of its KV cache's scales, or NULL. */
     const char *key_scale, *value_scale;
     /* Why it has no --activations dynamic or static, or NULL. */
     const char *lacks_activations;
-    /* Why the engine cannot load the scheme in it, or with `for_experts` not there. */
-    Obstacle (*obstacle)(Engines engine, const Family *family, const Scheme *scheme,
-                         bool for_experts);
-    /* To and from stacks of experts that only it has. The first adds what it splits on the way to
-     * the output's list of stacks. */
-    List (*restack)(Output *output, const List *weights);
-    List (*unstack)(const Model *model, const List *weights);
-    /* Whether stacks of experts are stored as a matrix for each. */
-    bool (*splits)(const Output *output, const Scheme *scheme);
-    /* Why the weight is not to be quantized, or NULL. `included`: the user asks that it be. */
-    const char *(*keeps_wide)(const Output *output, const Weight *weight, const Scheme *scheme,
-                              bool included);
-    /* The variant of the scheme that the weight gets. */
-    const Scheme *(*variant)(const Output *output, const Weight *weight, const Scheme *scheme);
+
     /* These add its markers: beside a quantized weight, and for all of a shard's entries. */
     void (*mark_weight)(const Output *output, const Entry *entry, Shard *shard);
-    void (*mark_shard)(const Output *output, const List *entries, Shard *shard);
+    void (*mark_shard)(const Output *output, Entries entries, Shard *shard);
     /* The config's quantization_config. A layout that has one needs a folder. */
     Json *(*declare)(const Output *output);
     /* The content of its side file. */
     Json *(*describe)(const Output *output);
-    /* A list of Loader. */
-    List (*loaders)(const Output *output);
 } Layout;
+
+/* Whether the layout stores the module's weight in conv1d_scheme(). MLX saves it as a Linear. */
+static inline bool is_conv1d(const Layout *layout, const Model *model, const char *module) {
+    return layout->declare && !model->is_mlx_own && matches(model->family.conv1d, module);
+}
+
+/* NULL if the output has no such weights. */
+FormatGroup *find_group(const Output *output, const char *format);
+/* That of the group with the most elements, or NULL. */
+const Scheme *commonest_scheme(const Output *output);
 
 /* ---- For the layouts' own files ---- */
 
@@ -136,24 +118,13 @@ _Noreturn void refuse_to_read(const Files *files, const char *what);
 /* The scheme in the tiles of a config's [rows, columns], which may be NULL for its own. */
 const Scheme *in_tiles(const Files *files, const Scheme *scheme, const Json *tile);
 /* Claims a tensor that is no weight, nor part of one. */
-void claim_extra(List *extras, Stored *tensor);
-/* For a layout that has one loader. The remark may be NULL. */
-List one_loader(Loader loader, const char *remark);
-
-/* The schemes of the output's entries, one for each format. */
-List schemes_used(const Output *output);
-/* The one with the most elements, or NULL. */
-const Scheme *commonest_scheme(const Output *output);
-/* Why rows of this length do not suit blocks or groups of that, or NULL. */
-const char *ragged_reason(const Weight *weight, size_t block);
-/* What no layout can quantize: why, or NULL. */
-const char *unquantizable(const Weight *weight, const Scheme *scheme, bool takes_stacks);
+void claim_extra(Tensors *extras, Stored *tensor);
+/* A mark_shard that records the stacks that were split. */
+void mark_stacks(const Output *output, Entries entries, Shard *shard);
 
 /* The usual names of scales of activations. */
-extern const char *const static_activation_scales[];
+extern const char static_activation_scales[];
 /* Whether its kernels would read the weight's activations under a scale that nobody measured. */
 static inline bool lacks_input_scale(const Entry *entry) {
     return entry->out.scheme->assumes_input_scale && entry->input_scale == 0;
 }
-
-#endif

@@ -1,13 +1,16 @@
 /* The list of layouts. */
-#ifndef CLI_LAYOUTS_H
-#define CLI_LAYOUTS_H
+#pragma once
 
 #include "layout.h"
 
 /* In the order in which they are probed and preferred, up to NULL. */
 extern const Layout *const layouts[];
-/* The one that holds any format, the one that holds none, and the only one of its container. */
-extern const Layout own_layout, plain_layout, gguf_layout;
+extern const Layout auto_round_layout, comfyui_layout, compressed_tensors_layout, fp8_layout,
+    gguf_layout, gpt_oss_layout, mlx_layout, modelopt_layout, own_layout, plain_layout,
+    quark_layout, torchao_layout;
+
+/* The scheme that one of GGUF's weights gets for the format of this one. */
+const Scheme *gguf_variant(const Output *output, const Weight *weight, const Scheme *scheme);
 
 /* NULL past the last. */
 const Layout *writable_layout(size_t index);
@@ -15,5 +18,3 @@ const Layout *writable_layout(size_t index);
 /* Whether a layout describes itself there, so that it is stale in another checkpoint. */
 bool is_layout_metadata(const char *key);
 bool is_layout_file(const char *name);
-
-#endif

@@ -1,28 +1,24 @@
 /* GGUF, for llama.cpp. A tensor's type says how it is quantized. */
 #include "containers/gguf.h"
-#include "layout.h"
-#include "models/names.h"
+#include "layouts.h"
 
 #define UNSCALED "nvfp4 without a tensor scale"
 
 enum { QUANTIZATION_VERSION = 2 };
 
 #define IN_BLOCKS .data_shape = AS_GGUF, .packing = MXCVT_PACK_GGUF
-static const Scheme mxfp4 = {"mxfp4", .data = "", IN_BLOCKS},
-                    nvfp4 = {"nvfp4",           .data = ".weight",     .tensor_scale = ".scale",
-                             .by_module = true, .boxes_scalars = true, IN_BLOCKS},
-                    unscaled = {"nvfp4", UNSCALED, "", IN_BLOCKS};
+static const Scheme written[] = {
+    {"mxfp4", .data = "", IN_BLOCKS},
+    {"nvfp4", .data = ".weight", .tensor_scale = ".scale", .by_module = true, .boxes_scalars = true,
+     IN_BLOCKS},
+};
+static const Scheme unscaled = {"nvfp4", UNSCALED, "", IN_BLOCKS};
 
-static List schemes(void) {
-    List list = {0};
-    append(&list, &mxfp4);
-    append(&list, &nvfp4);
-    return list;
-}
+static Schemes schemes(void) { return scheme_list(written, COUNT_OF(written)); }
 
 static bool has_sibling(const Files *files, const char *name, const char *suffix) {
     char *module = module_of(name);
-    const bool found = ends_with(name, ".weight") && find_named(&files->tensors, module, suffix);
+    const bool found = ends_with(name, ".weight") && find_named(files->tensors, module, suffix);
     release(module);
     return found;
 }
@@ -36,7 +32,7 @@ static bool is_own_scale(const char *architecture, const char *name) {
 static bool probe(const Files *files, Markers *markers) {
     if (!files->is_gguf)
         return false;
-    const char *architecture = describe_model(files).type;
+    const char *architecture = markers->model->type;
     append(&markers->schemes, &unscaled);
     markers->is_complete = true;
     markers->weights = new_object();
@@ -53,66 +49,27 @@ static bool probe(const Files *files, Markers *markers) {
     return true;
 }
 
-static bool is_default_for(const Model *model) {
-    (void)model;
-    return true;
-}
-
-static const char *name_reason(const char *module, bool included) {
-    if (has_fragment(in_llama_cpp.wide, module))
-        return "llama.cpp needs it wide";
-    if (included)
-        return NULL;
-    if (has_fragment("token_embd", module) || equal(module, "output"))
-        return equal(module, "output") ? "an output head" : "an embedding";
-    if (has_fragment(in_llama_cpp.towers, module))
-        return "a vision or audio tower";
-    if (!first_number(module))
-        return "outside the repeated blocks";
-    return has_word(in_llama_cpp.projections, leaf_of(module)) ? NULL
-                                                               : "not known to be a projection";
-}
-
-static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
-                              bool included) {
-    if (has_format(scheme, "nvfp4") && equal(weight->name, "token_embd.weight") &&
-        !find_named(&output->source->tensors, "output.weight", ""))
-        return "an embedding that is tied to the output, which llama.cpp refuses in nvfp4";
-    const bool may_stack = weight->shape.rank == 3 && (included || strstr(weight->name, "_exps."));
-    const char *reason = unquantizable(weight, scheme, may_stack);
-    if (reason || !ends_with(weight->name, ".weight"))
-        return reason ? reason : "not a Linear's weight";
-    char *module = module_of(weight->name);
-    reason = name_reason(module, included);
-    release(module);
-    return reason ? reason : ragged_reason(weight, gguf_dtype_for(scheme->format)->block);
-}
-
 /* Not in a block that predicts further tokens, which has a graph of its own. It scales an MLP's
  * biases too. */
-static bool applies_scale(const Output *output, const char *name) {
-    const Files *files = output->source;
-    const char *architecture = output->model->type;
-    char *module = module_of(name), *block = start_of(module, (size_t)(leaf_of(module) - module));
-    const bool applies = architecture && has_word(scaling_architectures, architecture) &&
-                         starts_with(module, "blk.") && has_word(scaled_leaves, leaf_of(module)) &&
-                         !has_sibling(files, name, ".bias") &&
-                         !find_named(&files->tensors, block, "nextn.eh_proj.weight");
-    release(module);
-    release(block);
-    return applies;
+static bool applies_scale(const Output *output, const Weight *weight) {
+    const Family *names = &output->model->catalog->gguf;
+    const char *module = weight->module, *leaf = leaf_of(module);
+    return has_text(names->scaled_architectures, output->model->type) &&
+           starts_with(module, "blk.") && has_text(names->scaled_projections, leaf) &&
+           !has_sibling(output->source, weight->name, ".bias") &&
+           !find_named(output->source->tensors, start_of(module, (size_t)(leaf - module)),
+                       "nextn.eh_proj.weight");
 }
 
 /* A tensor scale that llama.cpp ignores ruins the model. */
-static const Scheme *variant(const Output *output, const Weight *weight, const Scheme *scheme) {
+const Scheme *gguf_variant(const Output *output, const Weight *weight, const Scheme *scheme) {
     const Scheme *was = weight->encoded->scheme;
-    if (scheme != &nvfp4)
+    if (!has_format(scheme, "nvfp4"))
         return scheme;
     if (was && has_format(was, "nvfp4"))
         return was;
-    return applies_scale(output, weight->name) &&
-                   !has_sibling(output->source, weight->name, ".scale")
-               ? &nvfp4
+    return applies_scale(output, weight) && !has_sibling(output->source, weight->name, ".scale")
+               ? scheme
                : &unscaled;
 }
 
@@ -122,13 +79,13 @@ static uint64_t file_type(const Output *output) {
         return has_format(scheme, "mxfp4") ? 38 : 39;
     mxcvt_type type = MXCVT_BF16;
     FOR_EACH (const Entry, entry, output->entries) {
-        if (entry->source->encoded->scheme && entry->out.data)
+        if (is_coded(entry->source) && is_wide(entry->out.data->dtype->type))
             type = entry->out.data->dtype->type;
     }
     return type == MXCVT_F32 ? 0 : type == MXCVT_F16 ? 1 : 32;
 }
 
-static void mark_shard(const Output *output, const List *entries, Shard *shard) {
+static void mark_shard(const Output *output, Entries entries, Shard *shard) {
     (void)entries;
     if (shard->number > 0)
         return;
@@ -137,20 +94,11 @@ static void mark_shard(const Output *output, const List *entries, Shard *shard) 
         put(shard->metadata, "general.quantization_version", new_count(QUANTIZATION_VERSION));
 }
 
-static List loaders(const Output *output) {
-    (void)output;
-    return one_loader((Loader){"llama.cpp", "llama-server -m ", .after = ""}, NULL);
-}
-
 const Layout gguf_layout = {
     "gguf",
     schemes,
     probe,
     .is_gguf = true,
-    .is_default_for = is_default_for,
     .lacks_activations = "is not for GGUF, which leaves activations to llama.cpp",
-    .keeps_wide = keeps_wide,
-    .variant = variant,
     .mark_shard = mark_shard,
-    .loaders = loaders,
 };

@@ -1,7 +1,5 @@
 /* The mxcvt layout: the library's own bytes, in any format, for mxcvt alone. */
 #include "layout.h"
-#include "models/experts.h"
-#include "models/names.h"
 #include "support/message.h"
 
 #define METADATA_KEY "mxcvt"
@@ -11,9 +9,9 @@ enum { VERSION = 1 };
 
 /* The data keeps the weight's name, as flat bytes. A loader that expects plain weights then stops
  * at the wrong shape, where a missing name would only make it warn. */
-static List schemes(void) {
-    List list = {0};
-    for (const char *format; (format = mxcvt_format_name(list.count));)
+static Schemes schemes(void) {
+    Schemes list = NULL;
+    for (const char *format; (format = mxcvt_format_name(arrlenu(list)));)
         append(&list, NEW(Scheme, format, .data = "", .scales = ".mxcvt_scales",
                           .tensor_scale = equal(format, "nvfp4") ? ".mxcvt_tensor_scale" : NULL,
                           .data_shape = AS_BYTES));
@@ -37,24 +35,11 @@ static bool probe(const Files *files, Markers *markers) {
     return length_of(markers->weights) > 0;
 }
 
-/* Since only mxcvt reads it, no name can make it wrong: roles only spare what is delicate. */
-static const char *keeps_wide(const Output *output, const Weight *weight, const Scheme *scheme,
-                              bool included) {
-    (void)output;
-    const char *reason = unquantizable(weight, scheme, included || strstr(weight->name, "experts"));
-    if (reason || included)
-        return reason;
-    char *module = module_of(weight->name);
-    const Role *role = find_role(module);
-    release(module);
-    return role ? role->reason : NULL;
-}
-
-static void mark_shard(const Output *output, const List *entries, Shard *shard) {
-    if (shard->number == 0 && output->stacks.count > 0)
-        record_stacks(output->model, &output->stacks, shard);
+static void mark_shard(const Output *output, Entries entries, Shard *shard) {
+    if (output->stacks)
+        mark_stacks(output, entries, shard);
     Json *tensors = new_object();
-    FOR_EACH (const Entry, entry, *entries) {
+    FOR_EACH (const Entry, entry, entries) {
         if (entry->out.scheme)
             put(tensors, entry->name,
                 OBJECT(MEMBER("format", new_string(entry->out.scheme->format)),
@@ -67,18 +52,11 @@ static void mark_shard(const Output *output, const List *entries, Shard *shard) 
             OBJECT(MEMBER("version", new_count(VERSION)), MEMBER("tensors", tensors)));
 }
 
-static List loaders(const Output *output) {
-    (void)output;
-    return one_loader((Loader){"mxcvt alone", "mxcvt dequantize ", .after = " OUT"}, NULL);
-}
-
 const Layout own_layout = {
     "mxcvt",
     schemes,
     probe,
     .metadata_key = METADATA_KEY,
     .lacks_activations = "needs a layout that an engine loads, such as compressed-tensors",
-    .keeps_wide = keeps_wide,
     .mark_shard = mark_shard,
-    .loaders = loaders,
 };

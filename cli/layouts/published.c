@@ -1,17 +1,13 @@
 #include "published.h"
 
+#define DOWN_THE_COLUMNS .transposed = true, .swaps_back = true
 static const Scheme namings[] = {
     {.data = "", "_scale", "_scale_2", ".input_scale"},
     {.data = "", "_scale_inv", .input_scale = ".input_scale"}, /* a multiplier, despite its name */
     {.data = ".weight", ".scale", .by_module = true},
     /* ModelOpt's stacks. Those that are [experts, in, out] have their blocks down the columns. */
     {.data = "", "_weight_scale", "_weight_scale_2", "_input_scale"},
-    {.data = "",
-     "_weight_scale",
-     "_weight_scale_2",
-     "_input_scale",
-     .transposed = true,
-     .swaps_back = true},
+    {.data = "", "_weight_scale", "_weight_scale_2", "_input_scale", DOWN_THE_COLUMNS},
 };
 
 void expect_published(const Files *files, Markers *markers, const Json *tile, const char *fp6) {
@@ -19,7 +15,7 @@ void expect_published(const Files *files, Markers *markers, const Json *tile, co
     const char *const formats[] = {"nvfp4",      "mxfp4",       "mxfp8",
                                    "mxfp8_e5m2", fp6,           tile ? "fp8_block" : NULL,
                                    "fp8_tensor", "fp8_channel", tile ? NULL : "fp8_block"};
-    const bool is_in_out = describe_model(files).family.traits & STACKS_TRANSPOSED;
+    const bool is_in_out = has_trait(&markers->model->family, TRANSPOSED_STACKS);
     *markers =
         (Markers){.activation_scales = static_activation_scales,
                   .has_cache_scales = true,

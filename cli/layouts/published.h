@@ -1,7 +1,6 @@
 /* The forms that DeepSeek, Qwen, Meta, ModelOpt and Quark publish. All pack low first and
  * store multipliers, so types and shapes tell them apart, and one checkpoint may mix them. */
-#ifndef CLI_PUBLISHED_H
-#define CLI_PUBLISHED_H
+#pragma once
 
 #include "layout.h"
 
@@ -11,5 +10,3 @@ void expect_published(const Files *files, Markers *markers, const Json *tile, co
 /* For a config that would say so if the KV cache had scales. Without its word, a tensor named like
  * one is the model's own. */
 void expect_declared_cache(Markers *markers, const Json *settings);
-
-#endif

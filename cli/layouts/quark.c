@@ -1,5 +1,4 @@
 /* AMD's Quark, which is only read. */
-#include "models/names.h"
 #include "published.h"
 
 typedef struct Findings {
@@ -45,7 +44,7 @@ static bool probe(const Files *files, Markers *markers) {
         study_layer(files, layer.value, &found);
     expect_published(files, markers, found.tile, found.fp6);
     if (!value_at(value_at(settings, "global_quant_config"), "input_tensors"))
-        markers->dynamic_formats = (List){0};
+        markers->dynamic_formats = NULL;
     return true;
 }
 

@@ -1,15 +1,12 @@
 #include "targets.h"
 
-#include "engines.h"
-#include "models/kin.h"
-#include "models/names.h"
-#include "places.h"
+#include "prefixes.h"
 
 #define NO_NAME "re:$"
 
 typedef struct Module {
     const char *name;
-    const Scheme *scheme;
+    const FormatGroup *group;
     enum {
         LINEAR,   /* or anything else that has a matrix for its weight */
         OTHER,    /* needs a mention only where it is named like a Linear */
@@ -20,21 +17,18 @@ typedef struct Module {
 /* ---- The modules ---- */
 
 /* Takes over the name. */
-static void add_module(Modules *modules, Json *seen, char *name, const Scheme *scheme,
-                       unsigned kind) {
-    if (has_key(seen, name)) {
+static void add_module(Modules *modules, char *name, const FormatGroup *group, unsigned kind) {
+    if (add_key(&modules->names, name))
+        append(&modules->all, NEW(Module, name, group, kind));
+    else
         release(name);
-        return;
-    }
-    put(seen, name, NULL);
-    append(&modules->all, NEW(Module, name, scheme, kind));
 }
 
 /* Engines ask about a layer's experts under these names, whatever the file calls them. */
-static void add_experts(Modules *modules, Json *seen, const char *block, const Scheme *scheme) {
+static void add_experts(Modules *modules, const char *block, const FormatGroup *group) {
     static const char *const leaves[] = {"gate_proj", "up_proj", "down_proj", "w1", "w2", "w3"};
     for (size_t i = 0; i < COUNT_OF(leaves); i++)
-        add_module(modules, seen, text("%s.mlp.experts.0.%s", block, leaves[i]), scheme, IMAGINED);
+        add_module(modules, text("%s.mlp.experts.0.%s", block, leaves[i]), group, IMAGINED);
 }
 
 /* Of a block, and not of an expert. */
@@ -59,240 +53,245 @@ static char *as_first_expert(char *module) {
     return first;
 }
 
-static void add_stored_module(Modules *modules, Json *seen, const Entry *entry) {
+static void add_stored_module(Modules *modules, const Entry *entry) {
     /* A reader takes narrow values for plain ones only if `ignore` has their very name. */
     const bool is_narrow = entry->source->dtype->bits <= 8;
     char *module = is_narrow ? module_of(entry->name) : as_first_expert(module_of(entry->name));
-    add_module(modules, seen, module, entry->out.scheme,
+    add_module(modules, module, entry->group,
                is_narrow || entry->source->shape.rank == 2 ? LINEAR : OTHER);
 }
 
-static void add_engines_names(Modules *modules, Json *seen, const Module *module) {
-    if (module->scheme && is_language_head(module->name))
-        add_module(modules, seen, text("%s", "lm_head"), module->scheme, IMAGINED);
+static void add_engines_names(Modules *modules, const Module *module) {
+    if (module->group && is_language_head(modules->family, module->name))
+        add_module(modules, text("%s", "lm_head"), module->group, IMAGINED);
     if (module->kind == LINEAR && expert_number(module->name))
-        add_experts(modules, seen, block_of(module->name), module->scheme);
+        add_experts(modules, block_of(module->name), module->group);
 }
 
-static void add_stack(Modules *modules, Json *seen, const Entry *entry) {
-    add_experts(modules, seen, block_of(entry->name), NULL);
-    if (entry->source->shape.rank == 3)
-        put(put(modules->stacks, holder_of_stack(entry->source), NULL), module_of(entry->name),
-            NULL);
+static void add_stack(Modules *modules, const Entry *entry) {
+    add_experts(modules, block_of(entry->name), NULL);
+    if (entry->source->shape.rank == 3) {
+        add_key(&modules->stacks, holder_of_stack(entry->source));
+        add_key(&modules->stacks, entry->source->module);
+    }
 }
 
 /* A pattern for a leaf would match a container of that name too. */
-static void add_container(Modules *modules, Json *seen, const Json *leaves, const char *name) {
-    List parts = split_text(name, ".");
+static void add_container(Modules *modules, const char *name) {
+    Texts parts = split_text(name, ".");
     size_t length = 0, found = 0;
-    for (size_t i = 0; i + 1 < parts.count; i++) {
-        length += (i > 0) + strlen(parts.items[i]);
-        found = has_key(leaves, parts.items[i]) ? length : found;
+    for (size_t i = 0; i + 1 < arrlenu(parts); i++) {
+        length += (i > 0) + strlen(parts[i]);
+        found = map_get(modules->fused, parts[i]) ? length : found;
     }
-    release_list(&parts);
+    release_list(parts);
     if (found > 0)
-        add_module(modules, seen, start_of(name, found), NULL, OTHER);
+        add_module(modules, start_of(name, found), NULL, OTHER);
+}
+
+static void add_towers(Modules *modules, Patterns patterns) {
+    FOR_EACH (const char, piece, patterns) {
+        if (!strpbrk(piece, "!^$"))
+            append(&modules->towers, piece);
+    }
 }
 
 Modules find_modules(const Output *output) {
-    Modules modules = {&output->model->family, .kin = new_object(), .stacks = new_object()};
-    Json *seen = new_object();
+    Modules modules = {.family = &output->model->family};
     FOR_EACH (const Entry, entry, output->entries) {
         if (ends_with(entry->name, ".weight"))
-            add_stored_module(&modules, seen, entry);
+            add_stored_module(&modules, entry);
     }
-    for (size_t i = 0, count = modules.all.count; i < count; i++)
-        add_engines_names(&modules, seen, modules.all.items[i]);
+    for (size_t i = 0, count = arrlenu(modules.all); i < count; i++)
+        add_engines_names(&modules, modules.all[i]);
     FOR_EACH (const Entry, entry, output->entries) {
-        if (!entry->out.scheme && may_hold_experts(entry->source) && !is_expert(entry))
-            add_stack(&modules, seen, entry);
+        if (!entry->out.scheme && may_hold_experts(entry->source) &&
+            !expert_number(entry->source->module))
+            add_stack(&modules, entry);
     }
     /* A tied head is not in the file. */
-    add_module(&modules, seen, text("%s", "lm_head"), NULL, LINEAR);
+    add_module(&modules, text("%s", "lm_head"), NULL, LINEAR);
 
+    Set leaves = NULL;
     FOR_EACH (const Module, module, modules.all)
-        put(modules.kin, leaf_of(module->name), NULL);
-    find_kin(modules.family, modules.kin);
-    for (size_t i = 0, count = modules.all.count; i < count; i++)
-        add_container(&modules, seen, modules.kin, ((Module *)modules.all.items[i])->name);
-    release_json(seen);
+        add_key(&leaves, leaf_of(module->name));
+    modules.fused = find_fused(modules.family, leaves);
+    for (size_t i = 0, count = arrlenu(modules.all); i < count; i++)
+        add_container(&modules, modules.all[i]->name);
+    add_towers(&modules, modules.family->roles[TOWER]);
+    add_towers(&modules, modules.family->towers);
     return modules;
 }
 
 /* ---- Telling modules apart ---- */
 
-/* The modules that a pattern must spare: those in one scheme, or with NULL in any. */
+typedef MAP(Set) SetsByName;
+
+/* The modules that a pattern must spare: those in one format, or with NULL in any. */
 typedef struct Spared {
     const Modules *modules;
-    const Scheme *scheme;
-    Json *places; /* the name of their kin -> their places, which are found when first needed */
+    const FormatGroup *group;
+    Set fused;           /* the names of their leaves' groups */
+    SetsByName prefixes; /* by those names; they are found when first needed */
     bool has_tower;
 } Spared;
 
 static bool is_spared(const Spared *spared, const Module *module) {
-    return spared->scheme ? module->scheme == spared->scheme : module->scheme != NULL;
+    return spared->group ? module->group == spared->group : module->group != NULL;
 }
 
-static const char *kin_name_of(const Modules *modules, const Module *module) {
-    return kin_name(modules->kin, leaf_of(module->name));
+static const char *fused_name(const Modules *modules, const Module *module) {
+    return group_name(modules->fused, leaf_of(module->name));
 }
 
-static const char *tower_fragments(const Family *family) {
-    const Role *role = roles;
-    while (role->kind != TOWER)
-        role++;
-    return text("%s %s", role->fragments, family->towers);
-}
-
-static Spared find_spared(const Modules *modules, const Scheme *scheme) {
-    Spared spared = {modules, scheme, .places = new_object()};
-    const char *towers = tower_fragments(modules->family);
+static Spared find_spared(const Modules *modules, const FormatGroup *group) {
+    Spared spared = {modules, .group = group};
     FOR_EACH (const Module, module, modules->all) {
         if (is_spared(&spared, module)) {
-            put(spared.places, kin_name_of(modules, module), NULL);
-            spared.has_tower |= has_fragment(towers, module->name);
+            add_key(&spared.fused, fused_name(modules, module));
+            spared.has_tower |= matches(modules->towers, module->name);
         }
     }
     return spared;
 }
 
-static const Json *taken_places(const Spared *spared, const char *kin) {
-    const Modules *modules = spared->modules;
-    if (value_at(spared->places, kin) || !has_key(spared->places, kin))
-        return value_at(spared->places, kin);
-    Json *taken = object_at(spared->places, kin);
-    FOR_EACH (const Module, module, modules->all) {
-        if (!is_spared(spared, module) || !equal(kin_name_of(modules, module), kin))
-            continue;
-        List places = places_of(modules->family, module->name);
-        FOR_EACH (const char, place, places)
-            put(taken, place, NULL);
-        release_list(&places);
-    }
-    return taken;
+static void add_under(SetsByName *sets, const char *name, const char *key) {
+    Set set = map_get(*sets, name);
+    add_key(&set, key);
+    map_put(*sets, name, set);
 }
 
-/* Adds to `found`, which is place -> the names of kin, the vaguest that no spared module is in. */
-static void place_apart(Json *found, const Spared *spared, const Module *module) {
-    const char *kin = kin_name_of(spared->modules, module);
-    const Json *taken = taken_places(spared, kin);
+static Set taken_prefixes(Spared *spared, const char *fused) {
+    const Modules *modules = spared->modules;
+    if (map_get(spared->prefixes, fused) || !in_set(spared->fused, fused))
+        return map_get(spared->prefixes, fused);
+    FOR_EACH (const Module, module, modules->all) {
+        if (!is_spared(spared, module) || !equal(fused_name(modules, module), fused))
+            continue;
+        Texts prefixes = prefixes_of(modules->family, module->name);
+        FOR_EACH (const char, prefix, prefixes)
+            add_under(&spared->prefixes, fused, prefix);
+        release_list(prefixes);
+    }
+    return map_get(spared->prefixes, fused);
+}
+
+/* Adds the module's leaf under the vaguest prefix that matches no spared module. */
+static void tell_apart(SetsByName *found, Spared *spared, const Module *module) {
+    const char *fused = fused_name(spared->modules, module);
+    Set taken = taken_prefixes(spared, fused);
     if (!taken) {
-        put(object_at(found, ANY_PARTS), kin, NULL);
+        add_under(found, ANY_PARTS, fused);
         return;
     }
-    List places = places_of(spared->modules->family, module->name);
-    FOR_EACH (const char, place, places) {
-        if (!has_key(taken, place)) {
-            put(object_at(found, place), kin, NULL);
+    Texts prefixes = prefixes_of(spared->modules->family, module->name);
+    FOR_EACH (const char, prefix, prefixes) {
+        if (!in_set(taken, prefix)) {
+            add_under(found, prefix, fused);
             break;
         }
     }
-    release_list(&places);
+    release_list(prefixes);
 }
 
 /* ---- Patterns ---- */
 
-static char *leaves_pattern(const Modules *modules, const char *place, const Json *kin_names) {
-    List leaves = {0};
-    FOR_EACH_MEMBER (name, kin_names) {
-        const Json *kin = value_at(modules->kin, name.key);
-        for (size_t i = 0; i < length_of(kin); i++)
-            append(&leaves, as_regex(string_of(item_at(kin, i))));
+static char *leaves_pattern(const Modules *modules, const char *prefix, Set fused) {
+    Texts leaves = NULL;
+    FOR_EACH_KEY (name, fused) {
+        FOR_EACH (const char, leaf, map_get(modules->fused, name->key))
+            append(&leaves, as_regex(leaf));
     }
-    return text("%s(%s)$", place, join_texts(&leaves, "|"));
+    return text("%s(%s)$", prefix, join_texts(leaves, "|"));
 }
 
 /* By any tower's name, as engines swap those. Some have vision_experts in the language model. */
-static char *towers_pattern(const Family *family) {
-    const List fragments = split_text(tower_fragments(family), " ");
-    List starts = {0};
-    FOR_EACH (const char, fragment, fragments)
-        append(&starts,
-               *fragment == '.' ? as_regex(fragment + 1) : text("[^.]*%s", as_regex(fragment)));
-    return text("(?!.*experts)" ANY_PARTS "(%s)", join_texts(&starts, "|"));
+static char *towers_pattern(Patterns towers) {
+    Texts starts = NULL;
+    FOR_EACH (const char, piece, towers)
+        append(&starts, *piece == '.' ? as_regex(piece + 1) : text("[^.]*%s", as_regex(piece)));
+    return text("(?!.*experts)" ANY_PARTS "(%s)", join_texts(starts, "|"));
 }
 
 /* Patterns for the modules that are not spared: all that may be Linears, or only those that a
  * pattern for the spared ones' leaves would match. */
-static List other_patterns(const Spared *spared, bool all, bool *has_towers) {
+static Texts other_patterns(Spared *spared, bool all, bool *has_towers) {
     const Modules *modules = spared->modules;
-    const char *towers = tower_fragments(modules->family);
-    Json *found = new_object();
+    SetsByName found = NULL;
     FOR_EACH (const Module, module, modules->all) {
-        const bool collides = has_key(spared->places, kin_name_of(modules, module));
+        const bool collides = in_set(spared->fused, fused_name(modules, module));
         if (is_spared(spared, module) || !(collides || (all && module->kind != OTHER)))
             continue;
+        /* In its own case, as an engine would match it. */
         if (!spared->has_tower && !strstr(module->name, "experts") &&
-            has_exact_fragment(towers, module->name))
+            matches_marked(modules->towers, text(".%s", module->name)))
             *has_towers = true;
         else
-            place_apart(found, spared, module);
+            tell_apart(&found, spared, module);
     }
-    List patterns = {0};
+    Texts patterns = NULL;
     if (*has_towers)
-        append(&patterns, towers_pattern(modules->family));
-    FOR_EACH_MEMBER (place, found)
-        append(&patterns, leaves_pattern(modules, place.key, place.value));
+        append(&patterns, towers_pattern(modules->towers));
+    FOR_EACH_KEY (prefix, found)
+        append(&patterns, leaves_pattern(modules, prefix->key, prefix->value));
     return patterns;
 }
 
 static bool has_unnamed(const Spared *spared) {
-    const Modules *modules = spared->modules;
-    FOR_EACH_MEMBER (leaf, modules->kin) {
-        if (has_word(modules->family->unnamed, leaf.key) &&
-            has_key(spared->places, kin_name(modules->kin, leaf.key)))
+    FOR_EACH (const char, leaf, spared->modules->family->unnamed) {
+        if (in_set(spared->fused, group_name(spared->modules->fused, leaf)))
             return true;
     }
     return false;
 }
 
-Json *target_list(const Modules *modules, const Scheme *scheme) {
-    const Spared members = find_spared(modules, scheme);
-    const List others = other_patterns(&members, false, &(bool){false});
-    const char *pattern =
-        text("re:%s%s", others.count ? text("(?!%s)", join_texts(&others, "|")) : "",
-             leaves_pattern(modules, ANY_PARTS, members.places));
+Json *target_list(const Modules *modules, const FormatGroup *group) {
+    Spared members = find_spared(modules, group);
+    Texts others = other_patterns(&members, false, &(bool){false});
+    const char *pattern = text("re:%s%s", others ? text("(?!%s)", join_texts(others, "|")) : "",
+                               leaves_pattern(modules, ANY_PARTS, members.fused));
     Json *list = push(new_array(), new_string(pattern));
     return has_unnamed(&members) ? push(list, new_string(NO_NAME)) : list;
 }
 
 /* SGLang ignores a fused layer if `ignore` matches its parts, even where the file stores it fused,
  * and even with .linear after their names. So this spares those names too. */
-char *untargeted_pattern(const Modules *modules, const List *schemes) {
-    List spared = {0};
-    FOR_EACH (const Scheme, scheme, *schemes) {
-        const Json *targets = target_list(modules, scheme);
-        for (size_t i = 0; i < length_of(targets); i++)
-            append(&spared, without_suffix(string_of(item_at(targets, i)) + strlen("re:"), "$"));
+char *untargeted_pattern(const Modules *modules, const Output *output) {
+    Texts spared = NULL;
+    FOR_EACH (const FormatGroup, group, output->groups) {
+        FOR_EACH_ITEM (target, target_list(modules, group))
+            append(&spared, without_suffix(string_of(target) + strlen("re:"), "$"));
     }
     const Spared quantized = find_spared(modules, NULL);
-    Json *leaves = new_object();
-    FOR_EACH_MEMBER (leaf, modules->kin) {
-        if (has_key(quantized.places, kin_name(modules->kin, leaf.key)))
-            put(leaves, leaf.key, NULL);
+    Set leaves = NULL;
+    FOR_EACH_KEY (leaf, modules->fused) {
+        if (in_set(quantized.fused, leaf->value[0]))
+            add_key(&leaves, leaf->key);
     }
-    const List parts = unstored_parts(modules->family, leaves);
-    if (parts.count > 0)
-        append(&spared, text(ANY_PARTS "(%s)", join_texts(&parts, "|")));
-    return text("re:(?!(%s)(\\.linear)?$).*", join_texts(&spared, "|"));
+    Texts parts = unstored_parts(modules->family, leaves);
+    FOR_EACH (const char, part, parts)
+        parts[part_index] = as_regex(part);
+    if (parts)
+        append(&spared, text(ANY_PARTS "(%s)", join_texts(parts, "|")));
+    return text("re:(?!(%s)(\\.linear)?$).*", join_texts(spared, "|"));
 }
 
 Json *ignore_list(const Modules *modules) {
-    const Spared quantized = find_spared(modules, NULL);
+    Spared quantized = find_spared(modules, NULL);
     bool has_towers = false;
-    const List patterns = other_patterns(&quantized, true, &has_towers);
+    Texts patterns = other_patterns(&quantized, true, &has_towers);
     Json *list = new_array();
     FOR_EACH (const Module, module, modules->all) {
         /* SGLang takes a plain name for the end of one, and all take "re:" for a pattern. */
         const bool ends_another =
-            !strchr(module->name, '.') && has_key(quantized.places, kin_name_of(modules, module));
-        if (!module->scheme && module->kind == LINEAR && !ends_another &&
+            !strchr(module->name, '.') && in_set(quantized.fused, fused_name(modules, module));
+        if (!module->group && module->kind == LINEAR && !ends_another &&
             !starts_with(module->name, "re:"))
             push(list, new_string(module->name));
     }
-    FOR_EACH_MEMBER (stack, modules->stacks) {
-        if (!starts_with(stack.key, "re:"))
-            push(list, new_string(stack.key));
+    FOR_EACH_KEY (stack, modules->stacks) {
+        if (!starts_with(stack->key, "re:"))
+            push(list, new_string(stack->key));
     }
     FOR_EACH (const char, pattern, patterns)
         push(list, new_string(text("re:%s", pattern)));

@@ -1,6 +1,5 @@
 /* torchao's tensors in safetensors, which are only read. Each has metadata under its own name. */
 #include "layout.h"
-#include "models/names.h"
 
 static const struct {
     const char *element, *format;
@@ -39,11 +38,11 @@ static const Scheme *scheme_of(const Files *files, const char *name, const Json 
         scheme.format = mx_format(fields);
     } else if (equal(type, "NVFP4Tensor")) {
         scheme.format = "nvfp4";
-        if (find_named(&files->tensors, module, "._weight_per_tensor_scale"))
+        if (find_named(files->tensors, module, "._weight_per_tensor_scale"))
             scheme.tensor_scale = "._weight_per_tensor_scale";
     } else if (equal(type, "Float8Tensor")) {
-        scheme.format = fp8_format(find_named(&files->tensors, module, scheme.data),
-                                   find_named(&files->tensors, module, scheme.scales));
+        scheme.format = fp8_format(find_named(files->tensors, module, scheme.data),
+                                   find_named(files->tensors, module, scheme.scales));
         tile = has_format(&scheme, "fp8_block") ? value_at(fields, "block_size") : NULL;
     }
     if (!scheme.format || !ends_with(name, ".weight"))
@@ -68,7 +67,7 @@ static bool probe(const Files *files, Markers *markers) {
             Json *entry = metadata_object(shard, each.key);
             if (!equal(string_at(entry, "_type"), "Tensor")) {
                 const Scheme *scheme = scheme_of(files, each.key, entry);
-                if (!find_scheme(&markers->schemes, scheme->label))
+                if (!find_scheme(markers->schemes, scheme->label))
                     append(&markers->schemes, scheme);
                 put(markers->weights, each.key,
                     OBJECT(MEMBER("format", new_string(scheme->label))));

@@ -1,6 +1,5 @@
 /* The tensors that no scheme claimed. Most are plain weights, but not all. */
-#ifndef CLI_UNCLAIMED_H
-#define CLI_UNCLAIMED_H
+#pragma once
 
 #include "layout.h"
 
@@ -8,6 +7,4 @@
  * holds codes, since codes that are copied without their scales being applied are a ruined model.
  */
 void settle_unclaimed(const Files *files, const Layout *layout, const Markers *markers,
-                      const List *quantized, List *extras);
-
-#endif
+                      Weights quantized, Tensors *extras);

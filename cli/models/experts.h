@@ -1,6 +1,5 @@
 /* Mixture-of-experts weights, between one 3-D stack and a 2-D matrix for each expert. */
-#ifndef CLI_EXPERTS_H
-#define CLI_EXPERTS_H
+#pragma once
 
 #include "model.h"
 #include "weights/weight.h"
@@ -14,6 +13,10 @@ typedef struct Stack {
     bool transposed, interleaved;
 } Stack;
 
+typedef LIST(const Stack) Stacks;
+
+/* The form whose suffix the name has, or NULL. `forms` may be NULL. */
+const StackForm *form_named(const StackForm *forms, const char *name);
 /* NULL unless the weight is a stack of a known form. */
 const StackForm *stack_form(const Weight *weight);
 /* The module under which its experts would be numbered. */
@@ -26,30 +29,28 @@ char *holder_of_stack(const Weight *stack);
 
 /* A new string: the module that holds the layer's experts, if the weight is one of them or a stack.
  * Shared experts count where an engine may fuse them with the routed ones. Otherwise NULL. */
-char *moe_layer_of(const Model *model, const Weight *weight, const char *module);
+char *moe_layer_of(const Model *model, const Weight *weight);
 
 /* NULL unless it is a stack whose arrangement can be told. `weights` are sorted by name. */
-Stack *describe_stack(const Model *model, const List *weights, const Weight *weight);
+Stack *describe_stack(const Model *model, Weights weights, const Weight *weight);
 /* Whether it holds matrices, and its module has no stacked biases. */
-bool is_plain_stack(const List *weights, const Stack *stack);
+bool is_plain_stack(Weights weights, const Stack *stack);
 
 /* Its matrices or biases, as experts.<i>.gate_proj.weight and so on. */
-List split_stack(const Stack *stack);
+Weights split_stack(const Stack *stack);
 
-/* The weights, with the stacks split that `others` lack. Those go into `stacks`. Both lists of
+/* The weights, with the stacks split that `others` lack. Those go into `stacks`, if
+ * that is not NULL. Both lists of
  * weights are sorted by name, as the result is. */
-List split_stacks(const Model *model, const List *weights, const List *others, List *stacks);
+Weights split_stacks(const Model *model, Weights weights, Weights others, Stacks *stacks);
 
-/* Either way between a matrix for each expert and stacks of these forms, which have one part.
- * `except` has fragments of the experts that stay apart. */
-List stack_experts(const List *weights, const StackForm *forms, const char *except);
-List unstack_experts(const List *weights, const StackForm *forms);
+/* To and from mlx-lm's stacks. The first adds those that it splits on the way to `split`. */
+Weights stack_for_mlx(const Model *model, Weights weights, Stacks *split);
+Weights unstack_from_mlx(const Model *model, Weights weights);
 
-/* Records a list of Stack, which may be empty. */
-void record_stacks(const Model *model, const List *stacks, Shard *shard);
+/* The list may be empty. */
+void record_stacks(const Model *model, Stacks stacks, Shard *shard);
 
 /* The weights, with the stacks whole again that were split for a loader. Without a record,
  * `may_guess` goes by the family. */
-List join_stacks(const Model *model, const Files *files, const List *weights, bool may_guess);
-
-#endif
+Weights join_stacks(const Model *model, const Files *files, Weights weights, bool may_guess);

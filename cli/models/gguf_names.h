@@ -1,13 +1,14 @@
-/* What llama.cpp calls a language model's projections. */
-#ifndef CLI_GGUF_NAMES_H
-#define CLI_GGUF_NAMES_H
+/* What llama.cpp calls a language model's projections, from data/gguf_names.json. */
+#pragma once
 
-#include "support/basics.h"
+#include "catalog.h"
+
+static inline const Json *gguf_list(const Catalog *catalog, const char *key) {
+    return value_at(value_at(catalog->built_in, "gguf_names"), key);
+}
 
 /* New strings, best first: the modules of a GGUF file that may read what this one does. One that is
  * in GGUF already has its own name first. */
-List gguf_names(const char *module);
+Texts gguf_names(const Catalog *catalog, const char *module);
 /* Whether it is one of the projections in a language model's blocks that those names cover. */
-bool is_block_projection(const char *module);
-
-#endif
+bool is_block_projection(const Catalog *catalog, const char *module);

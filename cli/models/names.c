@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-enum { MAX_FRAGMENT = 100 };
-
 static const char *next_part(const char *part) {
     const char *dot = strchr(part, '.');
     return dot ? dot + 1 : NULL;
@@ -66,47 +64,35 @@ bool has_word(const char *words, const char *word) {
     return false;
 }
 
-static char *marked(const char *module) {
-    char *name = text("^.%s$", module);
-    for (char *c = name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+bool add_pattern(Patterns *patterns, const char *glob) {
+    const bool is_negated = *glob == '!', has_start = glob[is_negated] != '*';
+    const char *rest = glob + is_negated + !has_start, *core = without_suffix(rest, "*");
+    append(patterns, in_lower_case(text("%s%s%s%s", is_negated ? "!" : "", has_start ? "^." : "",
+                                        core, ends_with(rest, "*") ? "" : "$")));
+    return !strpbrk(core, "*?[");
+}
+
+char *marked_name(const char *module) {
+    const size_t length = strlen(module);
+    char *name = memcpy(allocate(length + sizeof "^.$"), "^.", sizeof "^.");
+    for (size_t i = 0; i < length; i++)
+        name[2 + i] = (char)tolower((unsigned char)module[i]);
+    name[2 + length] = '$';
     return name;
 }
 
-static bool holds_any(const char *name, const char *fragments) {
-    for (size_t length; fragments && *fragments; fragments += length + (fragments[length] == ' ')) {
-        char fragment[MAX_FRAGMENT + 1] = "";
-        length = strcspn(fragments, " ");
-        if (length > 0 && strstr(name, memcpy(fragment, fragments, MIN(length, MAX_FRAGMENT))))
-            return true;
+bool matches_marked(Patterns patterns, const char *marked) {
+    for (size_t i = arrlenu(patterns); i-- > 0;) {
+        const bool is_negated = *patterns[i] == '!';
+        if (strstr(marked, patterns[i] + is_negated))
+            return !is_negated;
     }
     return false;
 }
 
-bool has_fragment(const char *fragments, const char *module) {
-    char *name = marked(module);
-    const bool found = holds_any(name, fragments);
+bool matches(Patterns patterns, const char *module) {
+    char *name = patterns ? marked_name(module) : NULL;
+    const bool found = name && matches_marked(patterns, name);
     release(name);
     return found;
-}
-
-bool has_exact_fragment(const char *fragments, const char *module) {
-    char *name = text("^.%s$", module);
-    const bool found = holds_any(name, fragments);
-    release(name);
-    return found;
-}
-
-const Role *find_role(const char *module) {
-    char *name = marked(module);
-    const Role *role = roles;
-    while (role->fragments && !holds_any(name, role->fragments))
-        role++;
-    release(name);
-    return role->fragments ? role : NULL;
-}
-
-bool is_language_head(const char *module) {
-    const Role *role = find_role(module);
-    return role && role->kind == HEAD && !strstr(module, "lm_head."); /* which holds the head */
 }

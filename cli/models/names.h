@@ -1,14 +1,7 @@
 /* The parts of a module's name, such as model.layers.3.mlp.experts.7.up_proj. */
-#ifndef CLI_NAMES_H
-#define CLI_NAMES_H
+#pragma once
 
-#include "families.h"
 #include "support/basics.h"
-
-/* A new string. */
-static inline char *module_of(const char *weight_name) {
-    return without_suffix(weight_name, ".weight");
-}
 
 /* Whether the part that starts here is a number. */
 bool is_number(const char *part);
@@ -27,13 +20,17 @@ const char *expert_number(const char *module);
 extern const char shared_experts[];
 const char *shared_expert_part(const char *module);
 
-/* For the lists of words in families.h. They may be NULL. */
+/* In a list of words with spaces between them. */
 bool has_word(const char *words, const char *word);
-bool has_fragment(const char *fragments, const char *module);
-bool has_exact_fragment(const char *fragments, const char *module); /* in its own case */
 
-/* NULL for what may be a projection. */
-const Role *find_role(const char *module);
-bool is_language_head(const char *module);
+/* Globs that have * only at their ends. Each is kept as the text to look for in a marked name,
+ * which is many times quicker than fnmatch(): "*.q_proj" is ".q_proj$". The last that matches
+ * counts, and one that starts with "!" says no. */
+typedef Texts Patterns;
 
-#endif
+/* Returns false if it is not such a glob. */
+bool add_pattern(Patterns *patterns, const char *glob);
+/* A new string: the name in lower case, between "^." and "$". */
+char *marked_name(const char *module);
+bool matches_marked(Patterns patterns, const char *marked);
+bool matches(Patterns patterns, const char *module);

@@ -4,43 +4,40 @@
 #include "names.h"
 #include "support/message.h"
 
-/* What comes before the numbers of the model's blocks, as keys. */
-static Json *block_prefixes(const Files *files) {
-    Json *prefixes = new_object();
-    FOR_EACH (const Stored, tensor, files->tensors) {
-        const char *number = first_number(tensor->name);
-        char *prefix = number ? start_of(tensor->name, (size_t)(number - tensor->name)) : NULL;
-        if (prefix && strlen(prefix) > 0)
-            put(prefixes, prefix, NULL);
-        release(prefix);
-    }
-    return prefixes;
+/* A new string: what comes before the number of its block. */
+static char *block_prefix(const char *name) {
+    const char *number = first_number(name);
+    return start_of(name, number ? (size_t)(number - name) : 0);
 }
 
 /* Any other file may be a model of its own, such as a codec, that other code loads. */
 static bool holds_a_part(const Files *files, const char *path) {
-    Json *prefixes = block_prefixes(files);
-    List names = dotted_names(path);
-    bool found = false;
-    FOR_EACH (const char, name, names) {
-        const char *number = first_number(name);
-        char *prefix = start_of(name, number ? (size_t)(number - name) : 0);
-        found = found || has_key(prefixes, prefix) ||
-                has_fragment(".mtp. .mtp_ .nextn. .visual. .vision_tower. .vision_model.", name);
+    const char *parts = "*.mtp.* *.mtp_* *.nextn.* *.visual.* *.vision_tower.* *.vision_model.*";
+    Set prefixes = NULL;
+    FOR_EACH (const Stored, tensor, files->tensors) {
+        char *prefix = block_prefix(tensor->name);
+        add_key(&prefixes, prefix);
         release(prefix);
     }
-    release_list(&names);
-    release_json(prefixes);
-    return found && !names_a_tensor_of(path, &files->tensors);
+    Texts names = dotted_names(path);
+    bool found = false;
+    FOR_EACH (const char, name, names) {
+        char *prefix = block_prefix(name), *marked = marked_name(name);
+        found = found || (*prefix && in_set(prefixes, prefix)) || matches_any(marked, parts);
+        release(marked);
+        release(prefix);
+    }
+    release_list(names);
+    return found && !names_a_tensor_of(path, files->tensors);
 }
 
 void add_unlisted_shards(Files *files) {
-    static const char *const copies[] = {"consolidated*", "optimizer*", "*-of-*", NULL};
-    const List names = files->is_folder && files->config ? list_folder(files->path) : (List){0};
-    FOR_EACH (const char, name, names) {
+    FOR_EACH (const char, name,
+              files->is_folder && files->config ? list_folder(files->path) : NULL) {
         const char *path = join_path(files->path, name);
-        if (has_extension(name, ".safetensors") && !matches_any(name, copies) &&
-            !is_shard(files, name) && !is_folder(path) && holds_a_part(files, path))
+        if (has_extension(name, ".safetensors") &&
+            !matches_any(name, "consolidated* optimizer* *-of-*") && !is_shard(files, name) &&
+            !is_folder(path) && holds_a_part(files, path))
             add_unlisted_shard(files, name);
     }
 }

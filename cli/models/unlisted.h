@@ -1,6 +1,5 @@
 /* The files of a model's folder that hold weights, and that its index does not list. */
-#ifndef CLI_UNLISTED_H
-#define CLI_UNLISTED_H
+#pragma once
 
 #include "containers/folder.h"
 
@@ -10,5 +9,3 @@ void add_unlisted_shards(Files *files);
 
 /* Fails if the path is a folder with a LoRA adapter. Its base alone would be another model. */
 void refuse_adapter(const char *path);
-
-#endif

@@ -1,10 +1,9 @@
-#include "activations.h"
+/* How an engine is to quantize activations, and the scales of them that a checkpoint holds. */
+#include "passes.h"
 
 #include <math.h>
 
-#include "layouts/engines.h"
-#include "models/names.h"
-#include "sets.h"
+#include "fused_sets.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -16,8 +15,8 @@ enum { USUAL_SCALE = 1, DOWN_SCALE = 4 };
 enum { HEADROOM = 2 };
 
 static bool keeps_format(const Step *step) {
-    const Scheme *was = step->entry.source->encoded->scheme, *now = step->entry.out.scheme;
-    return was && now && has_format(was, now->format);
+    const Scheme *was = step->entry.source->encoded->scheme;
+    return was && same_format(was, step->entry.out.scheme);
 }
 
 /* As the entry's scheme stores it, or zero. */
@@ -31,37 +30,37 @@ static float source_scale(const Step *step) {
     return source->scheme->divisor == step->entry.out.scheme->divisor ? stored : 1 / stored;
 }
 
-void find_kept_scales(const Output *output) {
+void find_kept_scales(const Plan *plan) {
+    const Output *output = &plan->output;
     bool has_any = false;
-    FOR_EACH (Step, step, output->entries)
+    FOR_EACH (Step, step, plan->steps)
         has_any |= (step->kept_scale = source_scale(step)) > 0;
     if (has_any && output->layout->fuses)
-        share_kept_scales(&output->entries, output->model);
+        share_kept_scales(plan->steps, output->model);
 }
 
 /* Under a scale of 1. */
 static int largest_activation(const Scheme *scheme) { return scheme->tensor_scale ? 6 * 448 : 448; }
 
-static float new_scale(const Step *step) {
+static float new_scale(const Family *family, const Step *step) {
     const Scheme *scheme = step->entry.out.scheme;
-    char *module = module_of(step->entry.name);
-    float scale = has_word(down_projections, leaf_of(module)) ? DOWN_SCALE : USUAL_SCALE;
-    release(module);
+    const char *module = step->entry.source->module;
+    float scale = has_text(family->down_projections, leaf_of(module)) ? DOWN_SCALE : USUAL_SCALE;
     if (step->input_amax > 0)
         scale = fmaxf(step->input_amax / (float)largest_activation(scheme) * HEADROOM, 0x1p-100F);
     return scheme->divisor ? 1 / scale : scale;
 }
 
-/* A scheme's steps, by where their scales of activations would come from. */
+/* A group's steps, by where their scales of activations would come from. */
 typedef struct Census {
     size_t all, kept, guessed;
     const char *example; /* of the last */
 } Census;
 
-static Census take_census(const Output *output, const Scheme *scheme, bool keeps) {
+static Census take_census(const Plan *plan, const FormatGroup *group, bool keeps) {
     Census census = {0};
-    FOR_EACH (const Step, step, output->entries) {
-        if (step->entry.out.scheme != scheme)
+    FOR_EACH (const Step, step, plan->steps) {
+        if (step->entry.group != group)
             continue;
         census.all++;
         if (keeps && step->kept_scale > 0)
@@ -100,8 +99,8 @@ _Noreturn static void refuse_to_guess(const Output *output, const Scheme *scheme
 }
 
 /* Engines take static activations for experts only if a weight's scale spans it too. */
-static bool can_be_static(const Output *output, const Scheme *scheme) {
-    return scheme->input_scale && (has_lone_scale(scheme) || !has_experts(output, scheme));
+static bool can_be_static(const FormatGroup *group) {
+    return group->scheme->input_scale && (has_lone_scale(group->scheme) || !group->has_experts);
 }
 
 /* nvfp4's activations have a scale above those that a fusing engine finds for their blocks. */
@@ -117,30 +116,32 @@ static bool takes_known_scales(const Output *output, const Scheme *scheme) {
 }
 
 bool measures_input_scales(const Output *output) {
-    const List used = schemes_used(output);
     bool measures = output->activations == ACTIVATIONS_STATIC;
-    FOR_EACH (const Scheme, scheme, used)
-        measures |= needs_input_scales(output, scheme) || takes_known_scales(output, scheme);
+    FOR_EACH (const FormatGroup, group, output->groups)
+        measures |=
+            needs_input_scales(output, group->scheme) || takes_known_scales(output, group->scheme);
     return measures;
 }
 
-static void give_to_scheme(const Output *output, const Scheme *scheme) {
+static void give_to_group(const Plan *plan, const FormatGroup *group) {
+    const Output *output = &plan->output;
+    const Scheme *scheme = group->scheme;
     const bool is_auto = output->activations == ACTIVATIONS_AUTO,
                is_needed = needs_input_scales(output, scheme),
                takes_known = takes_known_scales(output, scheme),
                keeps = output->activations != ACTIVATIONS_STATIC &&
                        (is_needed || is_auto || takes_known);
-    const Census census = take_census(output, scheme, keeps);
+    const Census census = take_census(plan, group, keeps);
     const bool needs_all = is_needed || (census.kept > 0 && output->layout->fuses);
     if (needs_all && is_auto && census.guessed > 0)
         refuse_to_guess(output, scheme, &census);
-    FOR_EACH (Step, step, output->entries) {
-        if (step->entry.out.scheme != scheme)
+    FOR_EACH (Step, step, plan->steps) {
+        if (step->entry.group != group)
             continue;
         if (keeps && step->kept_scale > 0)
             step->entry.input_scale = step->kept_scale;
         else if (needs_all || (takes_known && step->input_amax > 0))
-            step->entry.input_scale = new_scale(step);
+            step->entry.input_scale = new_scale(&output->model->family, step);
     }
     if (needs_all && census.guessed > 0)
         note_fixed_scales(scheme, &census);
@@ -150,33 +151,34 @@ static void give_to_scheme(const Output *output, const Scheme *scheme) {
 }
 
 /* nvfp4's cannot be without a stored scale, so they go with that. */
-static void keep_dynamic_formats(Output *output, const Checkpoint *input) {
-    FOR_EACH (const Step, step, output->entries) {
+static void keep_dynamic_formats(Plan *plan) {
+    FOR_EACH (const Step, step, plan->steps) {
         const char *format = keeps_format(step) ? step->entry.out.scheme->format : NULL;
-        if (format && !equal(format, "nvfp4") && has_text(&input->markers.dynamic_formats, format))
-            add_once(&output->dynamic_formats, format);
+        if (format && !equal(format, "nvfp4") &&
+            has_text(plan->input->markers.dynamic_formats, format))
+            add_once(&plan->output.dynamic_formats, format);
     }
 }
 
-void settle_activations(Output *output, const Checkpoint *input, bool has_maxima) {
-    const List used = schemes_used(output);
-    List dynamic = {0};
-    keep_dynamic_formats(output, input);
-    find_kept_scales(output);
+void settle_activations(Plan *plan, bool has_maxima) {
+    const Output *output = &plan->output;
+    Texts dynamic = NULL;
+    keep_dynamic_formats(plan);
+    find_kept_scales(plan);
     if (has_maxima && output->layout->fuses)
-        share_input_maxima(&output->entries, output->model);
-    FOR_EACH (const Scheme, scheme, used) {
-        if (can_be_static(output, scheme))
-            give_to_scheme(output, scheme);
+        share_input_maxima(plan->steps, output->model);
+    FOR_EACH (const FormatGroup, group, output->groups) {
+        if (can_be_static(group))
+            give_to_group(plan, group);
         else
-            append(&dynamic, scheme->format);
+            append(&dynamic, group->scheme->format);
     }
-    if (output->activations != ACTIVATIONS_STATIC || dynamic.count == 0)
+    if (output->activations != ACTIVATIONS_STATIC || arrlenu(dynamic) == 0)
         return;
-    if (dynamic.count == used.count)
+    if (arrlenu(dynamic) == arrlenu(output->groups))
         fail_usage("engines take no static activations for this model's %s in the %s layout; use "
                    "--activations dynamic, or nvfp4 or fp8_tensor",
-                   join_texts(&dynamic, " or "), output->layout->name);
+                   join_texts(dynamic, " or "), output->layout->name);
     note("the activations of %s are dynamic, since engines take no static ones there",
-         join_texts(&dynamic, " and "));
+         join_texts(dynamic, " and "));
 }

@@ -1,4 +1,5 @@
-#include "cache.h"
+/* The calibrated scales of a quantized KV cache. */
+#include "passes.h"
 
 #include "support/message.h"
 
@@ -21,7 +22,7 @@ static char *attention_of(const char *name, size_t kind) {
 
 static Stored *scale_of(const Checkpoint *checkpoint, const char *attention, size_t kind) {
     for (size_t i = 0; attention && i < NAMINGS; i++) {
-        Stored *tensor = find_named(&checkpoint->files.tensors, attention, namings[kind][i]);
+        Stored *tensor = find_named(checkpoint->files.tensors, attention, namings[kind][i]);
         if (tensor && tensor->claimed)
             return tensor;
     }
@@ -33,8 +34,8 @@ Stored *find_cache_scale(const Checkpoint *checkpoint, const char *name) {
     return key ? key : scale_of(checkpoint, attention_of(name, VALUES), VALUES);
 }
 
-static void add_scale(Output *output, Stored *tensor, const char *name, Shape shape) {
-    append(&output->entries, copying_step(tensor, name, shape, "a scale of the KV cache"));
+static void add_scale(Plan *plan, Stored *tensor, const char *name, Shape shape) {
+    append(&plan->steps, copying_step(tensor, name, shape, CACHE_SCALE));
 }
 
 static bool is_of_attention(const char *name) {
@@ -42,11 +43,13 @@ static bool is_of_attention(const char *name) {
            ends_with(name, ".prob_scale");
 }
 
-void keep_cache_scales(Output *output, const Checkpoint *input) {
+void keep_cache_scales(Plan *plan) {
+    Output *output = &plan->output;
+    const Checkpoint *input = plan->input;
     const Layout *layout = output->layout;
     const char *const endings[] = {[KEYS] = layout->key_scale, [VALUES] = layout->value_scale};
     const bool is_same = layout == input->layout;
-    const size_t weights = output->entries.count;
+    const size_t weights = arrlenu(plan->steps);
     const Scheme *scheme = commonest_scheme(output);
     if (!scheme || !layout->key_scale)
         return;
@@ -57,17 +60,16 @@ void keep_cache_scales(Output *output, const Checkpoint *input) {
 
     FOR_EACH (Stored, tensor, input->extras) {
         if (is_same && is_of_attention(tensor->name))
-            add_scale(output, tensor, tensor->name, tensor->shape);
+            add_scale(plan, tensor, tensor->name, tensor->shape);
         for (size_t kind = KEYS; !is_same && kind <= VALUES; kind++) {
             const char *attention = attention_of(tensor->name, kind);
             if (scale_of(input, attention, kind) == tensor)
-                add_scale(output, tensor, text("%s%s", attention, endings[kind]),
+                add_scale(plan, tensor, text("%s%s", attention, endings[kind]),
                           (Shape){scheme->boxes_scalars, {1}});
         }
     }
     /* Quark declares its cache layer by layer. */
     output->cache = input->markers.cache;
-    if (!output->cache && output->entries.count > weights)
+    if (!output->cache && arrlenu(plan->steps) > weights)
         output->cache = new_string("FP8");
-    sort_by_name(&output->entries);
 }

@@ -1,6 +1,6 @@
-#include "calibration.h"
+/* Which statistics each step gets. */
+#include "passes.h"
 
-#include "activations.h"
 #include "support/message.h"
 
 /* A band of longer rows would not fit a thread's buffers. */
@@ -24,22 +24,22 @@ static bool suits_bands(const Weight *weight, const Scheme *scheme) {
 
 static void find_inputs(Step *step, const Statistics *statistics, Census *census) {
     const Scheme *scheme = step->entry.out.scheme;
-    const Weight *weight = scheme->transposed ? transposed(step->entry.source) : step->entry.source;
+    const Weight *weight = as_stored_in(scheme, step->entry.source);
     const size_t matrices =
         shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
     const bool rounds = can_be_calibrated(step) && suits_bands(weight, scheme);
     size_t known = 0;
-    List inputs = {0};
+    LIST(const Input) inputs = NULL;
     for (size_t i = 0; i < matrices; i++) {
         const Input *input = statistics->find(statistics, weight, i);
         append(&inputs, input);
         known += input != NULL;
         step->input_amax = MAX(step->input_amax, input ? input->amax : 0);
     }
-    if (rounds && known > 0)
+    if (rounds && known > 0 && !step->keeps_values)
         step->inputs = inputs;
     else
-        release(inputs.items);
+        arrfree(inputs);
 
     census->matrices += matrices;
     census->known += known;
@@ -52,19 +52,21 @@ static void find_inputs(Step *step, const Statistics *statistics, Census *census
 }
 
 static void check_rule(const Step *step, mxcvt_scale_rule rule) {
-    if (step->inputs.count > 0 && rule != MXCVT_SCALE_SEARCH && rule == step->method.scale_rule)
+    if (arrlenu(step->inputs) > 0 && rule != MXCVT_SCALE_SEARCH && rule == step->method.scale_rule)
         fail_usage("--calibration searches for %s's scales, so it takes no --scale-rule %s",
                    step->entry.out.scheme->format, scale_rule_name(rule));
 }
 
-void give_statistics(const Output *output, const Statistics *statistics, const Options *options) {
+void give_statistics(const Plan *plan, const Statistics *statistics) {
+    const Output *output = &plan->output;
+    const Options *options = plan->options;
     const char *path = statistics->shard->file.path;
     Census census = {0};
     if (output->activations == ACTIVATIONS_STATIC && !statistics->has_maxima)
         fail("%s: an importance matrix lacks the maxima that --activations static needs; collect "
              "them with python -m mxcvt.calibrate",
              path);
-    FOR_EACH (Step, step, output->entries) {
+    FOR_EACH (Step, step, plan->steps) {
         if (!step->entry.out.scheme)
             continue;
         find_inputs(step, statistics, &census);

@@ -1,89 +1,99 @@
-#include "choose.h"
+/* Chooses the layout and selects the weights for it, or refuses what it cannot hold. */
+#include "passes.h"
 
 #include "globs.h"
-#include "select.h"
+#include "layouts/layouts.h"
+#include "models/suggest.h"
 #include "support/message.h"
 
-static bool encodes_any(const Output *output) {
-    FOR_EACH (const Step, step, output->entries) {
-        if (!step->reason)
-            return true;
-    }
-    return false;
+void check_layout(const Layout *layout, const Files *files, bool needs_config, bool has_config) {
+    if (layout->is_gguf && !files->is_gguf)
+        fail_usage("%s: GGUF is made from GGUF; first run llama.cpp's convert_hf_to_gguf.py on it",
+                   files->path);
+    if (files->is_gguf && !layout->is_gguf)
+        fail_usage(
+            "%s: GGUF has names and metadata of its own, so it stays GGUF; for the %s layout, "
+            "use the model's safetensors release",
+            files->path, layout->name);
+    if (needs_config && !has_config)
+        fail_usage("the %s layout needs folders for IN and OUT, and a config.json in IN",
+                   layout->name);
 }
 
-/* Why engines would not load the whole model quantized, or NULL. */
-static const char *shortcoming(const Output *output) {
-    FOR_EACH (const Step, step, output->entries) {
-        if (step->reason && !step->is_spared && starts_with(step->reason, "experts"))
-            return text("the model has %s", step->reason);
-    }
-    const List loaders = encodes_any(output) ? output->layout->loaders(output) : (List){0};
-    FOR_EACH (const Loader, loader, loaders) {
-        if (!loader->obstacle.reason)
-            return NULL;
-    }
-    return text("no engine would load this model in %s", output->layout->name);
+static const Layout *default_layout(const Plan *plan) {
+    const Layout *usual = &compressed_tensors_layout;
+    const char *missing = missing_format(plan->options, usual);
+    if (plan->input->files.is_gguf)
+        return &gguf_layout;
+    if (!missing && will_have_config(plan))
+        return usual;
+    note("using the mxcvt layout, which only mxcvt reads; %s %s%s", usual->name,
+         missing ? "has no " : "needs a folder with a config.json", missing ? missing : "");
+    return &own_layout;
 }
 
-/* Returns whether the target will do. */
-static bool try_target(Output *output, const Target *target, const List *weights,
-                       const Options *options) {
-    const Layout *layout = target->layout;
-    const char *refusal = layout->refusal ? layout->refusal(output) : NULL;
-    if (refusal && !target->is_tentative)
-        fail("%s: %s", output->source->path, refusal);
-    if (!refusal)
-        select_weights(output, weights, target, options);
-    if (!target->is_tentative)
-        return encodes_any(output);
-
-    const char *why_not = shortcoming(output);
-    if (why_not)
-        note("using the mxcvt layout, which only mxcvt reads; %s", why_not);
-    else
-        note("using the %s layout, which has %s; version 1.0 chose --layout mxcvt", layout->name,
-             options->format);
-    return !why_not;
+/* Returns whether any weight gets its format. */
+static bool try_layout(Plan *plan, Weights weights, const Layout *layout, Activations activations) {
+    check_layout(layout, &plan->input->files, layout->declare, will_have_config(plan));
+    Choices choices = find_choices(plan->options, layout);
+    if (asks_for_activations(activations) && layout->lacks_activations)
+        fail_usage("--activations %s %s", activations_name(activations), layout->lacks_activations);
+    begin_output(plan, layout, activations);
+    check_model(&plan->rules);
+    select_weights(plan, weights, choices);
+    bool encodes_any = false;
+    FOR_EACH (const Step, step, plan->steps)
+        encodes_any |= !step->reason;
+    return encodes_any;
 }
 
 static void check_formats(const Output *output, const Options *options) {
     const Layout *layout = output->layout;
-    const List used = schemes_used(output);
-    if (used.count > 1 && layout->has_one_format)
+    if (arrlenu(output->groups) > 1 && layout->has_one_format)
         fail("%s: the %s layout has one format for a whole model; use --layout compressed-tensors",
              output->source->path, layout->name);
-    FOR_EACH (const Scheme, scheme, used) {
-        if (scheme->needs_activations && options->activations == ACTIVATIONS_NONE)
+    FOR_EACH (const FormatGroup, group, output->groups) {
+        if (group->scheme->needs_activations && options->activations == ACTIVATIONS_NONE)
             fail_usage(
                 "the %s layout has no %s with --activations none; use --layout compressed-tensors",
-                layout->name, scheme->format);
+                layout->name, group->scheme->format);
     }
 }
 
-static void check_all_moved(const Output *output) {
-    FOR_EACH (const Step, step, output->entries) {
-        if (step->obstacle)
-            fail("%s: %s cannot keep its codes in the %s layout (%s); use quantize, which may "
-                 "round it again",
-                 output->source->path, step->entry.name, output->layout->name, step->obstacle);
-    }
+static void check_step(const Plan *plan, const Step *step) {
+    const char *path = plan->input->files.path;
+    if (step->obstacle && plan->options->command == REPACK)
+        fail("%s: %s cannot keep its %s codes in the %s layout (%s); use quantize, which may round "
+             "it again",
+             path, step->entry.name, step->entry.source->encoded->scheme->format,
+             plan->output.layout->name, reason_text(step->obstacle));
+    /* Experts are nearly all of a model that has them. */
+    const bool is_expert = step->reason >= UNKNOWN_EXPERTS && step->reason <= EXPERTS_LAYOUT;
+    if (is_expert && !step->is_spared && !plan->options->layout && !step->choice->glob &&
+        has_format(step->choice->scheme, "mxfp6"))
+        fail("%s: no engine loads mxfp6 experts; use --layout mxcvt, which only mxcvt reads, or "
+             "give the experts another format with --set",
+             path);
 }
 
-Output choose_output(const Checkpoint *input, const List *weights, const Options *options,
-                     bool has_config) {
-    const List targets = find_targets(options, &input->files, &input->model, has_config);
-    Output output;
-    for (size_t i = 0;; i++) {
-        const Target *target = targets.items[i];
-        output = output_from(input, target->layout, target->activations);
-        if (try_target(&output, target, weights, options) || i + 1 == targets.count)
-            break;
-    }
-    if (options->command == REPACK)
-        check_all_moved(&output);
-    check_formats(&output, options);
-    check_requests(&output.entries, options, output.model);
-    note_surprises(&output.entries, options);
-    return output;
+void choose_output(Plan *plan, Weights weights) {
+    const Options *options = plan->options;
+    const Model *model = &plan->input->model;
+    const Layout *layout = options->layout ? options->layout : default_layout(plan);
+    const bool may_be_gpt_oss = !options->layout && layout->declare &&
+                                has_trait(&model->family, GPT_OSS_EXPERTS) &&
+                                !missing_format(options, &gpt_oss_layout);
+    /* Without activations, a layout may take shapes that it otherwise cannot. */
+    if (!(may_be_gpt_oss && try_layout(plan, weights, &gpt_oss_layout, options->activations)) &&
+        !try_layout(plan, weights, layout, options->activations) &&
+        options->activations == ACTIVATIONS_AUTO && options->command == QUANTIZE)
+        try_layout(plan, weights, layout, ACTIVATIONS_NONE);
+
+    FOR_EACH (const Step, step, plan->steps)
+        check_step(plan, step);
+    check_formats(&plan->output, options);
+    check_requests(plan->steps, options, model);
+    if (is_for_unknown_model(plan))
+        plan->suggestions = suggest_families(model, weights);
+    note_surprises(plan->steps, options);
 }

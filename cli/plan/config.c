@@ -1,4 +1,5 @@
-#include "config.h"
+/* The output's config.json. */
+#include "passes.h"
 
 #define SETTINGS_KEY "quantization_config"
 
@@ -15,7 +16,10 @@ static void imitate_config(Json *config, const Files *reference, const Layout *l
         put_if_any(config, others[i], others[i] ? value_at(reference->config, others[i]) : NULL);
 }
 
-Json *make_config(const Output *output, const Checkpoint *reference, mxcvt_type dtype) {
+Json *make_config(const Plan *plan) {
+    const Output *output = &plan->output;
+    const Checkpoint *reference = plan->reference;
+    mxcvt_type dtype = plan->options->dtype;
     const Layout *layout = output->layout;
     Json *config = copy_json(output->source->config);
     remove_key(config, SETTINGS_KEY);

@@ -1,17 +1,11 @@
 #include "globs.h"
 
-#include "models/names.h"
-#include "sets.h"
 #include "support/message.h"
 
 static bool names_weight(const char *glob, const Weight *weight) {
-    char *names[] = {text("%s", weight->name), module_of(weight->name), experts_module(weight)};
-    bool matches = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        matches = matches || (names[i] && matches_glob(names[i], glob));
-        release(names[i]);
-    }
-    return matches || (weight->view == SLICE && names_weight(glob, weight->base));
+    return matches_glob(weight->name, glob) || matches_glob(weight->module, glob) ||
+           (stack_form(weight) && matches_glob(experts_module(weight), glob)) ||
+           (weight->view == SLICE && names_weight(glob, weight->base));
 }
 
 bool glob_matches(const char *glob, const Step *step) {
@@ -23,8 +17,8 @@ bool glob_matches(const char *glob, const Step *step) {
            (step->stack && names_weight(glob, step->stack->weight));
 }
 
-bool any_glob_matches(const List *globs, const Step *step) {
-    FOR_EACH (const char, glob, *globs) {
+bool any_glob_matches(Texts globs, const Step *step) {
+    FOR_EACH (const char, glob, globs) {
         if (glob_matches(glob, step))
             return true;
     }
@@ -35,32 +29,10 @@ bool any_glob_matches(const List *globs, const Step *step) {
 
 static bool is_matrix_or_stack(const Step *step) { return step->entry.source->shape.rank >= 2; }
 
-static bool names_tied_head(const char *glob, const Model *model) {
-    return model->ties_head &&
-           (matches_glob("lm_head", glob) || matches_glob("lm_head.weight", glob));
-}
-
-static void check_matches(const List *steps, const char *flag, const char *glob,
-                          const Model *model) {
-    FOR_EACH (const Step, step, *steps) {
-        if (glob_matches(glob, step))
-            return;
-    }
-    if (names_tied_head(glob, model))
-        fail("%s '%s' has no effect: this model's head is tied to its embeddings, and has no "
-             "weight of its own; leave that out",
-             flag, glob);
-    fail("%s '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does, and "
-         "--dry-run lists the names",
-         flag, glob);
-}
-
 /* One of the weights that it names must be quantized. */
-static void check_served(const List *steps, const char *flag, const char *glob,
-                         const Model *model) {
-    check_matches(steps, flag, glob, model);
+static void check_served(Steps steps, const char *flag, const char *glob, const Model *model) {
     const Step *example = NULL;
-    FOR_EACH (const Step, step, *steps) {
+    FOR_EACH (const Step, step, steps) {
         if (!glob_matches(glob, step))
             continue;
         if (step->entry.out.scheme)
@@ -70,13 +42,22 @@ static void check_served(const List *steps, const char *flag, const char *glob,
     }
     if (example)
         fail("%s '%s' has no effect, since all that it names stays unquantized (%s: %s); %s", flag,
-             glob, example->entry.name, example->reason,
+             glob, example->entry.name, reason_text(example->reason),
              example->needs_including ? "add --include with that glob" : "leave that out");
+    if (model->ties_head && (matches_glob("lm_head", glob) || matches_glob("lm_head.weight", glob)))
+        fail("%s '%s' has no effect: this model's head is tied to its embeddings, and has no "
+             "weight of its own; leave that out",
+             flag, glob);
+    fail("%s '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does, and "
+         "--dry-run lists the names",
+         flag, glob);
 }
 
-void check_requests(const List *steps, const Options *options, const Model *model) {
-    FOR_EACH (const Setting, setting, options->settings)
-        check_served(steps, "--set", setting->glob, model);
+void check_requests(Steps steps, const Options *options, const Model *model) {
+    FOR_EACH (const Setting, setting, options->settings) {
+        if (setting->glob)
+            check_served(steps, "--set", setting->glob, model);
+    }
     FOR_EACH (const char, glob, options->only)
         check_served(steps, "--only", glob, model);
     FOR_EACH (const char, glob, options->include)
@@ -95,10 +76,10 @@ static void count_if(bool holds, Cases *cases, const Step *step) {
         cases->first = step;
 }
 
-static void note_setting(const List *steps, const Setting *setting) {
+static void note_setting(Steps steps, const Setting *setting) {
     Cases drawn = {0};
-    FOR_EACH (const Step, step, *steps) {
-        const bool is_chosen = step->choice && step->choice->glob == setting->glob;
+    FOR_EACH (const Step, step, steps) {
+        const bool is_chosen = setting->glob && step->choice && step->choice->glob == setting->glob;
         count_if(is_chosen && !step->reason && !glob_matches(setting->glob, step), &drawn, step);
     }
     if (drawn.first)
@@ -108,28 +89,28 @@ static void note_setting(const List *steps, const Setting *setting) {
 }
 
 /* What it asks for holds, so one list of skips can serve many models. */
-static void note_idle_skip(const List *steps, const char *glob) {
+static void note_idle_skip(Steps steps, const char *glob) {
     Cases named = {0};
-    FOR_EACH (const Step, step, *steps)
+    FOR_EACH (const Step, step, steps)
         count_if(named.count == 0 && glob_matches(glob, step), &named, step);
     if (named.count == 0)
         note("--skip '%s' matches no tensor; a glob must match a whole name, as '*.mlp.*' does",
              glob);
 }
 
-void note_surprises(const List *steps, const Options *options) {
+void note_surprises(Steps steps, const Options *options) {
     FOR_EACH (const char, glob, options->skip)
         note_idle_skip(steps, glob);
     FOR_EACH (const Setting, setting, options->settings)
         note_setting(steps, setting);
 
     Cases joined = {0}, following = {0}, decoded = {0}, overruled = {0};
-    FOR_EACH (const Step, step, *steps) {
+    FOR_EACH (const Step, step, steps) {
         count_if(step->follows_experts && !step->reason, &following, step);
-        count_if(step->is_spared && is_reason_of_set(step->reason), &joined, step);
+        count_if(step->is_spared && step->reason == FUSED_WITH_SKIPPED, &joined, step);
         count_if(step->obstacle, &decoded, step);
         count_if(step->reason && !step->is_spared && is_matrix_or_stack(step) &&
-                     any_glob_matches(&options->include, step),
+                     any_glob_matches(options->include, step),
                  &overruled, step);
     }
     if (joined.first)
@@ -144,8 +125,8 @@ void note_surprises(const List *steps, const Options *options) {
     if (decoded.first)
         note("warning: this layout cannot keep %zu of the skipped weights as they are, so those "
              "are decoded, such as %s: %s",
-             decoded.count, decoded.first->entry.name, decoded.first->obstacle);
+             decoded.count, decoded.first->entry.name, reason_text(decoded.first->obstacle));
     if (overruled.first)
         note("%zu of the weights that --include names must stay wide, such as %s: %s",
-             overruled.count, overruled.first->entry.name, overruled.first->reason);
+             overruled.count, overruled.first->entry.name, reason_text(overruled.first->reason));
 }

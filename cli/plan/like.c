@@ -1,13 +1,13 @@
-#include "like.h"
+/* --like: each weight becomes the tensors that another checkpoint has for it. That checkpoint's
+ * config then holds for the output too, so no table of families has a say. */
+#include "passes.h"
 
 #include <math.h>
 
-#include "activations.h"
-#include "cache.h"
-#include "models/names.h"
-#include "sets.h"
+#include "formats.h"
+#include "fused_sets.h"
+#include "layouts/layouts.h"
 #include "support/message.h"
-#include "target.h"
 #include "weights/codes.h"
 #include "weights/tensors.h"
 
@@ -17,7 +17,7 @@ static bool has_powers_of_two(const Stored *scales) {
     float stored[SAMPLE], values[SAMPLE];
     const size_t count = MIN(shape_elements(&scales->shape), SAMPLE);
     read_stored(scales, stored, count * scales->dtype->bits / 8, 0);
-    check(mxcvt_convert(values, MXCVT_F32, stored, scales->dtype->type, count, NULL), scales->name);
+    cast(values, MXCVT_F32, stored, scales->dtype->type, count);
     bool are_all = true;
     for (size_t i = 0; i < count; i++)
         are_all &= frexpf(values[i], &(int){0}) == 0.5F;
@@ -42,19 +42,21 @@ static bool has_codes_like(const Weight *weight, const Encoded *model) {
 static void take_form(Step *step, const Weight *model, const char *path, const Options *options) {
     const Weight *weight = step->entry.source;
     const Encoded *encoded = model->encoded;
-    const bool is_float = weight->dtype->type && weight->dtype->type != MXCVT_E8M0;
+    const bool is_float = has_values(weight->dtype) && weight->dtype->type != MXCVT_E8M0;
     if (!encoded->scheme) {
         const bool casts = is_float && (is_wide(model->dtype->type) || is_bare_fp8(model));
         step->dtype = casts ? model->dtype : NULL;
-        step->reason = casts || weight->dtype == model->dtype
-                           ? "not quantized in the reference"
-                           : text("in %s there, which mxcvt does not write", model->dtype->name);
+        step->reason =
+            casts || weight->dtype == model->dtype ? UNQUANTIZED_IN_REFERENCE : TYPE_OF_REFERENCE;
         return;
     }
     if (!same_shape(&weight->shape, &model->shape) || !is_float)
         fail("%s: %s is %s %s, but %s there; --like needs a model of the same shapes", path,
              weight->name, weight->dtype->name, shape_text(&weight->shape),
              shape_text(&model->shape));
+    if (encoded->scheme->integer_bits)
+        fail("%s: %s is in %s, which mxcvt reads but does not write; use --format", path,
+             weight->name, encoded->scheme->format);
     if (has_odd_tiles(encoded))
         fail("%s: %s is in tiles of %u x %u, which mxcvt reads but does not write", path,
              weight->name, encoded->scheme->tile_rows, encoded->scheme->tile_cols);
@@ -70,12 +72,11 @@ static void take_form(Step *step, const Weight *model, const char *path, const O
 
 /* A config that lists the wide modules would take any other matrix for quantized. */
 static void take_stray(Step *step, const Output *output, const char *path) {
-    char *module = module_of(step->entry.name);
+    const char *module = step->entry.source->module;
     if (step->entry.source->shape.rank >= 2 &&
-        !(is_language_head(module) && output->model->ties_head))
+        !(is_language_head(&output->model->family, module) && output->model->ties_head))
         fail("%s: has no %s; --like needs a model with the same tensors", path, step->entry.name);
-    release(module);
-    step->reason = "not in the reference";
+    step->reason = NOT_IN_REFERENCE;
 }
 
 /* The step for one of the reference's scales, with the value that the input has for it. */
@@ -87,7 +88,7 @@ static Step *own_scale(const Checkpoint *input, const Step *owner, Stored *tenso
         !is_wide(tensor->dtype->type))
         return NULL;
     Step *step =
-        copying_step(source ? source : tensor, tensor->name, tensor->shape, "a calibrated scale");
+        copying_step(source ? source : tensor, tensor->name, tensor->shape, CALIBRATED_SCALE);
     step->dtype = tensor->dtype;
     step->new_value = source ? lone_value(source) : owner->kept_scale;
     return step;
@@ -95,55 +96,55 @@ static Step *own_scale(const Checkpoint *input, const Step *owner, Stored *tenso
 
 /* Markers, and scales of activations and of the cache: where the input has none of its own, the
  * base's are the best guess there is. */
-static void add_extras(Output *output, const Checkpoint *input, const Checkpoint *reference) {
-    const List weights = output->entries;
-    List extras = {0};
-    FOR_EACH (Stored, tensor, reference->extras) {
+static void add_extras(Plan *plan) {
+    Steps weights = plan->steps, extras = NULL;
+    FOR_EACH (Stored, tensor, plan->reference->extras) {
         const char *dot = strrchr(tensor->name, '.');
         const Step *owner =
-            dot ? find_named(&weights, start_of(tensor->name, (size_t)(dot - tensor->name)),
+            dot ? find_named(weights, start_of(tensor->name, (size_t)(dot - tensor->name)),
                              ".weight")
                 : NULL;
-        Step *step = own_scale(input, owner, tensor);
+        Step *step = own_scale(plan->input, owner, tensor);
         if (!step)
-            step = copying_step(tensor, tensor->name, tensor->shape,
-                                "a scale or a marker of the reference");
-        step->home = (owner ? owner : (const Step *)weights.items[0])->home;
-        if (!find_named(&weights, tensor->name, ""))
+            step = copying_step(tensor, tensor->name, tensor->shape, FROM_REFERENCE);
+        step->home = (owner ? owner : weights[0])->home;
+        if (!find_named(weights, tensor->name, ""))
             append(&extras, step);
     }
     FOR_EACH (Step, step, extras)
-        append(&output->entries, step);
-    sort_by_name(&output->entries);
+        append(&plan->steps, step);
 }
 
-void imitate(Output *output, const Checkpoint *input, const List *weights,
-             const Checkpoint *reference, const Options *options) {
+void imitate(Plan *plan, Weights weights) {
+    const Checkpoint *reference = plan->reference;
+    const Options *options = plan->options;
     const char *path = reference->files.path;
-    const List stacked =
-                   output->layout->restack ? output->layout->restack(output, weights) : *weights,
-               arranged =
-                   split_stacks(output->model, &stacked, &reference->weights, &output->stacks);
+    Output *output = &plan->output;
+    begin_output(plan, reference->layout, ACTIVATIONS_AUTO);
+    if (output->layout == &mlx_layout)
+        weights = stack_for_mlx(output->model, weights, &output->stacks);
+    Weights arranged = split_stacks(output->model, weights, reference->weights, &output->stacks);
     FOR_EACH (const Weight, weight, arranged) {
         Step *step = new_step(weight);
-        const Weight *model = find_named(&reference->weights, weight->name, "");
+        const Weight *model = find_named(reference->weights, weight->name, "");
         if (model)
             take_form(step, model, path, options);
         else
             take_stray(step, output, path);
-        append(&output->entries, step);
+        append(&plan->steps, step);
     }
     FOR_EACH (const Weight, model, reference->weights) {
-        if (!find_named(&arranged, model->name, "")) {
+        if (!find_named(arranged, model->name, "")) {
             note("warning: %s lacks tensors that %s has, such as %s", output->source->path, path,
                  model->name);
             break;
         }
     }
     if (output->layout->fuses) {
-        settle_unlike_sets(&output->entries, output->model);
-        share_scales(&output->entries, output->model);
+        settle_unlike_sets(plan->steps, output->model);
+        share_scales(plan->steps, output->model);
     }
-    find_kept_scales(output);
-    add_extras(output, input, reference);
+    find_kept_scales(plan);
+    add_extras(plan);
+    update_output(plan);
 }

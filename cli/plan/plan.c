@@ -1,204 +1,48 @@
 #include "plan.h"
 
-#include "activations.h"
-#include "cache.h"
-#include "calibration.h"
-#include "choose.h"
-#include "config.h"
-#include "containers/splits.h"
-#include "layouts/layouts.h"
-#include "like.h"
-#include "models/unlisted.h"
-#include "statistics/open.h"
-#include "support/message.h"
-#include "target.h"
+#include "weights/codes.h"
 
-static bool will_have_config(const Plan *plan) {
-    return plan->to_folder && plan->input->files.config;
-}
-
-static void check_quantized(const Checkpoint *checkpoint, bool counts_bare_fp8, const char *so) {
-    const Dtype *opaque = NULL;
-    FOR_EACH (const Weight, weight, checkpoint->weights) {
-        if (is_quantized(weight) ||
-            (counts_bare_fp8 && checkpoint->layout->has_bare_fp8 && is_bare_fp8(weight)))
-            return;
-        opaque = weight->dtype->block ? weight->dtype : opaque;
-    }
-    if (opaque)
-        fail("%s: quantized in %s, which mxcvt does not decode; use llama-quantize",
-             checkpoint->files.path, opaque->name);
-    fail("%s: not quantized, so %s", checkpoint->files.path, so);
-}
-
-static void plan_imitation(Plan *plan, const List *weights) {
-    const Checkpoint *reference = plan->reference = open_checkpoint(plan->options->like);
-    const Layout *layout = reference->layout;
-    check_quantized(reference, true, "there is nothing to be like");
-    check_layout(layout, &plan->input->files,
-                 layout->side_file || quantization_settings(&reference->files) ||
-                     layout->config_key,
-                 will_have_config(plan));
-    FOR_EACH (const File, file, reference->files.opened)
-        append(&plan->inputs, file);
-    if (reference->model.is_mlx_own != plan->input->model.is_mlx_own)
-        fail("%s: MLX saved only one of the two, and changes this model's tensors as it does; use "
-             "--format and --layout",
-             reference->files.path);
-    plan->output = output_from(plan->input, layout, ACTIVATIONS_AUTO);
-    imitate(&plan->output, plan->input, weights, reference, plan->options);
-}
-
-static void plan_dequantizing(Plan *plan, const List *weights) {
+void begin_output(Plan *plan, const Layout *layout, Activations activations) {
     const Checkpoint *input = plan->input;
-    check_quantized(input, true, "there is nothing to do");
-    plan->output = output_from(plan->input, input->files.is_gguf ? input->layout : &plain_layout,
-                               ACTIVATIONS_AUTO);
-    FOR_EACH (const Weight, weight, *weights) {
-        Step *step = new_step(weight);
-        if (is_quantized(weight) || (is_bare_fp8(weight) && input->layout->has_bare_fp8))
-            step->dtype = plan->options->dtype   ? dtype_of(plan->options->dtype)
-                          : is_quantized(weight) ? weight->dtype
-                                                 : input->dtype;
-        append(&plan->output.entries, step);
+    plan->steps = NULL;
+    plan->output =
+        (Output){&input->model, &input->files, input->layout, layout, .activations = activations};
+    plan->rules = find_rules(plan->options->engines, &plan->output);
+}
+
+void update_output(Plan *plan) {
+    Output *output = &plan->output;
+    sort_by_name(plan->steps);
+    arrfree(output->entries);
+    output->groups = NULL;
+    FOR_EACH (Step, step, plan->steps) {
+        Entry *entry = &step->entry;
+        const Scheme *scheme = entry->out.scheme;
+        append(&output->entries, entry);
+        if (!scheme)
+            continue;
+        /* The two have the same elements, and nvfp4's blocks are halves of mxfp4's. */
+        step->keeps_values =
+            step->method.action == ENCODE && has_format(scheme, "nvfp4") &&
+            step->method.scale_rule == MXCVT_SCALE_SEARCH && is_quantized(entry->source) &&
+            !repacking_obstacle(as_stored_in(scheme, entry->source), &(Scheme){.format = "mxfp4"});
+        FormatGroup *group = find_group(output, scheme->format);
+        if (!group)
+            append(&output->groups, group = NEW(FormatGroup, .scheme = scheme));
+        group->has_experts |= expert_number(entry->source->module) != NULL;
+        group->has_input_scales |= entry->input_scale != 0;
+        group->elements += (double)shape_elements(&entry->source->shape);
+        entry->group = group;
     }
-}
-
-/* ---- Files ---- */
-
-/* All the output's tensors, by name. */
-static List checked_tensors(const Plan *plan) {
-    const char *path = plan->input->files.path;
-    List tensors = {0};
-    FOR_EACH (const OutputShard, out, plan->shards) {
-        FOR_EACH (const Stored, tensor, out->shard.tensors)
-            append(&tensors, tensor);
-    }
-    const char *twice = sort_by_name(&tensors);
-    if (twice)
-        fail("%s: the output would hold %s twice; --skip the weight that it belongs to", path,
-             twice);
-    if (tensors.count > MAX_TENSORS)
-        fail("%s: the output would pass the limit of %d tensors", path, MAX_TENSORS);
-    return tensors;
-}
-
-static void check_output_name(const Plan *plan) {
-    const Files *files = &plan->input->files;
-    const char *out = plan->options->paths[1];
-    if (has_extension(last_name_of(out), ".gguf"))
-        check_layout(&gguf_layout, files, false, false);
-    if (files->is_gguf && has_extension(last_name_of(out), ".safetensors"))
-        fail_usage(
-            "%s: GGUF has names and metadata of its own, so it stays GGUF; name a .gguf file", out);
-    if (!plan->to_folder && (is_folder(out) || ends_in_separator(out)))
-        fail_usage("%s: OUT must name a file here, such as %s", out,
-                   join_path(out, files->is_gguf ? "model.gguf" : DEFAULT_SHARD_NAME));
-    if (named_splits(out) &&
-        (named_splits(out) != files->shards.count || !equal(out, split_path(out, 0))))
-        fail_usage("%s: to keep the input's splits, end OUT in -00001-of-%05zu.gguf; any other "
-                   "name joins them",
-                   out, files->shards.count);
-}
-
-static List shard_names(const Plan *plan) {
-    const Files *files = &plan->input->files;
-    const char *out = last_name_of(plan->options->paths[1]);
-    List names = {0};
-    if (!plan->to_folder && !named_splits(out)) {
-        append(&names, out);
-    } else if (files->index_name && plan->output.layout->is_one_file) {
-        append(&names, DEFAULT_SHARD_NAME);
-    } else {
-        FOR_EACH (const Shard, shard, files->shards)
-            append(&names, files->is_gguf ? split_path(out, shard_index) : usual_name(shard->name));
-    }
-    return names;
-}
-
-static void add_json(Plan *plan, const char *name, const Json *value) {
-    char *json = pretty_json(value);
-    check_json_limits(json, strlen(json), name);
-    append(&plan->texts, NEW(TextFile, name, json));
-}
-
-static void add_configs(Plan *plan) {
-    const Layout *layout = plan->output.layout;
-    const Json *described = !layout->side_file ? NULL
-                            : plan->reference
-                                ? side_object(&plan->reference->files, layout->side_file)
-                                : layout->describe(&plan->output);
-    if (described)
-        add_json(plan, layout->side_file, described);
-    add_json(plan, CONFIG_NAME, make_config(&plan->output, plan->reference, plan->options->dtype));
-}
-
-/* A reference's config is not ours to vouch for, but its formats mislead the same engines. */
-static List find_loaders(const Plan *plan) {
-    const Layout *layout = plan->output.layout;
-    if (!plan->reference)
-        return layout->loaders(&plan->output);
-    const List all = layout->obstacle ? layout->loaders(&plan->output) : (List){0};
-    List misled = {0};
-    FOR_EACH (const Loader, loader, all) {
-        if (loader->obstacle.is_silent)
-            append(&misled, loader);
-    }
-    return misled;
-}
-
-Plan *make_plan(const Options *options) {
-    const char *out = options->paths[1];
-    if (options->command == QUANTIZE)
-        refuse_adapter(options->paths[0]);
-    const Checkpoint *input = open_checkpoint(options->paths[0]);
-    const Files *files = &input->files;
-    Plan *plan = NEW(Plan, options, input,
-                     .to_folder = files->is_folder && !has_extension(out, ".safetensors"));
-    check_output_name(plan);
-    if (input->weights.count == 0)
-        fail("%s: holds no tensors", files->path);
-    if (options->command == REPACK)
-        check_quantized(input, false, "there is nothing to repack; use quantize");
-    FOR_EACH (const File, file, files->opened)
-        append(&plan->inputs, file);
-
-    const List weights = model_weights(input);
-    const Statistics *statistics =
-        options->calibration ? open_statistics(options->calibration, &input->model, &weights)
-                             : NULL;
-    if (options->command == DEQUANTIZE)
-        plan_dequantizing(plan, &weights);
-    else if (options->like)
-        plan_imitation(plan, &weights);
-    else
-        plan->output = choose_output(input, &weights, options, will_have_config(plan));
-    if (statistics) {
-        append(&plan->inputs, &statistics->shard->file);
-        give_statistics(&plan->output, statistics, options);
-    }
-    if (options->command != DEQUANTIZE && !options->like) {
-        settle_activations(&plan->output, input, statistics && statistics->has_maxima);
-        keep_cache_scales(&plan->output, input);
-    }
-
-    const List names = shard_names(plan);
-    plan->shards =
-        make_shards(&plan->output, &names, plan->reference ? &plan->reference->files : NULL);
-    const List tensors = checked_tensors(plan);
-    if (plan->to_folder && files->index_name && !plan->output.layout->is_one_file)
-        append(&plan->texts,
-               NEW(TextFile, usual_name(files->index_name), make_index(files, &tensors)));
-    if (will_have_config(plan))
-        add_configs(plan);
-    if (options->command != DEQUANTIZE)
-        plan->loaders = find_loaders(plan);
-    return plan;
+    FOR_EACH (FormatGroup, group, output->groups)
+        group->quantizes_activations =
+            group->has_input_scales ||
+            has_dynamic_activations(&plan->rules, group->scheme, group->has_experts);
 }
 
 uint64_t planned_size(const Plan *plan) {
     uint64_t size = 0;
-    FOR_EACH (const OutputShard, out, plan->shards)
+    FOR_EACH (const PlannedShard, out, plan->shards)
         size += shard_size(&out->shard);
     return size;
 }

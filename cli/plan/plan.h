@@ -1,30 +1,50 @@
-/* What becomes of each weight, and where it goes. Making a plan writes nothing. */
-#ifndef CLI_PLAN_H
-#define CLI_PLAN_H
+/* What becomes of each weight, and where it goes. */
+#pragma once
 
+#include "engines/verdicts.h"
 #include "layouts/checkpoint.h"
 #include "request.h"
-#include "shards.h"
+#include "step.h"
 
 /* A file that the plan has the whole of. */
 typedef struct TextFile {
     const char *name, *content;
 } TextFile;
 
+typedef struct PlannedShard {
+    Shard shard;
+    Steps steps; /* in the order of their sources in the file */
+    char *header;
+} PlannedShard;
+
 typedef struct Plan {
     const Options *options;
     const Checkpoint *input, *reference; /* the second is --like's, or NULL */
     bool to_folder;
-    Output output; /* whose entries are Steps */
-    List shards;   /* of OutputShard */
-    List texts;    /* of TextFile, with the config last */
-    List loaders;  /* of Loader; with --like, only those that would load it wrongly */
-    List inputs;   /* of File: the checkpoints', and the statistics */
+    Steps steps;   /* by name */
+    Output output; /* their entries, as the layout gets them */
+    Rules rules;
+    LIST(PlannedShard) shards;
+    LIST(const TextFile) texts; /* with the config last */
+    Verdicts verdicts;          /* with --like, only those of engines that would load it wrongly */
+    Texts suggestions;          /* families, if the model is not known */
+    LIST(const File) inputs;    /* the checkpoints', and the statistics */
 } Plan;
 
-Plan *make_plan(const Options *options);
+/* Starts again, with no steps. */
+void begin_output(Plan *plan, const Layout *layout, Activations activations);
+/* Sorts the steps, and has the output's entries and groups say what they now do. */
+void update_output(Plan *plan);
+
+static inline bool will_have_config(const Plan *plan) {
+    return plan->to_folder && plan->input->files.config;
+}
+
+/* Whether the layout depends on the model's family, and no engine is known to have this model. */
+static inline bool is_for_unknown_model(const Plan *plan) {
+    return plan->output.layout->declare &&
+           !(plan->input->model.claimed & (HF_ENGINES | plan->rules.engines));
+}
 
 /* Of the shards. */
 uint64_t planned_size(const Plan *plan);
-
-#endif

@@ -1,12 +1,12 @@
 /* What the user asks for. */
-#ifndef CLI_REQUEST_H
-#define CLI_REQUEST_H
+#pragma once
 
+#include "engines/limits.h"
 #include "layouts/layout.h"
 
 typedef enum Command { QUANTIZE, DEQUANTIZE, REPACK, COMPARE, INFO } Command;
 
-/* --set GLOB=FORMAT */
+/* --set GLOB=FORMAT, or without a glob --format. */
 typedef struct Setting {
     const char *glob, *format;
 } Setting;
@@ -14,15 +14,16 @@ typedef struct Setting {
 typedef struct Options {
     Command command;
     const char *paths[2];
-    const char *format; /* NULL: only what `settings` name */
-    List settings;
-    const char *like;            /* a checkpoint's path, in place of all that selects */
-    const Layout *layout;        /* NULL: choose one */
-    mxcvt_scale_rule scale_rule; /* DEFAULT: the format's best */
-    const char *calibration;     /* the path of statistics, or NULL */
+    LIST(const Setting) settings; /* with --format's first */
+    const char *like;             /* a checkpoint's path, in place of all that selects */
+    const Layout *layout;         /* NULL: choose one */
+    mxcvt_scale_rule scale_rule;  /* DEFAULT: the format's best */
+    const char *calibration;      /* the path of statistics, or NULL */
     Activations activations;
-    List skip, only, include; /* globs */
-    mxcvt_type dtype;         /* NONE: the model's */
+    Texts skip, only, include; /* globs */
+    mxcvt_type dtype;          /* NONE: the model's */
+    const Catalog *catalog;    /* with --models and --family */
+    const EngineData *engines;
     size_t threads;
     bool dry_run, force, resume, json;
 } Options;
@@ -36,5 +37,3 @@ static inline const char *scale_rule_name(size_t rule) {
     return (const char *[]){
         "default", "floor", "ceil", "rceil", "even", "amax", "search", NULL}[rule];
 }
-
-#endif

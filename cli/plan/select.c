@@ -1,167 +1,184 @@
-#include "select.h"
+/* Which weights are encoded, which keep their codes, and why the others stay as they are. */
+#include "passes.h"
 
+#include "engines/unquantized.h"
+#include "fused_sets.h"
 #include "globs.h"
-#include "layouts/engines.h"
 #include "layouts/layouts.h"
-#include "models/names.h"
-#include "sets.h"
 #include "support/message.h"
 #include "weights/codes.h"
 
-/* ---- Steps ---- */
+/* The layout's scheme for a weight's own format, or NULL. */
+static const Scheme *own_scheme(Schemes schemes, const Weight *weight) {
+    return is_quantized(weight) ? find_scheme(schemes, weight->encoded->scheme->format) : NULL;
+}
 
-/* The target's scheme for a weight's own format, or NULL. */
-static const Scheme *same_format(const Target *target, const Weight *weight) {
-    return is_quantized(weight) ? find_scheme(&target->schemes, weight->encoded->scheme->format)
-                                : NULL;
+/* ---- Stacks of experts ---- */
+
+static bool splits(const Plan *plan, const Scheme *scheme, bool included) {
+    return splitting_engines(&plan->rules, scheme) ||
+           (included && guesses_stacks(plan->output.model));
 }
 
 /* Whether its parts may end in a format that the layout splits. */
-static bool may_split(const Output *output, const Target *target, const Weight *weight) {
-    const Layout *layout = target->layout;
-    const Scheme *kept = same_format(target, weight);
+static bool may_split(const Plan *plan, const Step *step, Choices choices) {
+    const Layout *layout = plan->output.layout;
+    const Weight *weight = step->entry.source;
     if (weight->shape.rank != 3)
         return false;
+    const Scheme *kept = own_scheme(layout->schemes(), weight);
     /* The mxcvt layout holds any matrix, but a stack only under one tensor scale. */
-    if (!layout->splits)
-        return layout == &own_layout && target->choices.count == 0 && kept &&
-               weight->view != AS_STORED;
-    bool splits = kept && layout->splits(output, kept);
-    FOR_EACH (const Choice, choice, target->choices)
-        splits |= layout->splits(output, choice->scheme);
-    return splits;
+    if (!layout->splits_stacks)
+        return layout == &own_layout && !choices && kept && weight->view != AS_STORED;
+    const bool included = any_glob_matches(plan->options->include, step);
+    bool may = kept && splits(plan, kept, included);
+    FOR_EACH (const Choice, choice, choices)
+        may |= splits(plan, choice->scheme, included);
+    return may;
 }
 
-static List make_steps(const Output *output, const List *weights, const Target *target) {
-    List steps = {0};
-    FOR_EACH (const Weight, weight, *weights) {
-        const Stack *stack = may_split(output, target, weight)
-                                 ? describe_stack(output->model, weights, weight)
+static Steps make_steps(const Plan *plan, Weights weights, Choices choices) {
+    Steps steps = NULL;
+    FOR_EACH (const Weight, weight, weights) {
+        Step *whole = new_step(weight);
+        const Stack *stack = may_split(plan, whole, choices)
+                                 ? describe_stack(plan->output.model, weights, weight)
                                  : NULL;
-        const List parts = stack && is_plain_stack(weights, stack) ? split_stack(stack) : (List){0};
+        Weights parts = stack && is_plain_stack(weights, stack) ? split_stack(stack) : NULL;
         FOR_EACH (const Weight, part, parts) {
-            Step *step = new_step(part);
-            step->stack = stack;
-            append(&steps, step);
+            append(&steps, new_step(part));
+            arrlast(steps)->stack = stack;
         }
-        if (parts.count == 0)
-            append(&steps, new_step(weight));
-        if (steps.count > MAX_TENSORS)
-            fail("%s: the output would pass the limit of %d tensors", output->source->path,
+        if (!parts)
+            append(&steps, whole);
+        if (arrlenu(steps) > MAX_TENSORS)
+            fail("%s: the output would pass the limit of %d tensors", plan->input->files.path,
                  MAX_TENSORS);
     }
     return steps;
 }
 
+/* Once SGLang has met a stack, it takes all later experts for stacks. */
+static bool needs_all_split(const Plan *plan, const Step *step) {
+    return step->stack && step->entry.out.scheme &&
+           (has_trait(&plan->output.model->family, EXPERTS_AS_LINEARS) ||
+            (plan->output.layout->splits_stacks &&
+             splitting_engines(&plan->rules, step->entry.out.scheme) & SGLANG));
+}
+
 /* A stack whose parts all stay wide is stored whole, unless loaders need all stacks alike. */
-static void finish(Output *output, const List *steps) {
+static void finish(Plan *plan, Steps steps) {
     bool splits_all = false;
-    FOR_EACH (const Step, step, *steps)
-        splits_all = splits_all || (step->stack && step->entry.out.scheme &&
-                                    splits_all_alike(output, step->entry.out.scheme));
+    FOR_EACH (const Step, step, steps)
+        splits_all = splits_all || needs_all_split(plan, step);
     const Stack *last = NULL;
-    FOR_EACH (Step, step, *steps) {
+    FOR_EACH (Step, step, steps) {
         const bool is_first = step->stack && step->stack != last;
         const bool is_apart = step->entry.out.scheme || splits_all;
         last = step->stack;
         if (is_first && is_apart)
-            append(&output->stacks, step->stack);
+            append(&plan->output.stacks, step->stack);
         else if (is_first)
             step->entry = (Entry){last->weight->name, .source = last->weight};
         if (!step->stack || is_first || is_apart)
-            append(&output->entries, step);
+            append(&plan->steps, step);
     }
-    sort_by_name(&output->entries);
+    update_output(plan);
 }
 
 /* ---- Fates ---- */
 
-static const Choice *last_choice(const Target *target, const Step *step) {
-    const Choice *last = NULL;
-    FOR_EACH (const Choice, choice, target->choices)
-        last = !choice->glob || glob_matches(choice->glob, step) ? choice : last;
-    return last;
-}
-
-static const char *user_reason(const Options *options, const Step *step) {
-    if (any_glob_matches(&options->skip, step))
-        return "--skip";
+static Reason user_reason(const Options *options, const Step *step) {
+    if (any_glob_matches(options->skip, step))
+        return SKIPPED;
     if (!step->choice)
-        return options->command == REPACK ? "not quantized" : "not in --set";
-    return options->only.count > 0 && !any_glob_matches(&options->only, step) ? "not in --only"
-                                                                              : NULL;
+        return options->command == REPACK ? NOT_QUANTIZED : NOT_IN_SET;
+    return options->only && !any_glob_matches(options->only, step) ? NOT_IN_ONLY : NO_REASON;
 }
 
-static const char *layout_reason(const Output *output, const Step *step, const Scheme *scheme,
-                                 bool included) {
-    const Layout *layout = output->layout;
-    const bool is_whole = step->stack && layout->splits && !layout->splits(output, scheme);
-    return layout->keeps_wide(output, is_whole ? step->stack->weight : step->entry.source, scheme,
-                              included);
+static Reason engine_reason(const Plan *plan, const Step *step, const Scheme *scheme,
+                            bool included) {
+    const Output *output = &plan->output;
+    const Weight *weight = step->entry.source;
+    if (step->stack && output->layout->splits_stacks && !splits(plan, scheme, included))
+        weight = step->stack->weight;
+    else if (weight->shape.rank == 2 && is_conv1d(output->layout, output->model, weight->module))
+        weight = transposed(weight);
+    return why_unquantized(&plan->rules, weight, scheme, included);
 }
 
-static const Scheme *variant_of(const Output *output, const Step *step, const Scheme *scheme) {
-    const Layout *layout = output->layout;
-    return layout->variant ? layout->variant(output, step->entry.source, scheme) : scheme;
+static const Scheme *variant_of(const Output *output, const Weight *weight, const Scheme *scheme) {
+    if (weight->shape.rank == 2 && is_conv1d(output->layout, output->model, weight->module))
+        return conv1d_scheme(scheme);
+    return output->layout->is_gguf ? gguf_variant(output, weight, scheme) : scheme;
+}
+
+static void find_reason(const Plan *plan, Step *step) {
+    const Options *options = plan->options;
+    const Reason spared = user_reason(options, step),
+                 reason = step->choice ? engine_reason(plan, step, step->choice->scheme,
+                                                       any_glob_matches(options->include, step))
+                                       : NO_REASON;
+    step->is_spared = spared != NO_REASON;
+    step->reason = reason ? reason : spared;
+    step->needs_including = reason && !engine_reason(plan, step, step->choice->scheme, true);
+    step->follows_experts = spared && spared != SKIPPED && !reason && step->choice &&
+                            shared_expert_part(step->entry.name);
 }
 
 /* That another layout had it quantized does not show that this one's engines can. */
-static void keep_codes(const Output *output, const Target *target, Step *step, bool included) {
+static void keep_codes(const Plan *plan, Step *step, const Scheme *scheme) {
+    const Output *output = &plan->output;
     const Weight *weight = step->entry.source;
-    const Scheme *scheme = same_format(target, weight);
     if (!scheme) {
-        step->obstacle = text("this layout has no %s", weight->encoded->scheme->format);
+        step->obstacle = FORMAT_NOT_IN_LAYOUT;
         return;
     }
-    included |= output->source_layout == target->layout || target->layout == &own_layout;
-    scheme = variant_of(output, step, scheme);
-    step->obstacle = layout_reason(output, step, scheme, included);
+    const bool included = any_glob_matches(plan->options->include, step) ||
+                          output->source_layout == output->layout || output->layout == &own_layout;
+    scheme = variant_of(output, weight, scheme);
+    step->obstacle = engine_reason(plan, step, scheme, included);
     if (!step->obstacle)
         step->obstacle = repacking_obstacle(weight, scheme);
     step->entry.out.scheme = step->obstacle ? NULL : scheme;
     step->method.action = MOVE;
 }
 
-static void give_format(const Output *output, Step *step) {
+static void give_format(const Plan *plan, Step *step) {
     const Weight *weight = step->entry.source;
-    const Scheme *scheme = step->entry.out.scheme = variant_of(output, step, step->choice->scheme);
+    const Scheme *scheme = variant_of(&plan->output, weight, step->choice->scheme);
     const bool has_it = is_quantized(weight) && !repacking_obstacle(weight, scheme);
+    step->entry.out.scheme = scheme;
     step->method = (Method){has_it ? MOVE : ENCODE, .scale_rule = step->choice->scale_rule};
 }
 
-void select_weights(Output *output, const List *weights, const Target *target,
-                    const Options *options) {
-    const bool fuses = target->layout->fuses;
-    const List arranged =
-                   target->layout->restack ? target->layout->restack(output, weights) : *weights,
-               steps = make_steps(output, &arranged, target);
-    FOR_EACH (Step, step, steps)
-        step->choice = last_choice(target, step);
-    if (fuses && options->settings.count > 0)
-        spread_choices(&steps, output->model);
+void select_weights(Plan *plan, Weights weights, Choices choices) {
+    const Layout *layout = plan->output.layout;
+    const Model *model = plan->output.model;
+    if (layout == &mlx_layout)
+        weights = stack_for_mlx(model, weights, &plan->output.stacks);
+    Steps steps = make_steps(plan, weights, choices);
     FOR_EACH (Step, step, steps) {
-        const char *spared = user_reason(options, step),
-                   *reason = step->choice ? layout_reason(output, step, step->choice->scheme,
-                                                          any_glob_matches(&options->include, step))
-                                          : NULL;
-        step->is_spared = spared != NULL;
-        step->reason = reason ? reason : spared;
-        step->needs_including = reason && !layout_reason(output, step, step->choice->scheme, true);
-        step->follows_experts = spared && !reason && step->choice &&
-                                shared_expert_part(step->entry.name) &&
-                                !any_glob_matches(&options->skip, step);
+        FOR_EACH (const Choice, choice, choices)
+            step->choice =
+                !choice->glob || glob_matches(choice->glob, step) ? choice : step->choice;
     }
-    if (fuses)
-        spread_reasons(&steps, output->model);
+    if (layout->fuses && choices && arrlast(choices)->glob)
+        spread_choices(steps, model);
+    FOR_EACH (Step, step, steps)
+        find_reason(plan, step);
+    if (layout->fuses)
+        spread_reasons(steps, model);
+    Schemes schemes = layout->schemes();
     FOR_EACH (Step, step, steps) {
         if (step->is_spared && is_quantized(step->entry.source))
-            keep_codes(output, target, step, any_glob_matches(&options->include, step));
+            keep_codes(plan, step, own_scheme(schemes, step->entry.source));
         else if (!step->reason)
-            give_format(output, step);
+            give_format(plan, step);
     }
-    if (fuses) {
-        settle_unlike_sets(&steps, output->model);
-        share_scales(&steps, output->model);
+    if (layout->fuses) {
+        settle_unlike_sets(steps, model);
+        share_scales(steps, model);
     }
-    finish(output, &steps);
+    finish(plan, steps);
 }

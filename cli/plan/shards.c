@@ -1,4 +1,5 @@
-#include "shards.h"
+/* Which file each step goes to, and the tensors that it becomes there. */
+#include "passes.h"
 
 #include "containers/safetensors.h"
 #include "containers/splits.h"
@@ -10,8 +11,7 @@ static void add_quantized(const Output *output, Shard *shard, Step *step) {
     Entry *entry = &step->entry;
     const Scheme *scheme = entry->out.scheme;
     const Dtype *scales = output->model->dtype;
-    if (scheme->transposed)
-        entry->source = transposed(entry->source);
+    entry->source = as_stored_in(scheme, entry->source);
     if (step->like) {
         entry->out = add_tensors_like(shard, step->like);
         return;
@@ -70,7 +70,7 @@ static void imitate_metadata(Shard *shard, const Layout *layout, const Files *re
 }
 
 static int by_home(const void *a, const void *b) {
-    const Step *x = *(void *const *)a, *y = *(void *const *)b;
+    const Step *x = a, *y = b;
     const size_t x_start = x->entry.source->start, y_start = y->entry.source->start;
     if (x->home->shard != y->home->shard)
         return x->home->shard->number < y->home->shard->number ? -1 : 1;
@@ -81,50 +81,58 @@ static int by_home(const void *a, const void *b) {
     return strcmp(x->entry.name, y->entry.name);
 }
 
-static List deal_steps(const Output *output, const List *names) {
-    List order = {0}, shards = {0};
-    FOR_EACH (Step, step, output->entries)
+static LIST(PlannedShard) deal_steps(const Plan *plan, Texts names) {
+    const Output *output = &plan->output;
+    LIST(PlannedShard) shards = NULL;
+    Steps order = NULL;
+    FOR_EACH (Step, step, plan->steps)
         append(&order, step);
-    sort(&order, by_home);
+    sort(order, by_home);
     size_t dealt = 0;
-    FOR_EACH (const char, name, *names) {
-        const Shard *source = output->source->shards.items[name_index];
-        OutputShard *out = NEW(
-            OutputShard,
-            .shard = {name, shards.count, .is_unlisted = source->is_unlisted && names->count > 1,
-                      .metadata = kept_metadata(output, source), .gguf = source->gguf});
-        for (; dealt < order.count &&
-               (names->count == 1 || ((Step *)order.items[dealt])->home->shard == source);
+    FOR_EACH (const char, name, names) {
+        const Shard *source = output->source->shards[name_index];
+        PlannedShard *out =
+            NEW(PlannedShard,
+                .shard = {name, arrlenu(shards),
+                          .is_unlisted = source->is_unlisted && arrlenu(names) > 1,
+                          .metadata = kept_metadata(output, source), .gguf = source->gguf});
+        for (;
+             dealt < arrlenu(order) && (arrlenu(names) == 1 || order[dealt]->home->shard == source);
              dealt++)
-            append(&out->steps, order.items[dealt]);
+            append(&out->steps, order[dealt]);
         /* GGUF's splits count one another, and the first may hold only metadata. */
-        if (out->steps.count > 0 || source->gguf)
+        if (arrlenu(out->steps) > 0 || source->gguf)
             append(&shards, out);
     }
     return shards;
 }
 
-List make_shards(const Output *output, const List *names, const Files *reference) {
+void make_shards(Plan *plan, Texts names) {
+    const Output *output = &plan->output;
     const Layout *layout = output->layout;
-    const List shards = deal_steps(output, names);
+    LIST(PlannedShard) shards = plan->shards = deal_steps(plan, names);
     size_t tensors = 0;
-    FOR_EACH (OutputShard, out, shards) {
+    FOR_EACH (PlannedShard, out, shards) {
         FOR_EACH (Step, step, out->steps) {
             if (step->entry.out.scheme)
                 add_quantized(output, &out->shard, step);
             else
                 add_wide(&out->shard, step);
         }
-        tensors += out->shard.tensors.count;
+        tensors += arrlenu(out->shard.tensors);
     }
-    FOR_EACH (OutputShard, out, shards) {
+    FOR_EACH (PlannedShard, out, shards) {
+        Entries entries = NULL;
+        FOR_EACH (const Step, step, out->steps)
+            append(&entries, &step->entry);
         if (layout->mark_shard)
-            layout->mark_shard(output, &out->steps, &out->shard);
-        else if (reference)
-            imitate_metadata(&out->shard, layout, reference);
-        if (out->shard.gguf && output->source->shards.count > 1)
-            mark_split(&out->shard, shards.count, tensors);
+            layout->mark_shard(output, entries, &out->shard);
+        else if (plan->reference)
+            imitate_metadata(&out->shard, layout, &plan->reference->files);
+        if (out_index == 0 && output->model->record && output->groups && !layout->is_gguf)
+            put_metadata_object(&out->shard, FAMILY_METADATA_KEY, output->model->record);
+        if (out->shard.gguf && arrlenu(output->source->shards) > 1)
+            mark_split(&out->shard, arrlenu(shards), tensors);
         out->header = (out->shard.gguf ? lay_out_gguf : lay_out_safetensors)(&out->shard);
     }
-    return shards;
 }

@@ -1,9 +1,7 @@
 /* What becomes of one weight. */
-#ifndef CLI_STEP_H
-#define CLI_STEP_H
+#pragma once
 
 #include "layouts/layout.h"
-#include "models/experts.h"
 #include "statistics/statistics.h"
 
 typedef enum Action {
@@ -32,11 +30,12 @@ typedef struct Step {
     Entry entry;
     Method method;
     const Choice *choice;    /* or NULL */
-    const char *reason;      /* why it does not get that */
+    Reason reason;           /* why it does not get that */
     bool is_spared;          /* by the user, so it stays as it is */
     bool needs_including;    /* that reason is one that --include overrules */
     bool follows_experts;    /* a shared expert that --only takes along with the routed ones */
-    const char *obstacle;    /* why it is then decoded all the same */
+    Reason obstacle;         /* why it is then decoded all the same */
+    bool keeps_values;       /* from mxfp4 to nvfp4, with no rounding */
     const Stack *stack;      /* that it was split from, or NULL */
     struct Step *next_fused; /* a ring of the steps that share a tensor-level scale */
 
@@ -45,7 +44,8 @@ typedef struct Step {
     const Encoded *like; /* another checkpoint's tensors, to have the same */
     float new_value;     /* of a lone scale, in place of the one that it is copied from; or 0 */
 
-    List inputs;      /* empty, or for each of its matrices an Input to round it for, or NULL */
+    LIST(const Input)
+    inputs;           /* empty, or for each of its matrices the input to round it for, or NULL */
     float input_amax; /* 0 if it is not known */
     float kept_scale; /* the source's for its activations, as the output stores it, or 0 */
 
@@ -53,6 +53,8 @@ typedef struct Step {
     bool measured;
     _Atomic float amax;
 } Step;
+
+typedef LIST(Step) Steps;
 
 static inline Step *new_step(const Weight *weight) {
     Step *step =
@@ -62,8 +64,7 @@ static inline Step *new_step(const Weight *weight) {
 }
 
 /* For a tensor that is no weight, under the name and the shape that it will have. */
-static inline Step *copying_step(Stored *tensor, const char *name, Shape shape,
-                                 const char *reason) {
+static inline Step *copying_step(Stored *tensor, const char *name, Shape shape, Reason reason) {
     Step *step = new_step(stored_weight(name, tensor->dtype, shape, NEW(Encoded, .data = tensor)));
     step->reason = reason;
     return step;
@@ -74,5 +75,3 @@ static inline bool moves(const Step *step) {
 }
 
 static inline bool is_quantized(const Weight *weight) { return weight->encoded->scheme; }
-
-#endif

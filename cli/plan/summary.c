@@ -3,7 +3,7 @@
 static size_t elements(const Step *step) { return shape_elements(&step->entry.source->shape); }
 
 static int by_elements(const void *a, const void *b) {
-    const Tally *x = *(void *const *)a, *y = *(void *const *)b;
+    const Tally *x = a, *y = b;
     return x->elements != y->elements ? (x->elements < y->elements ? 1 : -1)
                                       : strcmp(x->fate, y->fate);
 }
@@ -15,13 +15,13 @@ static void count(Tally *tally, const Step *step) {
         tally->largest = step;
 }
 
-static Tally *tally_for(List *tallies, const char *fate) {
+static Tally *tally_for(LIST(Tally) *tallies, const char *fate) {
     FOR_EACH (Tally, tally, *tallies) {
         if (equal(tally->fate, fate))
             return tally;
     }
     append(tallies, NEW(Tally, .fate = text("%s", fate)));
-    return tallies->items[tallies->count - 1];
+    return arrlast(*tallies);
 }
 
 static bool has_feedback(const Step *step) {
@@ -36,9 +36,11 @@ static bool has_feedback(const Step *step) {
 static char *conversion_of(const Step *step, Command command) {
     const Weight *weight = step->entry.source;
     const Encoded *out = &step->entry.out;
-    if (step->inputs.count > 0)
+    if (arrlenu(step->inputs) > 0)
         return text("%s with %s", out->scheme->format,
                     has_feedback(step) ? "error feedback" : "each input's importance");
+    if (step->keeps_values)
+        return text("nvfp4 with mxfp4's values, wherever its scales reach them");
     if (step->method.action == ENCODE)
         return text("%s with the %s rule", out->scheme->format,
                     scale_rule_name(step->method.scale_rule));
@@ -51,6 +53,7 @@ static char *conversion_of(const Step *step, Command command) {
     return step->dtype && command == DEQUANTIZE
                ? text("%s decoded to %s",
                       is_quantized(weight) ? weight->encoded->scheme->format
+                      : is_coded(weight)   ? weight->dtype->name
                                            : mxcvt_type_name(weight->dtype->type),
                       mxcvt_type_name(step->dtype->type))
                : NULL;
@@ -58,19 +61,19 @@ static char *conversion_of(const Step *step, Command command) {
 
 Summary summarize(const Plan *plan) {
     Summary summary = {0};
-    FOR_EACH (const Step, step, plan->output.entries) {
+    FOR_EACH (const Step, step, plan->steps) {
         char *conversion = conversion_of(step, plan->options->command);
-        const char *reason = step->method.action == MOVE ? "kept quantized as it is" : step->reason;
+        const Reason reason = reason_of(step);
         count(&summary.all, step);
         if (conversion || reason)
             count(conversion ? tally_for(&summary.converted, conversion)
-                             : tally_for(&summary.skipped, reason),
+                             : tally_for(&summary.skipped, reason_text(reason)),
                   step);
         if (!step->entry.out.scheme && !conversion)
             count(&summary.wide, step);
         release(conversion);
     }
-    sort(&summary.converted, by_elements);
-    sort(&summary.skipped, by_elements);
+    sort(summary.converted, by_elements);
+    sort(summary.skipped, by_elements);
     return summary;
 }

@@ -1,6 +1,5 @@
 /* How much of the model a plan gives each fate. */
-#ifndef CLI_SUMMARY_H
-#define CLI_SUMMARY_H
+#pragma once
 
 #include "plan.h"
 
@@ -13,9 +12,14 @@ typedef struct Tally {
 } Tally;
 
 typedef struct Summary {
-    List converted, skipped; /* of Tally, largest first */
+    LIST(Tally) converted, skipped; /* largest first */
     Tally all, wide;
 } Summary;
+
+/* Why the step's weight does not get a new format, or NO_REASON if it does. */
+static inline Reason reason_of(const Step *step) {
+    return moves(step) && step->is_spared ? KEPT_QUANTIZED : step->reason;
+}
 
 Summary summarize(const Plan *plan);
 
@@ -23,4 +27,6 @@ static inline double percent_of(const Summary *summary, const Tally *tally) {
     return 100 * tally->elements / MAX(summary->all.elements, 1);
 }
 
-#endif
+/* Fails if nothing is quantized, if most of an unknown model is not, or if no engine loads the
+ * output, unless the user chose its activations so. */
+void review_plan(const Plan *plan, const Summary *summary);

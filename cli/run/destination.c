@@ -22,7 +22,7 @@ Destination find_destination(const Plan *plan) {
         close_handle(file.handle);
     }
     if (plan->to_folder)
-        d.texts = rewrite_side_files(plan, &d.side.files);
+        d.texts = rewrite_side_files(plan, d.side.files);
     FOR_EACH (const TextFile, file, d.texts)
         add_once(&d.side.files, file->name);
     return d;
@@ -71,11 +71,11 @@ static void check_subfolder(const Destination *d, const char *path) {
 }
 
 /* Returns whether OUT holds anything. */
-static bool survey_folder(const Destination *d, List *replaced) {
+static bool survey_folder(const Destination *d, Texts *replaced) {
     if (!is_folder(d->folder))
         fail("%s: exists and is not a folder; choose another OUT", d->folder);
     bool occupied = false;
-    const List names = list_folder(d->folder);
+    Texts names = list_folder(d->folder);
     if (exists(join_path(d->folder, CONFIG_NAME)))
         append(replaced, join_path(d->folder, CONFIG_NAME));
     FOR_EACH (const char, name, names) {
@@ -96,15 +96,15 @@ static bool survey_folder(const Destination *d, List *replaced) {
 
 /* Returns whether any is there. One file takes the old one's place in one step, but old splits must
  * not mix with new ones. */
-static bool survey_files(const Destination *d, List *replaced) {
+static bool survey_files(const Destination *d, Texts *replaced) {
     const Plan *plan = d->plan;
     bool occupied = false;
-    FOR_EACH (const OutputShard, out, plan->shards) {
+    FOR_EACH (const PlannedShard, out, plan->shards) {
         const char *path =
             out_index == 0 ? plan->options->paths[1] : join_path(d->folder, out->shard.name);
         check_replaceable(d, path);
         occupied |= exists(path);
-        if (exists(path) && plan->shards.count > 1)
+        if (exists(path) && arrlenu(plan->shards) > 1)
             append(replaced, path);
     }
     return occupied;
@@ -112,19 +112,18 @@ static bool survey_files(const Destination *d, List *replaced) {
 
 /* A run empties that folder, so it may hold only what a run leaves. */
 static void check_staging(const Destination *d) {
-    static const char *const own[] = {FINGERPRINT_NAME, WRITING_NAME, PUBLISHING_NAME, NULL};
-    const List names = is_folder(d->staging) ? list_folder(d->staging) : (List){0};
-    FOR_EACH (const char, name, names) {
+    FOR_EACH (const char, name, is_folder(d->staging) ? list_folder(d->staging) : NULL) {
         const char *path = join_path(d->staging, name),
                    *number = without_suffix(name, STAMP_SUFFIX);
-        if (!matches_any(name, own) && number[strspn(number, "0123456789")])
+        if (!matches_any(name, FINGERPRINT_NAME " " WRITING_NAME " " PUBLISHING_NAME) &&
+            number[strspn(number, "0123456789")])
             fail("%s: is where mxcvt keeps an unfinished output; move it, or choose another OUT",
                  path);
         check_replaceable(d, path);
     }
 }
 
-List check_destination(const Destination *d) {
+Texts check_destination(const Destination *d) {
     const Plan *plan = d->plan;
     const Options *options = plan->options;
     const char *out = options->paths[1],
@@ -136,7 +135,7 @@ List check_destination(const Destination *d) {
         fail("%s: is --like's folder, or inside it; choose another OUT", out);
     check_staging(d);
 
-    List replaced = {0};
+    Texts replaced = NULL;
     const bool occupied =
         plan->to_folder ? exists(out) && survey_folder(d, &replaced) : survey_files(d, &replaced);
     /* What a run left while it moved its files into place is that run's own. */

@@ -1,6 +1,5 @@
 /* Where the output goes, and whether it may. Nothing here writes. */
-#ifndef CLI_DESTINATION_H
-#define CLI_DESTINATION_H
+#pragma once
 
 #include "plan/plan.h"
 #include "side_files.h"
@@ -15,9 +14,9 @@ typedef struct Destination {
     const char *folder;  /* OUT, or the folder of that file */
     const char *staging; /* on the same file system */
     SideFiles side;
-    List texts; /* of TextFile, by name: side files that are rewritten, or new */
+    LIST(const TextFile) texts; /* by name: side files that are rewritten, or new */
     uint64_t side_bytes;
-    List inputs; /* of File: all that is read, as it was when first opened */
+    LIST(const File) inputs; /* all that is read, as it was when first opened */
 } Destination;
 
 Destination find_destination(const Plan *plan);
@@ -25,9 +24,7 @@ Destination find_destination(const Plan *plan);
 /* Fails if the output would harm the input, or replace something without leave. Others may write
  * there meanwhile, so the answer holds only for now. Returns the paths of an older checkpoint's
  * files, its config first. */
-List check_destination(const Destination *destination);
+Texts check_destination(const Destination *destination);
 
 /* Fails if any has changed, since the output would then be of neither version. */
 void check_inputs(const Destination *destination);
-
-#endif

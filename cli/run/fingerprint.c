@@ -11,14 +11,14 @@ static void mix_text(uint64_t *hash, const char *string) { mix(hash, string, str
 /* One `touch` gives two files the same times, and an image of a disk has the same numbers for its
  * files as the next one. So their bytes count too, at places spread evenly through each. */
 static void mix_file(uint64_t *hash, const File *input) {
-    enum { PLACES = 64, SAMPLE = 256 };
+    enum { SAMPLES = 64, SAMPLE = 256 };
     const Status *status = &input->status;
     mix(hash, status->number, sizeof status->number);
     mix(hash, &status->size, sizeof status->size);
     mix(hash, &status->written, sizeof status->written);
     mix(hash, &status->changed, sizeof status->changed);
     const File file = open_file(input->path);
-    const uint64_t stride = MAX(file.status.size / PLACES, SAMPLE);
+    const uint64_t stride = MAX(file.status.size / SAMPLES, SAMPLE);
     for (uint64_t at = 0; at < file.status.size; at += stride) {
         char sample[SAMPLE];
         const size_t size = (size_t)MIN(file.status.size - at, SAMPLE);
@@ -33,7 +33,7 @@ char *fingerprint(const Plan *plan) {
     uint64_t hash = 0xcbf29ce484222325;
     FOR_EACH (const File, input, plan->inputs)
         mix_file(&hash, input);
-    FOR_EACH (const OutputShard, out, plan->shards) {
+    FOR_EACH (const PlannedShard, out, plan->shards) {
         mix(&hash, out->header, out->shard.data_start);
         FOR_EACH (const Stored, tensor, out->shard.tensors)
             mix(&hash, tensor->content, tensor->content ? tensor->size : 0);

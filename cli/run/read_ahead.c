@@ -43,15 +43,15 @@ static bool request_weight(const Weight *weight) {
 
 /* In a thread of its own, since a request may wait for the disk. */
 static void *request_steps(void *steps) {
-    FOR_EACH (const Step, step, *(const List *)steps) {
+    FOR_EACH (const Step, step, (Steps)steps) {
         if (!request_weight(step->entry.source))
             break;
     }
     return NULL;
 }
 
-void begin_reading_ahead(const List *steps) {
-    is_started = pthread_create(&thread, NULL, request_steps, (void *)steps) == 0;
+void begin_reading_ahead(Steps steps) {
+    is_started = pthread_create(&thread, NULL, request_steps, steps) == 0;
 }
 
 void end_reading_ahead(void) {

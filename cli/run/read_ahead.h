@@ -1,13 +1,10 @@
 /* Has the system read the input into its cache a little before it is converted, so that the disk
  * and the CPUs work at once. It is only a hint, and costs the process no memory. */
-#ifndef CLI_READ_AHEAD_H
-#define CLI_READ_AHEAD_H
+#pragma once
 
 #include "plan/step.h"
 
 /* `steps` are in the order that they will run, and the progress bar has begun. */
-void begin_reading_ahead(const List *steps);
+void begin_reading_ahead(Steps steps);
 /* After the progress bar has ended. */
 void end_reading_ahead(void);
-
-#endif

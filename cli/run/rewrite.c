@@ -10,7 +10,7 @@
 enum { MAX_REWRITTEN = 1 << 24 };
 
 /* NULL if it is too large, or is no text of single bytes. */
-static char *read_text(const Plan *plan, const char *name) {
+static char *read_side_file(const Plan *plan, const char *name) {
     const File file = open_file(join_path(plan->input->files.path, name));
     if (file.status.size > MAX_REWRITTEN) {
         close_handle(file.handle);
@@ -24,7 +24,7 @@ static char *read_text(const Plan *plan, const char *name) {
 static char *notice(const Plan *plan, const char *newline, bool has_rest) {
     const Summary summary = summarize(plan);
     const Command command = plan->options->command;
-    List lines = {0};
+    Texts lines = NULL;
     append(&lines, NOTICE_START);
     append(&lines, command == DEQUANTIZE
                        ? text("> Dequantized with mxcvt %s. The weights keep their rounding.",
@@ -35,17 +35,18 @@ static char *notice(const Plan *plan, const char *newline, bool has_rest) {
     FOR_EACH (const Tally, tally, summary.converted)
         append(&lines,
                text("> - %s: %.1f%% of the parameters", tally->fate, percent_of(&summary, tally)));
-    FOR_EACH (const Loader, loader, plan->loaders) {
-        if (loader->obstacle.is_silent)
+    FOR_EACH (const Verdict, verdict, plan->verdicts) {
+        if (misloads(verdict))
             append(&lines, text(">%s> **Do not load this model in %s.** It may give wrong results "
-                                "with no error: %s.",
-                                newline, loader->name, loader->obstacle.reason));
+                                "with no error%s.",
+                                newline, verdict->engine->name,
+                                verdict->limit->is_users ? "" : text(": %s", verdict->reason)));
     }
     if (has_rest)
         append(&lines, text(">%s> The rest of this card describes the model that it was made from.",
                             newline));
     append(&lines, NOTICE_END);
-    return text("%s%s%s", join_texts(&lines, newline), newline, newline);
+    return text("%s%s%s", join_texts(lines, newline), newline, newline);
 }
 
 static const char *next_line(const char *line) {
@@ -93,23 +94,23 @@ static const char *with_quantization(const Plan *plan, const char *json) {
     return pretty_json(wanted ? put(params, key, retain_json(wanted)) : params);
 }
 
-List rewrite_side_files(const Plan *plan, const List *names) {
-    List texts = {0};
+LIST(const TextFile) rewrite_side_files(const Plan *plan, Texts names) {
+    LIST(const TextFile) texts = NULL;
     bool has_card = false, needs_card = false;
-    FOR_EACH (const char, name, *names) {
+    FOR_EACH (const char, name, names) {
         const bool is_card = equal_in_any_case(name, CARD_NAME);
         const char *content =
-            is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_text(plan, name) : NULL;
+            is_card || equal(name, MISTRAL_CONFIG_NAME) ? read_side_file(plan, name) : NULL;
         if (content)
             content = is_card ? with_notice(plan, content) : with_quantization(plan, content);
         if (content)
             append(&texts, NEW(TextFile, name, content));
         has_card |= is_card;
     }
-    FOR_EACH (const Loader, loader, plan->loaders)
-        needs_card |= loader->obstacle.is_silent;
+    FOR_EACH (const Verdict, verdict, plan->verdicts)
+        needs_card |= misloads(verdict);
     if (needs_card && !has_card)
         append(&texts, NEW(TextFile, CARD_NAME, notice(plan, "\n", false)));
-    sort_by_name(&texts);
+    sort_by_name(texts);
     return texts;
 }

@@ -5,37 +5,18 @@
 
 /* A file is left out only if it is known to be another copy of the weights, which would be stale.
  * Any other may be a part of the model, such as a table of speakers or a second head. */
-static const char *const other_formats[] = {"*.gguf",
-                                            "*.h5",
-                                            "*.msgpack",
-                                            "*.onnx",
-                                            "*.onnx_data",
-                                            "*.ot",
-                                            "*.tflite",
-                                            "*.mlmodel",
-                                            "*.nemo",
-                                            "*.ckpt",
-                                            "openvino_model*.bin",
-                                            "openvino_model*.xml",
-                                            ("*" STAGING_NAME),
-                                            NULL};
+static const char other_formats[] =
+    "*.gguf *.h5 *.msgpack *.onnx *.onnx_data *.ot *.tflite *.mlmodel *.nemo *.ckpt "
+    "openvino_model*.bin openvino_model*.xml *" STAGING_NAME;
 /* These do so with the extension of a file of tensors, or of an index of those. */
-static const char *const stems[] = {"consolidated*", "optimizer*", NULL};
-static const char *const extensions[] = {"*.safetensors",
-                                         "*.bin",
-                                         "*.pt",
-                                         "*.pth",
-                                         "*.safetensors.index.json",
-                                         "*.bin.index.json",
-                                         "*.h5.index.json",
-                                         "*.msgpack.index.json",
-                                         NULL};
+static const char stems[] = "consolidated* optimizer*";
+static const char extensions[] =
+    "*.safetensors *.bin *.pt *.pth *.safetensors.index.json *.bin.index.json *.h5.index.json "
+    "*.msgpack.index.json";
 /* These name the weights only at the top. A subfolder may hold a model of its own. */
-static const char *const usual_stems[] = {"*pytorch_model*", "model.*", "*-of-*", "*.index.json",
-                                          NULL};
-static const char *const usual_files[] = {"model*.bin", "model*.pt", "model*.pth", "recipe.yaml",
-                                          NULL};
-static const char *const usual_folders[] = {"original", "metal", "checkpoint-*", NULL};
+static const char usual_stems[] = "*pytorch_model* model.* *-of-* *.index.json";
+static const char usual_files[] = "model*.bin model*.pt model*.pth recipe.yaml";
+static const char usual_folders[] = "original metal checkpoint-*";
 
 static bool is_named_as_copy(const char *path, bool is_at_top) {
     const char *name = in_lower_case(last_name_of(path));
@@ -47,9 +28,9 @@ static bool is_named_as_copy(const char *path, bool is_at_top) {
 }
 
 bool is_checkpoint_file(const char *name) {
-    static const char *const globs[] = {"*.safetensors", ("*.safetensors" INDEX_SUFFIX),
-                                        CONFIG_NAME, NULL};
-    return matches_any(in_lower_case(name), globs) || is_layout_file(name);
+    return matches_any(in_lower_case(name),
+                       "*.safetensors *.safetensors" INDEX_SUFFIX " " CONFIG_NAME) ||
+           is_layout_file(name);
 }
 
 static bool is_real_folder(const char *path) { return own_status_of(path).kind == FOLDER; }
@@ -59,33 +40,31 @@ static bool holds_copy(const Files *files, const char *path) {
         return true;
     if (!is_real_folder(path))
         return has_extension(path, ".safetensors") && !is_folder(path) &&
-               names_a_tensor_of(path, &files->tensors);
-    const List names = list_folder(path);
-    FOR_EACH (const char, name, names) {
+               names_a_tensor_of(path, files->tensors);
+    FOR_EACH (const char, name, list_folder(path)) {
         if (holds_copy(files, join_path(path, name)))
             return true;
     }
     return false;
 }
 
-static void add_entry(SideFiles *side, const char *root, const char *entry) {
+static void add_path(SideFiles *side, const char *root, const char *entry) {
     const char *path = join_path(root, entry);
     if (!is_folder(path)) {
         append(&side->files, entry);
     } else if (!is_real_folder(path)) { /* a link, which could lead anywhere or in a circle */
         append(&side->left_out, entry);
     } else {
-        const List names = list_folder(path);
+        Texts names = list_folder(path);
         append(&side->folders, entry);
         FOR_EACH (const char, name, names)
-            add_entry(side, root, join_path(entry, name));
+            add_path(side, root, join_path(entry, name));
     }
 }
 
 SideFiles find_side_files(const Files *files) {
     SideFiles side = {0};
-    const List names = list_folder(files->path);
-    FOR_EACH (const char, name, names) {
+    FOR_EACH (const char, name, list_folder(files->path)) {
         const bool rewritten = equal(name, CONFIG_NAME) || is_layout_file(name) ||
                                equal(name, files->index_name) || is_shard(files, name);
         if (rewritten)
@@ -94,7 +73,7 @@ SideFiles find_side_files(const Files *files) {
         if (is_named_as_copy(path, true) || holds_copy(files, path))
             append(&side.left_out, name);
         else
-            add_entry(&side, files->path, name);
+            add_path(&side, files->path, name);
     }
     return side;
 }

@@ -71,8 +71,7 @@ static void move_file(const char *from, const char *to) {
 /* The fingerprint goes first, so that a kill leaves no file that seems to match one. */
 static void empty_staging(void) {
     remove_file(staged_path(FINGERPRINT_NAME));
-    const List names = list_folder(destination.staging);
-    FOR_EACH (const char, name, names) {
+    FOR_EACH (const char, name, list_folder(destination.staging)) {
         if (!equal(name, PUBLISHING_NAME))
             remove_file(staged_path(name));
     }
@@ -137,18 +136,18 @@ void end_staged(const File *file, size_t number) {
     move_file(staged_path(WRITING_NAME), numbered_path(number));
 }
 
-void publish(const List *names) {
+void publish(Texts names) {
     stop_if_interrupted();
-    const List replaced = check_destination(&destination);
+    Texts replaced = check_destination(&destination);
     /* One file needs no mark: it takes the old one's place in one step. */
-    if (names->count + replaced.count > 1)
+    if (arrlenu(names) + arrlenu(replaced) > 1)
         save_text(staged_path(PUBLISHING_NAME), "");
     FOR_EACH (const char, name, destination.side.folders)
         make_folder(join_path(destination.folder, name));
     FOR_EACH (const char, path, replaced)
         remove_file(path);
-    FOR_EACH (const char, name, *names) {
-        if (name_index + 1 == names->count)
+    FOR_EACH (const char, name, names) {
+        if (name_index + 1 == arrlenu(names))
             flush_folder(destination.folder);
         move_file(numbered_path(name_index), join_path(destination.folder, name));
     }

@@ -4,8 +4,7 @@
  * the disk. The folder also holds a fingerprint of the plan, which tells --resume
  * whether the files there can be kept, and a stamp of each, which tells that it is as it was left.
  * A process has one such folder. */
-#ifndef CLI_STAGING_H
-#define CLI_STAGING_H
+#pragma once
 
 #include "destination.h"
 
@@ -19,6 +18,4 @@ File begin_staged(const char *name);
 void end_staged(const File *file, size_t number);
 
 /* Gives the files these names, in order, and removes the staging folder. */
-void publish(const List *names);
-
-#endif
+void publish(Texts names);

@@ -59,7 +59,7 @@ static void check_range(const Step *step, Window window, Buffers *buffers) {
     check(mxcvt_convert(&narrow, dtype->type, &amax, MXCVT_F32, 1,
                         &(mxcvt_options){.overflow = MXCVT_OVERFLOW_NONFINITE}),
           weight->name);
-    check(mxcvt_convert(&rounded, MXCVT_F32, &narrow, dtype->type, 1, NULL), weight->name);
+    cast(&rounded, MXCVT_F32, &narrow, dtype->type, 1);
     if (isfinite(amax) && !isfinite(rounded))
         fail("%s: %s holds %g, which is too large for the reference's %s; use --format and "
              "--layout in place of --like",
@@ -77,16 +77,15 @@ static void decode_piece(void *subject, size_t piece, Buffers *buffers) {
     read_window(step->entry.source, window,
                 dense(buffers->values, is_fp8(type) ? MXCVT_F32 : type, window), buffers);
     if (is_fp8(type))
-        check(mxcvt_convert(buffers->data, type, buffers->values, MXCVT_F32,
-                            window.rows.count * window.cols.count, NULL),
-              step->entry.name);
+        cast(buffers->data, type, buffers->values, MXCVT_F32,
+             window.rows.count * window.cols.count);
     move_plain(step->entry.out.data, step->entry.source->cols, window,
                is_fp8(type) ? buffers->data : buffers->values, WRITE);
 }
 
 /* What is quantized again is decoded exactly. */
 static mxcvt_type exact_type(const Weight *weight) {
-    bool is_plain = !is_quantized(weight) && !is_bare_fp8(weight);
+    bool is_plain = !is_coded(weight) && !is_bare_fp8(weight);
     FOR_EACH (const Weight, part, weight->parts)
         is_plain = is_plain && exact_type(part) == weight->dtype->type;
     return is_plain && (!weight->base || exact_type(weight->base) == weight->dtype->type)
@@ -96,14 +95,14 @@ static mxcvt_type exact_type(const Weight *weight) {
 
 /* The window may reach into the output's padding, which reads as zero. */
 static void load_piece(const Weight *weight, Window window, Buffers *buffers) {
-    const Canvas canvas = dense(buffers->values, exact_type(weight), window);
+    const Strided values = dense(buffers->values, exact_type(weight), window);
     if (window.rows.first + window.rows.count > weight->rows ||
         window.cols.first + window.cols.count > weight->cols) {
         memset(buffers->values, 0, window.rows.count * window.cols.count * sizeof(float));
         window.rows.count = MIN(window.rows.count, weight->rows - window.rows.first);
         window.cols.count = MIN(window.cols.count, weight->cols - window.cols.first);
     }
-    read_window(weight, window, canvas, buffers);
+    read_window(weight, window, values, buffers);
 }
 
 static float finite_amax(const Weight *weight, Window window, const void *values) {
@@ -127,11 +126,20 @@ static void measure_piece(void *subject, size_t piece, Buffers *buffers) {
         continue;
 }
 
-static float shared_amax(const Step *step) {
-    float amax = step->amax;
-    for (const Step *other = step->next_fused; other != step; other = other->next_fused)
-        amax = fmaxf(amax, other->amax);
-    return amax;
+/* Under a tensor scale that is a power of two, nvfp4's search meets mxfp4's own scale, or one as
+ * exact. The least is taken that leaves the largest block a scale of 2^8. */
+static mxcvt_options shared_options(const Step *step) {
+    mxcvt_options options = {.amax = step->amax};
+    bool has_mxfp4 = step->keeps_values;
+    for (const Step *other = step->next_fused; other != step; other = other->next_fused) {
+        options.amax = fmaxf(options.amax, other->amax);
+        has_mxfp4 |= other->keeps_values;
+    }
+    int exponent;
+    const bool is_past_six = frexpf(options.amax, &exponent) > 0.75F; /* 6 * 2^8 is 0.75 * 2^11 */
+    if (has_mxfp4)
+        options.tensor_scale = ldexpf(1, MAX(exponent - 11 + is_past_six, -120));
+    return options;
 }
 
 /* nvfp4 in a layout without a tensor scale has only its block scales to reach a weight's values. */
@@ -168,9 +176,7 @@ static void encode_under_powers_of_two(mxcvt_tensor *tensor, const void *values,
         check(mxcvt_quantize(&narrow, values, type,
                              &(mxcvt_options){.scale_rule = MXCVT_SCALE_GIVEN}),
               name);
-    check(mxcvt_convert(tensor->scales, tensor->format.scale, codes, MXCVT_E8M0, narrow.scales_size,
-                        NULL),
-          name);
+    cast(tensor->scales, tensor->format.scale, codes, MXCVT_E8M0, narrow.scales_size);
     release(codes);
 }
 
@@ -186,9 +192,8 @@ static void encode_window(const Job *job, Window window, mxcvt_tensor *tensor, B
         encode_under_powers_of_two(tensor, buffers->values, type, step->entry.name);
         return;
     }
-    mxcvt_options options = {.scale_rule =
-                                 job->tables ? MXCVT_SCALE_SEARCH : step->method.scale_rule,
-                             .amax = shared_amax(step)};
+    mxcvt_options options = shared_options(step);
+    options.scale_rule = job->tables ? MXCVT_SCALE_SEARCH : step->method.scale_rule;
     if (has_format(out->scheme, "nvfp4") && !out->tensor_scale)
         do_without_tensor_scale(&options, step, amax);
     check(job->tables ? mxcvt_quantize_calibrated(tensor, buffers->values, type,
@@ -254,7 +259,7 @@ static void move_piece(void *subject, size_t piece, Buffers *buffers) {
 
 /* ---- Batches ---- */
 
-static void add_job(List *jobs, Step *step, Work *work) {
+static void add_job(LIST(Task) *jobs, Step *step, Work *work) {
     const Weight *weight = step->entry.source;
     const Encoded *out = &step->entry.out;
     Job *job = NEW(Job, .step = step);
@@ -265,28 +270,29 @@ static void add_job(List *jobs, Step *step, Work *work) {
     job->task = (Task){
         work, job, work == copy_piece ? divide_up(out->data->size, COPY_PIECE) : job->grid.pieces,
         work == measure_piece ? 0 : step_bytes(step)};
-    append(jobs, job);
+    append(jobs, &job->task);
 }
 
 typedef struct Batch {
-    const OutputShard *shard;
+    const PlannedShard *shard;
     size_t threads;
-    List measuring, writing; /* of Job */
-    Shelf shelf;
+    LIST(Task) measuring, writing;
+    TableCache cache;
     double bytes;
 } Batch;
 
-static void run_jobs(List *jobs, size_t threads) {
-    if (jobs->count > 0)
-        run_tasks(jobs, threads);
-    release_list(jobs);
+static void run_jobs(LIST(Task) *jobs, size_t threads) {
+    if (*jobs)
+        run_tasks(*jobs, threads);
+    release_list(*jobs); /* a job begins with its task */
+    *jobs = NULL;
 }
 
 static void run_batch(Batch *batch) {
     run_jobs(&batch->measuring, batch->threads);
-    make_tables(&batch->shelf, batch->threads);
+    make_tables(&batch->cache, batch->threads);
     run_jobs(&batch->writing, batch->threads);
-    clear_shelf(&batch->shelf);
+    clear_tables(&batch->cache);
     if (batch->bytes >= BATCH_BYTES)
         flush_in_background(&batch->shard->shard.file);
     batch->bytes = 0;
@@ -294,16 +300,16 @@ static void run_batch(Batch *batch) {
 
 static void add_calibrated_jobs(Batch *batch, Step *step) {
     const Encoded *out = &step->entry.out;
-    const size_t rows = out->whole.rows / step->inputs.count;
+    const size_t rows = out->whole.rows / arrlenu(step->inputs);
     FOR_EACH (const Input, input, step->inputs) {
         Job *job = NEW(Job, .step = step, .first_row = input_index * rows);
-        while (input && !(job->tables = order_tables(&batch->shelf, input, &out->whole)))
+        while (input && !(job->tables = request_tables(&batch->cache, input, &out->whole)))
             run_batch(batch);
         job->grid = uncut(
             weight_grid(step->entry.source, rows, out->whole.cols, MAX(row_grain(out), BAND_ROWS)));
         job->task = (Task){encode_piece, job, job->grid.pieces,
-                           step_bytes(step) / (double)step->inputs.count};
-        append(&batch->writing, job);
+                           step_bytes(step) / (double)arrlenu(step->inputs)};
+        append(&batch->writing, &job->task);
     }
 }
 
@@ -313,7 +319,7 @@ static bool needs_amax(const Step *step) {
            (out->tensor_scale || out->whole.format.block_rows == MXCVT_WHOLE_AXIS);
 }
 
-void run_steps(const OutputShard *shard, size_t threads) {
+void run_steps(const PlannedShard *shard, size_t threads) {
     static Work *const works[] = {
         [COPY] = copy_piece, [DECODE] = decode_piece, [ENCODE] = encode_piece, [MOVE] = move_piece};
     Batch batch = {shard, .threads = threads};
@@ -323,12 +329,12 @@ void run_steps(const OutputShard *shard, size_t threads) {
             member->measured = true;
             add_job(&batch.measuring, member, measure_piece);
         }
-        if (step->inputs.count > 0)
+        if (arrlenu(step->inputs) > 0)
             add_calibrated_jobs(&batch, step);
         else
             add_job(&batch.writing, step, works[step->method.action]);
         batch.bytes += step_bytes(step);
-        if (batch.bytes >= BATCH_BYTES || step_index + 1 == shard->steps.count)
+        if (batch.bytes >= BATCH_BYTES || step_index + 1 == arrlenu(shard->steps))
             run_batch(&batch);
     }
     FOR_EACH (const Stored, tensor, shard->shard.tensors) {

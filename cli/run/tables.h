@@ -1,6 +1,5 @@
 /* The library's tables for calibrated rounding, made for one batch of steps at a time. */
-#ifndef CLI_TABLES_H
-#define CLI_TABLES_H
+#pragma once
 
 #include "statistics/statistics.h"
 
@@ -11,14 +10,12 @@ typedef struct Tables {
     mxcvt_calibration *calibration;
 } Tables;
 
-typedef struct Shelf {
-    List tables;
+typedef struct TableCache {
+    LIST(Task) tasks; /* whose subjects are Tables */
     size_t bytes;
-} Shelf;
+} TableCache;
 
-/* Siblings share theirs. NULL if the shelf must be cleared first. */
-const Tables *order_tables(Shelf *shelf, const Input *input, const mxcvt_tensor *whole);
-void make_tables(const Shelf *shelf, size_t threads);
-void clear_shelf(Shelf *shelf);
-
-#endif
+/* Siblings share theirs. NULL if the cache must be cleared first. */
+const Tables *request_tables(TableCache *cache, const Input *input, const mxcvt_tensor *whole);
+void make_tables(const TableCache *cache, size_t threads);
+void clear_tables(TableCache *cache);

@@ -1,7 +1,6 @@
 /* Flushes a file while more of it is being converted, so that little is left to wait for at its
  * end. */
-#ifndef CLI_WRITE_BEHIND_H
-#define CLI_WRITE_BEHIND_H
+#pragma once
 
 #include "support/file.h"
 
@@ -9,5 +8,3 @@
 void flush_in_background(const File *file);
 /* Before the file is closed. Fails if a flush did. */
 void await_flush(void);
-
-#endif

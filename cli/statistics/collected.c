@@ -1,13 +1,13 @@
-/* Loaders and converters rename weights, stack them and cut them up. What none changes is the signs
+/* The file that python -m mxcvt.calibrate writes. docs/calibration.md describes it.
+ *
+ * Loaders and converters rename weights, stack them and cut them up. What none changes is the signs
  * in a matrix's first row, so those identify it where its name does not. */
-#include "collected.h"
+#include "statistics.h"
 
 #include <math.h>
 #include <stdio.h>
 
-#include "heads.h"
 #include "models/gguf_names.h"
-#include "models/names.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -23,8 +23,8 @@ typedef struct Record {
 
 typedef struct Collected {
     Statistics statistics;
-    List by_name, by_signs; /* of Record */
-    const List *weights;
+    LIST(Record) by_name, by_signs;
+    Weights weights;
     Buffers buffers;
 } Collected;
 
@@ -57,10 +57,9 @@ static const Input *find_own(const Collected *collected, const Weight *weight, s
         return NULL;
     char *signs = signs_of(weight, matrix * matrix_rows_of(weight), order, collected->buffers),
          *key = signs_key(weight->cols, signs);
-    const Record *named = weight->shape.rank == 2
-                              ? find_named(&collected->by_name, weight->name, "")
-                              : NULL,
-                 *record = named ? named : find_named(&collected->by_signs, key, "");
+    const Record *named = weight->shape.rank == 2 ? find_named(collected->by_name, weight->name, "")
+                                                  : NULL,
+                 *record = named ? named : find_named(collected->by_signs, key, "");
     if (named && named->input->cols != weight->cols)
         refuse_statistics(statistics, text("%s has %zu columns there, and %zu here", weight->name,
                                            named->input->cols, weight->cols));
@@ -81,8 +80,8 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
     const Input *input = find_own(collected, weight, matrix);
     if (input || !statistics->model->gguf_settings)
         return input;
-    char *module = module_of(weight->name);
-    List names = gguf_names(module);
+    const char *module = weight->module;
+    Texts names = gguf_names(statistics->model->catalog, module);
     FOR_EACH (const char, name, names) {
         const Weight *sibling = find_named(collected->weights, name, ".weight");
         if (!input && sibling && sibling->cols == weight->cols && is_wide(sibling->dtype->type) &&
@@ -90,15 +89,14 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
             matrix * matrix_rows_of(sibling) < sibling->rows)
             input = find_own(collected, sibling, matrix);
     }
-    release_list(&names);
-    release(module);
+    release_list(names);
     return input;
 }
 
 static Input *read_input(const Shard *shard, const Stored *mean_squares) {
     const char *name = without_suffix(mean_squares->name, ".mean_squares");
-    const Stored *factors = find_named(&shard->tensors, name, ".factors"),
-                 *amax = find_named(&shard->tensors, name, ".amax");
+    const Stored *factors = find_named(shard->tensors, name, ".factors"),
+                 *amax = find_named(shard->tensors, name, ".amax");
     Input *input =
         NEW(Input, name, mean_squares->shape.dims[0], factors ? factors->shape.dims[1] : 0,
             mean_squares, .factors = factors, .amax = amax ? lone_value(amax) : 0);
@@ -126,19 +124,19 @@ static void add_weight(Collected *collected, const char *name, const Input *inpu
 }
 
 /* Of a sorted list. */
-static void forget_ambiguous(const List *records) {
-    for (size_t first = 0, end = 0; first < records->count; first = end) {
-        const Record one = *(Record *)records->items[first];
+static void forget_ambiguous(LIST(Record) records) {
+    for (size_t first = 0, end = 0; first < arrlenu(records); first = end) {
+        const Record one = *records[first];
         bool differ = false;
         for (const Record *other;
-             end < records->count && equal((other = records->items[end])->key, one.key); end++)
+             end < arrlenu(records) && equal((other = records[end])->key, one.key); end++)
             differ |= other->input != one.input;
         for (size_t i = first; differ && i < end; i++)
-            ((Record *)records->items[i])->input = NULL;
+            records[i]->input = NULL;
     }
 }
 
-const Statistics *read_collected(const Shard *shard, const Model *model, const List *weights) {
+const Statistics *read_collected(const Shard *shard, const Model *model, Weights weights) {
     const char *path = shard->file.path;
     Json *record = metadata_object(shard, METADATA_KEY);
     if (!record)
@@ -149,22 +147,22 @@ const Statistics *read_collected(const Shard *shard, const Model *model, const L
 
     Collected *collected = NEW(Collected, {shard, true, model, .find = find}, .weights = weights,
                                .buffers = new_buffers());
-    List inputs = {0};
+    LIST(const Input) inputs = NULL;
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (ends_with(tensor->name, ".mean_squares"))
             append(&inputs, read_input(shard, tensor));
     }
-    sort_by_name(&inputs);
+    sort_by_name(inputs);
     FOR_EACH_MEMBER (weight, value_at(record, "weights")) {
         const char *name = string_at(weight.value, "input");
-        const Input *input = name ? find_named(&inputs, name, "") : NULL;
+        const Input *input = name ? find_named(inputs, name, "") : NULL;
         if (!input)
             fail("%s: lacks the input of %s; the file is damaged", path, weight.key);
         add_weight(collected, weight.key, input, value_at(weight.value, "signs"));
     }
     release_json(record);
-    sort_by_name(&collected->by_name);
-    sort_by_name(&collected->by_signs);
-    forget_ambiguous(&collected->by_signs);
+    sort_by_name(collected->by_name);
+    sort_by_name(collected->by_signs);
+    forget_ambiguous(collected->by_signs);
     return &collected->statistics;
 }

@@ -1,11 +1,10 @@
-#include "imatrix.h"
+/* llama.cpp's importance matrices: for each weight, the sums of its inputs' squares. */
+#include "statistics.h"
 
 #include <stdlib.h>
 
 #include "containers/imatrix_dat.h"
-#include "heads.h"
 #include "models/gguf_names.h"
-#include "models/names.h"
 #include "support/message.h"
 
 enum { LEAST_TOKENS = 32 }; /* as in the collector */
@@ -30,12 +29,12 @@ static bool fits(const Stored *sums, const Weight *weight, size_t matrix, bool i
 }
 
 static const Input *find(const Statistics *statistics, const Weight *weight, size_t matrix) {
-    const List *tensors = &statistics->shard->tensors;
-    char *module = module_of(weight->name);
+    Tensors tensors = statistics->shard->tensors;
+    const char *module = weight->module;
     const char *expert = expert_number(module);
     matrix = expert ? strtoul(expert, NULL, 10) : matrix;
     const Stored *sums = NULL, *counts = NULL;
-    List names = gguf_names(module);
+    Texts names = gguf_names(statistics->model->catalog, module);
     FOR_EACH (const char, name, names) {
         if (!sums && (sums = find_named(tensors, name, ".weight" IMATRIX_SUMS)))
             counts = find_named(tensors, name, ".weight.counts");
@@ -44,8 +43,7 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
         refuse_statistics(statistics,
                           text("%s %s does not fit %s %s", sums->name, shape_text(&sums->shape),
                                weight->name, shape_text(&weight->shape)));
-    release_list(&names);
-    release(module);
+    release_list(names);
     HeadOrder order = {0};
     if (!sums || !saw_enough(counts, matrix) ||
         (!statistics->model->gguf_settings && !find_head_order(statistics->model, weight, &order)))
@@ -54,49 +52,57 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
                .first = matrix * weight->cols % shape_elements(&sums->shape), .order = order);
 }
 
-/* The numbers of the language model's blocks, as keys, without those that predict further tokens:
- * a converter may leave these out, and llama-imatrix need not run them. */
-static Json *find_blocks(const List *named) {
-    Json *blocks = new_object(), *further = new_object();
-    FOR_EACH (const char *, name, *named) {
-        char *stem = without_suffix(*name, IMATRIX_SUMS), *module = module_of(stem);
-        const char *number = first_number(module);
-        char *key = start_of(number ? number : "", number ? strcspn(number, ".") : 0);
-        if (is_block_projection(module))
-            put(blocks, key, NULL);
-        else if (ends_with(module, ".eh_proj") && !strstr(module, "mtp"))
-            put(further, key, NULL);
-        release(key);
-        release(module);
-        release(stem);
-    }
-    FOR_EACH_MEMBER (block, further)
-        remove_key(blocks, block.key);
-    return blocks;
+/* The numbers of a language model's blocks. */
+typedef struct Blocks {
+    Set all;
+    /* Those that predict further tokens. A converter may leave these out, and llama-imatrix need
+     * not run them. */
+    Set further;
+} Blocks;
+
+static void add_block(Blocks *blocks, const Catalog *catalog, const char *name) {
+    char *stem = without_suffix(name, IMATRIX_SUMS), *module = module_of(stem);
+    const char *number = first_number(module);
+    char *key = start_of(number ? number : "", number ? strcspn(number, ".") : 0);
+    if (is_block_projection(catalog, module))
+        add_key(&blocks->all, key);
+    else if (ends_with(module, ".eh_proj") && !strstr(module, "mtp"))
+        add_key(&blocks->further, key);
+    release(key);
+    release(module);
+    release(stem);
 }
 
-static size_t count_blocks(const Json *blocks) {
+static bool has_block(Blocks blocks, const char *number) {
+    return in_set(blocks.all, number) && !in_set(blocks.further, number);
+}
+
+static size_t count_blocks(Blocks blocks) {
     size_t count = 0;
-    FOR_EACH_MEMBER (block, blocks)
-        count = MAX(count, strtoul(block.key, NULL, 10) + 1);
+    FOR_EACH_KEY (block, blocks.all)
+        count = MAX(count, has_block(blocks, block->key) ? strtoul(block->key, NULL, 10) + 1 : 0);
     return count;
 }
 
-static const char *find_mismatch(const Shard *shard, const Model *model, const List *weights) {
-    const Json *ours = find_blocks(weights), *theirs = find_blocks(&shard->tensors);
-    const size_t further = MAX(count_of(model_setting(model->config, "num_nextn_predict_layers")),
-                               count_of(model_setting(model->config, "mtp_num_hidden_layers")));
-    if (length_of(ours) > 0 && count_blocks(theirs) > count_blocks(ours) + further)
-        return text("it has %zu blocks, and this one %zu", count_blocks(theirs),
-                    count_blocks(ours));
-    FOR_EACH_MEMBER (block, ours) {
-        if (!has_key(theirs, block.key))
-            return text("it lacks block %s of this one's %zu", block.key, count_blocks(ours));
+static const char *find_mismatch(const Shard *shard, const Model *model, Weights weights) {
+    Blocks ours = {0}, theirs = {0};
+    FOR_EACH (const Weight, weight, weights)
+        add_block(&ours, model->catalog, weight->name);
+    FOR_EACH (const Stored, tensor, shard->tensors)
+        add_block(&theirs, model->catalog, tensor->name);
+    const size_t count = count_blocks(ours),
+                 further = MAX(model_count(model, "num_nextn_predict_layers"),
+                               model_count(model, "mtp_num_hidden_layers"));
+    if (count > 0 && count_blocks(theirs) > count + further)
+        return text("it has %zu blocks, and this one %zu", count_blocks(theirs), count);
+    FOR_EACH_KEY (block, ours.all) {
+        if (has_block(ours, block->key) && !has_block(theirs, block->key))
+            return text("it lacks block %s of this one's %zu", block->key, count);
     }
     return NULL;
 }
 
-const Statistics *read_imatrix(const Shard *shard, const Model *model, const List *weights) {
+const Statistics *read_imatrix(const Shard *shard, const Model *model, Weights weights) {
     bool has_sums = false;
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (!ends_with(tensor->name, IMATRIX_SUMS))

@@ -1,12 +1,11 @@
-#include "open.h"
+/* Opening a file of statistics, of any kind. */
+#include "statistics.h"
 
 #include <math.h>
 
-#include "collected.h"
 #include "containers/gguf.h"
 #include "containers/imatrix_dat.h"
 #include "containers/safetensors.h"
-#include "imatrix.h"
 #include "support/message.h"
 
 enum { PIECE = 1 << 14 };
@@ -24,7 +23,7 @@ static void check_finite(const Stored *tensor) {
     }
 }
 
-const Statistics *open_statistics(const char *path, const Model *model, const List *weights) {
+const Statistics *open_statistics(const char *path, const Model *model, Weights weights) {
     if (is_folder(path))
         fail("%s: is a folder; --calibration takes the file that python -m mxcvt.calibrate writes",
              path);
@@ -34,7 +33,7 @@ const Statistics *open_statistics(const char *path, const Model *model, const Li
              "MODEL STATS --text FILE, and give --calibration that STATS",
              path);
     Shard *shard = (is_gguf ? read_gguf : is_dat ? read_imatrix_dat : read_safetensors)(path);
-    const char *twice = sort_by_name(&shard->tensors);
+    const char *twice = sort_by_name(shard->tensors);
     if (twice)
         fail("%s: holds %s twice; the file is damaged", path, twice);
     const Statistics *statistics = is_gguf || is_dat ? read_imatrix(shard, model, weights)

@@ -36,7 +36,7 @@ static float *read_floats(const Stored *tensor, size_t first, size_t count, size
     const size_t size = tensor->dtype->bits / 8;
     void *stored = allocate(count * size);
     read_stored(tensor, stored, count * size, first * size);
-    check(mxcvt_convert(values, MXCVT_F32, stored, tensor->dtype->type, count, NULL), tensor->name);
+    cast(values, MXCVT_F32, stored, tensor->dtype->type, count);
     release(stored);
     return values;
 }

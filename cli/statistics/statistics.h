@@ -1,6 +1,5 @@
 /* What a file says of the inputs that a model's weights are multiplied by. */
-#ifndef CLI_STATISTICS_H
-#define CLI_STATISTICS_H
+#pragma once
 
 #include "models/model.h"
 #include "weights/weight.h"
@@ -46,4 +45,13 @@ _Noreturn void refuse_statistics(const Statistics *statistics, const char *why);
 /* The library's tables for rows of `cols`, which may include padding. */
 mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols);
 
-#endif
+/* Fails unless all its values are finite. `weights` are the model's. */
+const Statistics *open_statistics(const char *path, const Model *model, Weights weights);
+
+/* For each kind of file. The shard's tensors are sorted by name, as are `weights`. */
+const Statistics *read_collected(const Shard *shard, const Model *model, Weights weights);
+const Statistics *read_imatrix(const Shard *shard, const Model *model, Weights weights);
+
+/* For a weight of a GGUF file against statistics of the original model, or the other way round.
+ * Returns false if the order cannot be told. */
+bool find_head_order(const Model *model, const Weight *weight, HeadOrder *order);

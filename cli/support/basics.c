@@ -53,10 +53,14 @@ char *without_suffix(const char *string, const char *suffix) {
     return start_of(string, strlen(string) - (ends_with(string, suffix) ? strlen(suffix) : 0));
 }
 
-bool matches_any(const char *string, const char *const *globs) {
-    while (globs && *globs && !matches_glob(string, *globs))
-        globs++;
-    return globs && *globs;
+bool matches_any(const char *string, const char *globs) {
+    for (size_t length; globs && *globs; globs += length + (globs[length] == ' ')) {
+        char glob[64] = ""; /* they come from the source, and are short */
+        length = strcspn(globs, " ");
+        if (matches_glob(string, memcpy(glob, globs, MIN(length, sizeof glob - 1))))
+            return true;
+    }
+    return false;
 }
 
 char *as_regex(const char *string) {
@@ -68,43 +72,14 @@ char *as_regex(const char *string) {
     return pattern;
 }
 
-/* The capacity is the count, rounded up to a power of two. */
-void append(List *list, const void *item) {
-    if ((list->count & (list->count - 1)) == 0) {
-        void **items = allocate(MAX(2 * list->count, 1) * sizeof *items);
-        if (list->count > 0)
-            memcpy(items, list->items, list->count * sizeof *items);
-        release(list->items);
-        list->items = items;
-    }
-    list->items[list->count++] = (void *)item;
+char *filled_in(const char *string, const char *mark, const char *value) {
+    const char *at = strstr(string, mark);
+    return at ? text("%.*s%s%s", (int)(at - string), string, value, at + strlen(mark))
+              : text("%s", string);
 }
 
-typedef struct Placed {
-    void *item;
-    size_t place;
-    Order *order;
-} Placed;
-
-static int by_order_and_place(const void *a, const void *b) {
-    const Placed *x = a, *y = b;
-    const int sign = x->order(&x->item, &y->item);
-    return sign ? sign : (x->place > y->place) - (x->place < y->place);
-}
-
-/* What qsort() does with equal items differs between systems, and no output may. */
-void sort(List *list, Order *order) {
-    Placed *all = allocate(list->count * sizeof *all);
-    for (size_t i = 0; i < list->count; i++)
-        all[i] = (Placed){list->items[i], i, order};
-    qsort(all, list->count, sizeof *all, by_order_and_place);
-    for (size_t i = 0; i < list->count; i++)
-        list->items[i] = all[i].item;
-    release(all);
-}
-
-List split_text(const char *string, const char *separators) {
-    List parts = {0};
+Texts split_text(const char *string, const char *separators) {
+    Texts parts = NULL;
     while (string) {
         const size_t length = strcspn(string, separators);
         append(&parts, start_of(string, length));
@@ -113,55 +88,36 @@ List split_text(const char *string, const char *separators) {
     return parts;
 }
 
-char *join_texts(const List *texts, const char *separator) {
+char *join_texts(Texts texts, const char *separator) {
     size_t size = 1;
-    FOR_EACH (const char, each, *texts)
+    FOR_EACH (const char, each, texts)
         size += strlen(separator) + strlen(each);
     char *joined = allocate(size), *end = joined;
-    FOR_EACH (const char, each, *texts)
+    FOR_EACH (const char, each, texts)
         end += sprintf(end, "%s%s", each_index ? separator : "", each);
     return joined;
 }
 
-bool has_text(const List *texts, const char *string) {
-    FOR_EACH (const char, each, *texts) {
+char *as_alternatives(Texts texts) {
+    char *all = text("%s", texts[0]);
+    for (size_t i = 1; i < arrlenu(texts); i++)
+        all = text("%s%s%s", all, i + 1 < arrlenu(texts) ? ", " : " or ", texts[i]);
+    return all;
+}
+
+static int by_text(const void *a, const void *b) { return strcmp(a, b); }
+
+void sort_texts(Texts texts) { sort(texts, by_text); }
+
+bool has_text(Texts texts, const char *string) {
+    FOR_EACH (const char, each, texts) {
         if (equal(each, string))
             return true;
     }
     return false;
 }
 
-void add_once(List *texts, const char *string) {
-    if (!has_text(texts, string))
+void add_once(Texts *texts, const char *string) {
+    if (!has_text(*texts, string))
         append(texts, string);
-}
-
-void release_list(List *list) {
-    FOR_EACH (void, item, *list)
-        release(item);
-    release(list->items);
-    *list = (List){0};
-}
-
-static const char *name_at(const void *slot) { return *(const char *const *)*(void *const *)slot; }
-
-static int by_name(const void *a, const void *b) { return strcmp(name_at(a), name_at(b)); }
-
-const char *sort_by_name(List *list) {
-    sort(list, by_name);
-    for (size_t i = 1; i < list->count; i++) {
-        if (by_name(&list->items[i - 1], &list->items[i]) == 0)
-            return name_at(&list->items[i]);
-    }
-    return NULL;
-}
-
-void *find_named(const List *list, const char *stem, const char *suffix) {
-    if (list->count == 0)
-        return NULL;
-    char *name = text("%s%s", stem, suffix);
-    const void *key = &name;
-    void **found = bsearch(&key, list->items, list->count, sizeof *list->items, by_name);
-    release(name);
-    return found ? *found : NULL;
 }

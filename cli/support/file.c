@@ -108,17 +108,13 @@ bool same_file(Status a, Status b) {
 
 static void add_name(void *names, const char *name) {
     if (name[0] != '.')
-        append(names, text("%s", name));
+        append((Texts *)names, text("%s", name));
 }
 
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(void *const *)a, *(void *const *)b);
-}
-
-List list_folder(const char *path) {
-    List names = {0};
+Texts list_folder(const char *path) {
+    Texts names = NULL;
     if (!read_folder(path, add_name, &names))
         fail_on(path, "list");
-    sort(&names, by_text);
+    sort_texts(names);
     return names;
 }

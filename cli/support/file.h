@@ -1,6 +1,5 @@
 /* Files and folders. Whatever goes wrong is a failure that names the path. */
-#ifndef CLI_FILE_H
-#define CLI_FILE_H
+#pragma once
 
 #include "basics.h"
 #include "system.h"
@@ -41,6 +40,4 @@ bool exists(const char *path);
 bool is_folder(const char *path);
 bool same_file(Status a, Status b);
 /* Sorted names, without the hidden ones. */
-List list_folder(const char *path);
-
-#endif
+Texts list_folder(const char *path);

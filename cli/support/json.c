@@ -137,8 +137,8 @@ char *pretty_json(const Json *value) {
 }
 
 /* With the characters escaped that JSON allows but a terminal would obey. */
-void print_json(const Json *value) {
-    for (const char *c = pretty_json(value); *c;) {
+void print_json_text(const char *json) {
+    for (const char *c = json; *c;) {
         const size_t length = *c == '\n' ? 0 : control_length(c);
         if (length == 0) {
             putchar(*c++);
@@ -188,6 +188,18 @@ size_t count_of(const Json *value) {
 
 Member member_from(struct lh_entry *entry) {
     return entry ? (Member){lh_entry_k(entry), lh_entry_v(entry), entry->next} : (Member){0};
+}
+
+Member first_member(const Json *object) {
+    return member_from(is_object(object) ? json_object_get_object(object)->head : NULL);
+}
+
+bool has_item(const Json *array, const char *string) {
+    FOR_EACH_ITEM (item, array) {
+        if (equal(string_of(item), string))
+            return true;
+    }
+    return false;
 }
 
 /* ---- Making ---- */

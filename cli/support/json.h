@@ -2,8 +2,7 @@
  *
  * null is a NULL pointer. Whatever reads takes any value, and gives nothing for one of the wrong
  * type. Whatever stores a value takes over the caller's reference. */
-#ifndef CLI_JSON_H
-#define CLI_JSON_H
+#pragma once
 
 #include <json-c/json.h>
 
@@ -28,7 +27,8 @@ bool is_utf8(const char *string);
 
 char *compact_json(const Json *value);
 char *pretty_json(const Json *value);
-void print_json(const Json *value);
+void print_json_text(const char *json);
+static inline void print_json(const Json *value) { print_json_text(pretty_json(value)); }
 
 /* ---- Reading ---- */
 
@@ -56,6 +56,12 @@ static inline size_t count_at(const Json *object, const char *key) {
     return count_of(value_at(object, key));
 }
 
+/* Of an array that has no nulls. */
+#define FOR_EACH_ITEM(item, array)                                                                 \
+    for (const Json *item, *item##_array = (array); item##_array; item##_array = NULL)             \
+        for (size_t item##_index = 0; (item = item_at(item##_array, item##_index)); item##_index++)
+bool has_item(const Json *array, const char *string);
+
 typedef struct Member {
     const char *key;
     Json *value;
@@ -63,11 +69,10 @@ typedef struct Member {
 } Member;
 
 Member member_from(struct lh_entry *entry);
+Member first_member(const Json *object);
 
 #define FOR_EACH_MEMBER(member, object)                                                            \
-    for (Member member =                                                                           \
-             member_from(is_object(object) ? json_object_get_object(object)->head : NULL);         \
-         member.key; member = member_from(member.next))
+    for (Member member = first_member(object); member.key; member = member_from(member.next))
 
 /* ---- Making ---- */
 
@@ -92,5 +97,3 @@ Json *object_at(Json *object, const char *key);
 
 static inline Json *retain_json(const Json *value) { return json_object_get((Json *)value); }
 static inline void release_json(Json *value) { json_object_put(value); }
-
-#endif

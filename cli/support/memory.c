@@ -4,11 +4,12 @@
 
 #include "stop.h"
 
-void *allocate(size_t size) {
-    void *memory = calloc(1, size ? size : 1);
+static void *checked(void *memory) {
     if (!memory)
         stop(EXIT_FAILURE, "out of memory");
     return memory;
 }
 
+void *allocate(size_t size) { return checked(calloc(1, size ? size : 1)); }
+void *reallocate(void *memory, size_t size) { return checked(realloc(memory, size)); }
 void release(void *memory) { free(memory); }

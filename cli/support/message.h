@@ -1,6 +1,5 @@
 /* All that the command says. Each call writes one line. */
-#ifndef CLI_MESSAGE_H
-#define CLI_MESSAGE_H
+#pragma once
 
 #include "basics.h"
 #include "mxcvt.h"
@@ -18,4 +17,8 @@ void note(const char *format, ...) PRINTF_LIKE(1); /* to standard error */
 /* Fails if the library did. */
 void check(mxcvt_status status, const char *subject);
 
-#endif
+/* mxcvt_convert() with its defaults. */
+static inline void cast(void *to, mxcvt_type to_type, const void *from, mxcvt_type from_type,
+                        size_t count) {
+    check(mxcvt_convert(to, to_type, from, from_type, count, NULL), "a cast");
+}

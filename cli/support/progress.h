@@ -1,6 +1,5 @@
 /* A progress bar, drawn only on a terminal. Any thread may call these. */
-#ifndef CLI_PROGRESS_H
-#define CLI_PROGRESS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@ void advance_progress(double bytes);
 /* For one thread. Returns false if the bar has ended. */
 bool wait_for_progress(double bytes);
 void end_progress(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* All that the command asks of an operating system. Each has a file in system/.
  *
  * Text is UTF-8. Nothing here prints: after a failure, system_error() gives the reason. */
-#ifndef CLI_SYSTEM_H
-#define CLI_SYSTEM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,7 +15,7 @@ const char *system_error(void);
 char **start_process(int *argc, char **argv);
 /* At once, from any thread. A negative status is a signal to die of. */
 _Noreturn void end_process(int status);
-/* Sends Ctrl-C and its kin to `handler`, and makes a write that cannot be done fail. */
+/* Sends Ctrl-C and other such signals to `handler`, and makes a write that cannot be done fail. */
 void catch_signals(void (*handler)(int number));
 
 size_t usable_cores(void);
@@ -90,5 +89,3 @@ int64_t write_some(Handle file, const void *buffer, size_t size, uint64_t offset
 void read_into_cache(Handle file, size_t size, uint64_t offset);
 bool flush_handle(Handle file);
 bool close_handle(Handle file);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lines on the user's screen. Nothing here allocates, so it can tell of any failure. */
-#ifndef CLI_TERMINAL_H
-#define CLI_TERMINAL_H
+#pragma once
 
 #include <stdio.h>
 
@@ -21,5 +20,3 @@ typedef struct Short {
     char text[24];
 } Short;
 Short in_bytes(double bytes);
-
-#endif

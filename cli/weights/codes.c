@@ -18,7 +18,7 @@ static Run run_at(const Weight *weight, size_t row) {
     else if (weight->view == SLICE)
         run = run_at(weight->base, weight->start + row * ways);
     else if (weight->view == STACK)
-        run = run_at(weight->parts.items[row / period * ways + row % ways], row % period / ways);
+        run = run_at(weight->parts[row / period * ways + row % ways], row % period / ways);
     run.rows = MIN(run.rows, weight->interleaved ? 1 : weight->rows - row);
     return run;
 }
@@ -45,11 +45,11 @@ static ScaleTable scale_table(float factor) {
     float products[CODES], rounded[CODES];
     for (size_t code = 0; code < CODES; code++)
         table.shifted[code] = (uint8_t)code;
-    check(mxcvt_convert(table.values, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES, NULL), "scales");
+    cast(table.values, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES);
     for (size_t code = 0; code < CODES; code++)
         products[code] = table.values[code] * factor;
-    check(mxcvt_convert(table.shifted, MXCVT_E4M3, products, MXCVT_F32, CODES, NULL), "scales");
-    check(mxcvt_convert(rounded, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES, NULL), "scales");
+    cast(table.shifted, MXCVT_E4M3, products, MXCVT_F32, CODES);
+    cast(rounded, MXCVT_F32, table.shifted, MXCVT_E4M3, CODES);
     for (size_t code = 0; code < CODES; code++)
         table.is_exact[code] = rounded[code] == products[code];
     return table;
@@ -112,35 +112,34 @@ static void shift_scales(mxcvt_tensor *plain, float factor) {
 /* FP8's scales may change their type, since f32 holds them all. */
 static bool has_codes_of(const Encoded *encoded, const Scheme *scheme, const mxcvt_format *format) {
     const mxcvt_format *was = &encoded->whole.format;
-    return encoded->scheme && has_format(encoded->scheme, scheme->format) &&
-           was->element == format->element && was->block_rows == format->block_rows &&
-           was->block_cols == format->block_cols;
+    return same_format(encoded->scheme, scheme) && was->element == format->element &&
+           was->block_rows == format->block_rows && was->block_cols == format->block_cols;
 }
 
-const char *repacking_obstacle(const Weight *weight, const Scheme *scheme) {
-    weight = scheme->transposed ? transposed(weight) : weight;
+Reason repacking_obstacle(const Weight *weight, const Scheme *scheme) {
+    weight = as_stored_in(scheme, weight);
     const mxcvt_format format = scheme_format(scheme);
     const bool is_lone = format.block_rows == MXCVT_WHOLE_AXIS;
     const bool has_one = scheme->tensor_scale && scheme->data_shape != AS_GGUF;
     for (size_t row = 0; row < weight->rows;) {
         const Run run = run_at(weight, row);
         if (run.rows == 0)
-            return "this layout's blocks run along its other axis";
+            return OTHER_AXIS;
         if (!has_codes_of(run.encoded, scheme, &format) ||
             row_grain(run.encoded) != row_grain(weight->encoded))
-            return "this layout's elements or blocks are of another kind";
+            return OTHER_BLOCKS;
         if (!is_lone && (row % format.block_rows || run.first % format.block_rows))
-            return "this layout would cut its tiles";
+            return CUT_TILES;
         const float scale = tensor_scale_at(weight, row, false);
         if (!scheme->tensor_scale && scale != 1 && !absorbs(run, scale))
-            return "this layout has no place for its tensor scale";
+            return NO_TENSOR_SCALE;
         if (scheme->tensor_scale && !isfinite(tensor_scale_at(weight, row, scheme->divisor)))
-            return "its tensor scale would not be finite in this layout";
+            return INFINITE_TENSOR_SCALE;
         if (row > 0 && (is_lone || (has_one && scale != tensor_scale_at(weight, 0, false))))
-            return "this layout has one scale for matrices that have one each";
+            return SEVERAL_TENSOR_SCALES;
         row += run.rows;
     }
-    return NULL;
+    return NO_REASON;
 }
 
 mxcvt_tensor in_plain_order(const mxcvt_tensor *tensor, void *data, void *scales) {
@@ -172,8 +171,7 @@ static void copy_rows(mxcvt_tensor *to, size_t to_row, const mxcvt_tensor *from,
         if (to->format.scale == from->format.scale)
             memcpy(out, in, cols * dtype_of(to->format.scale)->bits / 8);
         else
-            check(mxcvt_convert(out, to->format.scale, in, from->format.scale, cols, NULL),
-                  "scales");
+            cast(out, to->format.scale, in, from->format.scale, cols);
     }
 }
 
@@ -187,10 +185,10 @@ Grid moving_grid(const Weight *weight, const Encoded *out) {
     return grid;
 }
 
-void read_codes(const Weight *weight, Window window, float tensor_scale, mxcvt_tensor *canvas,
+void read_codes(const Weight *weight, Window window, float tensor_scale, mxcvt_tensor *plain_codes,
                 Buffers *buffers) {
-    memset(canvas->data, 0, canvas->data_size);
-    memset(canvas->scales, 0, canvas->scales_size);
+    memset(plain_codes->data, 0, plain_codes->data_size);
+    memset(plain_codes->scales, 0, plain_codes->scales_size);
     /* Rows of padding go along, where both have them. */
     const size_t padding =
         weight->view == AS_STORED ? weight->encoded->whole.rows - weight->rows : 0;
@@ -213,6 +211,7 @@ void read_codes(const Weight *weight, Window window, float tensor_scale, mxcvt_t
                          : 1;
         if (factor != 1)
             shift_scales(&plain, factor);
-        copy_rows(canvas, row - window.rows.first, &plain, run.first - stored.rows.first, rows);
+        copy_rows(plain_codes, row - window.rows.first, &plain, run.first - stored.rows.first,
+                  rows);
     }
 }

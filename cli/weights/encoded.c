@@ -1,7 +1,7 @@
 #include "encoded.h"
 
-#include "support/crew.h"
 #include "support/message.h"
+#include "support/tasks.h"
 
 enum { CUBLAS_TILE_ROWS = 128 };
 
@@ -46,7 +46,8 @@ size_t row_grain(const Encoded *encoded) {
 
 uint64_t encoded_size(const Encoded *encoded) {
     return encoded->data->size + (encoded->scales ? encoded->scales->size : 0) +
-           (encoded->tensor_scale ? encoded->tensor_scale->size : 0);
+           (encoded->tensor_scale ? encoded->tensor_scale->size : 0) +
+           (encoded->zero_points ? encoded->zero_points->size : 0);
 }
 
 bool scales_each_matrix(const Encoded *encoded) {
@@ -95,23 +96,24 @@ void move_plain(const Stored *tensor, size_t cols, Window window, void *values,
                window.cols.count * size, window.rows.count, values, direction);
 }
 
-/* Of a stack of matrices of bytes, each stored transposed. The window's columns count bytes. */
+/* Of a stack of matrices, each stored transposed. The window's columns count bytes. */
 static void move_swapped(const Stored *tensor, size_t matrix_rows, size_t row_bytes, Window window,
                          char *memory, Direction direction) {
-    const size_t width = window.cols.count;
-    char *line = allocate(window.rows.count);
+    const size_t width = window.cols.count, size = tensor->dtype->bits / 8;
+    char *line = allocate(window.rows.count * size);
     for (size_t done = 0, rows; done < window.rows.count; done += rows) {
         const size_t matrix = (window.rows.first + done) / matrix_rows,
                      row = (window.rows.first + done) % matrix_rows;
         rows = MIN(matrix_rows - row, window.rows.count - done);
-        for (size_t col = 0; col < width; col++) {
+        for (size_t col = 0; col < width; col += size) {
             char *column = memory + done * width + col;
             for (size_t i = 0; direction == WRITE && i < rows; i++)
-                line[i] = column[i * width];
-            move_lines(tensor, (matrix * row_bytes + window.cols.first + col) * matrix_rows + row,
-                       0, rows, 1, line, direction);
+                memcpy(line + i * size, column + i * width, size);
+            move_lines(tensor,
+                       (matrix * row_bytes + window.cols.first + col) * matrix_rows + row * size, 0,
+                       rows * size, 1, line, direction);
             for (size_t i = 0; direction == READ && i < rows; i++)
-                column[i * width] = line[i];
+                memcpy(column + i * width, line + i * size, size);
         }
     }
     release(line);
@@ -120,7 +122,8 @@ static void move_swapped(const Stored *tensor, size_t matrix_rows, size_t row_by
 static void move_bytes(const Encoded *encoded, const Stored *tensor, size_t row_bytes,
                        Window window, void *memory, Direction direction) {
     /* A single column of wide scales is its own transpose. */
-    if (encoded->scheme->swaps_back && tensor->dtype->bits == 8)
+    if ((encoded->scheme->swaps_back && tensor->dtype->bits == 8) ||
+        (encoded->scheme->swaps_data && tensor == encoded->data))
         move_swapped(tensor, encoded->matrix_rows, row_bytes, window, memory, direction);
     else
         move_lines(tensor, window.rows.first * row_bytes + window.cols.first, row_bytes,

@@ -1,6 +1,5 @@
 /* A matrix in a file, and moving a window of it to or from memory. */
-#ifndef CLI_ENCODED_H
-#define CLI_ENCODED_H
+#pragma once
 
 #include "containers/shard.h"
 #include "scheme.h"
@@ -32,13 +31,14 @@ Window grid_piece(const Grid *grid, size_t index);
 /* A weight's tensors. A plain one has only data. */
 typedef struct Encoded {
     const Scheme *scheme;
-    Stored *data, *scales, *tensor_scale;
+    Stored *data, *scales, *tensor_scale, *zero_points;
     Stored *input_scale; /* which is the model's own parameter, unless it is claimed */
     mxcvt_tensor whole;  /* without buffers */
     size_t matrix_rows;  /* a stack's matrices are folded into the rows */
 } Encoded;
 
-/* FP8 in tiles that the library or the windows cannot take. `whole` then has the bare codes. */
+/* Integers, or FP8 in tiles that the library or the windows cannot take. `whole` then has only
+ * the size of the codes. */
 static inline bool has_odd_tiles(const Encoded *encoded) {
     return encoded->scheme && encoded->whole.format.scale == MXCVT_NONE;
 }
@@ -72,5 +72,3 @@ void move_plain(const Stored *tensor, size_t cols, Window window, void *values,
                 Direction direction);
 void move_quantized(const Encoded *encoded, Window window, mxcvt_tensor *piece,
                     Direction direction);
-
-#endif

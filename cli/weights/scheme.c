@@ -2,19 +2,26 @@
 
 #include "support/message.h"
 
-List scheme_list(const Scheme *schemes, size_t count) {
-    List list = {0};
+Schemes scheme_list(const Scheme *schemes, size_t count) {
+    Schemes list = NULL;
     for (size_t i = 0; i < count; i++)
         append(&list, &schemes[i]);
     return list;
 }
 
-const Scheme *find_scheme(const List *list, const char *name) {
-    FOR_EACH (const Scheme, scheme, *list) {
+const Scheme *find_scheme(Schemes list, const char *name) {
+    FOR_EACH (const Scheme, scheme, list) {
         if (equal(scheme->format, name) || equal(scheme->label, name))
             return scheme;
     }
     return NULL;
+}
+
+const Scheme *conv1d_scheme(const Scheme *scheme) {
+    Scheme *variant = COPY_OF(scheme);
+    variant->transposed = true;
+    variant->swaps_data = equal(scheme->data, scheme->by_module ? ".weight" : "");
+    return variant;
 }
 
 mxcvt_format scheme_format(const Scheme *scheme) {

@@ -1,6 +1,5 @@
 /* One format as one layout stores it. */
-#ifndef CLI_SCHEME_H
-#define CLI_SCHEME_H
+#pragma once
 
 #include "containers/shape.h"
 
@@ -23,6 +22,7 @@ typedef struct Scheme {
     DataShape data_shape;
     bool transposed;        /* the last two axes are stored swapped */
     bool swaps_back;        /* and then the bytes are, so that blocks run down the columns */
+    bool swaps_data;        /* or only the data's are, and not the scales' */
     bool divisor;           /* the tensor scale and nvfp4's input scale are stored as reciprocals */
     bool boxes_scalars;     /* a lone scale has the shape [1] */
     bool scales_broadcast;  /* FP8's are [rows], or [tiles down, 1, tiles across, 1] */
@@ -34,14 +34,21 @@ typedef struct Scheme {
     mxcvt_scale_layout scale_layout;
     unsigned padding;              /* both axes are padded to a multiple of this */
     uint32_t tile_rows, tile_cols; /* if not the format's own */
+    unsigned integer_bits;         /* if not zero, the format is none of the library's */
+    bool has_zero_points;
     size_t chunks;     /* if not zero, the rows are so many chunks, and tiles start again in each */
     bool shares_scale; /* the weight is a shard of a table, and the scale is the table's */
 } Scheme;
 
-/* A list of const Scheme, from an array. */
-List scheme_list(const Scheme *schemes, size_t count);
+typedef LIST(const Scheme) Schemes;
+
+Schemes scheme_list(const Scheme *schemes, size_t count);
 /* By the library's name for the format or by the layout's; NULL if the list lacks it. */
-const Scheme *find_scheme(const List *list, const char *name);
+const Scheme *find_scheme(Schemes list, const char *name);
+
+/* For a Conv1D, which is a Linear that is stored [in, out]. Engines transpose a tensor that is
+ * called weight as they load it, and take any other as a Linear's. */
+const Scheme *conv1d_scheme(const Scheme *scheme);
 
 mxcvt_format scheme_format(const Scheme *scheme);
 unsigned element_bits(const Scheme *scheme);
@@ -51,9 +58,19 @@ static inline bool has_format(const Scheme *scheme, const char *format) {
     return equal(scheme->format, format);
 }
 
+/* Either may be NULL, for a weight that is not quantized. */
+static inline bool same_format(const Scheme *a, const Scheme *b) {
+    return a && b ? has_format(a, b->format) : a == b;
+}
+
 /* Whether one scale spans all of a matrix. */
 static inline bool has_lone_scale(const Scheme *scheme) {
     return scheme->tensor_scale || has_format(scheme, "fp8_tensor");
+}
+
+/* A new string. */
+static inline char *module_of(const char *weight_name) {
+    return without_suffix(weight_name, ".weight");
 }
 
 /* A new string: the name of one of a weight's tensors. */
@@ -63,5 +80,3 @@ char *input_scale_name(const Scheme *scheme, const char *weight_name);
 /* The library's description of a weight of this shape, with its padding. */
 mxcvt_status init_padded(mxcvt_tensor *whole, const Scheme *scheme, const mxcvt_format *format,
                          const Shape *shape);
-
-#endif

@@ -1,6 +1,7 @@
 #include "tensors.h"
 
 #include "containers/gguf.h"
+#include "foreign.h"
 #include "support/message.h"
 
 /* ---- Reading ---- */
@@ -30,7 +31,7 @@ static Shape shape_from_data(const Encoded *encoded) {
     Shape shape = encoded->data->shape;
     if (shape.rank < 2 || scheme->data_shape == AS_GGUF)
         return shape;
-    if (scheme->swaps_back)
+    if (scheme->swaps_back || scheme->swaps_data)
         shape = swapped_shape(shape);
     if (scheme->data_shape == AS_BLOCKS) {
         shape.rank--;
@@ -79,7 +80,7 @@ static bool fit_scales(Encoded *encoded, mxcvt_format format, const Shape *shape
         return false;
     if ((has_several && has_short_tiles) || !suits_windows(scheme, format.scale) ||
         init_padded(whole, scheme, &format, shape) != MXCVT_OK)
-        return scheme->tile_rows &&
+        return scheme->tile_rows && !scheme->swaps_data &&
                init_padded(whole, scheme, &(mxcvt_format){.element = format.element}, shape) ==
                    MXCVT_OK &&
                is_grid(encoded, shape, whole->rows ? tile_row_of(encoded, whole->rows - 1) + 1 : 0,
@@ -98,7 +99,8 @@ static bool fits(Encoded *encoded, Shape *shape) {
         return false;
     if (shape->rank == 0)
         *shape = shape_from_data(encoded);
-    if (shape->rank < 2 || (scheme->swaps_back && shape->rank != 3))
+    if (shape->rank < 2 || (scheme->swaps_back && shape->rank != 3) ||
+        (scheme->swaps_data && shape->rank != 2))
         return false;
     encoded->matrix_rows = shape->dims[shape->rank - 2] / MAX(scheme->chunks, 1);
     if (scheme->chunks && (shape->rank != 2 || shape->dims[0] % scheme->chunks != 0))
@@ -110,26 +112,30 @@ static bool fits(Encoded *encoded, Shape *shape) {
 }
 
 /* Takes over the name. */
-static Stored *find_tensor(const List *tensors, char *name) {
+static Stored *find_tensor(Tensors tensors, char *name) {
     Stored *tensor = find_named(tensors, name, "");
     release(name);
     return tensor;
 }
 
-const Weight *claim_tensors(const List *tensors, const char *name, const Scheme *scheme,
-                            Shape shape, const Dtype *dtype) {
+const Weight *claim_tensors(Tensors tensors, const char *name, const Scheme *scheme, Shape shape,
+                            const Dtype *dtype) {
     Encoded found = {.scheme = scheme};
     Stored **const parts[] = {&found.data, &found.scales, &found.tensor_scale};
     const char *const suffixes[] = {scheme->data, scheme->scales, scheme->tensor_scale};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         *parts[i] =
             suffixes[i] ? find_tensor(tensors, tensor_name(scheme, name, suffixes[i])) : NULL;
-    if ((found.data && found.data->claimed) || !fits(&found, &shape))
+    if ((found.data && found.data->claimed) ||
+        !(scheme->integer_bits ? fit_integers(&found, tensors, name, &shape)
+                               : fits(&found, &shape)))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (*parts[i])
             (*parts[i])->claimed = true;
     }
+    if (found.zero_points)
+        found.zero_points->claimed = true;
     if (scheme->input_scale)
         found.input_scale = find_tensor(tensors, input_scale_name(scheme, name));
     const float stored = found.matrix_rows ? stored_tensor_scale(&found, 0) : 1;
@@ -137,7 +143,7 @@ const Weight *claim_tensors(const List *tensors, const char *name, const Scheme 
 
     Weight *weight = stored_weight(text("%s", name), dtype, shape, COPY_OF(&found));
     weight->period = scales_each_matrix(&found) ? found.matrix_rows : 0;
-    return scheme->transposed ? transposed(weight) : weight;
+    return as_stored_in(scheme, weight);
 }
 
 float lone_value(const Stored *tensor) {
@@ -145,7 +151,7 @@ float lone_value(const Stored *tensor) {
     float value = 0;
     if (shape_elements(&tensor->shape) == 1 && is_wide(tensor->dtype->type)) {
         read_stored(tensor, stored, tensor->size, 0);
-        check(mxcvt_convert(&value, MXCVT_F32, stored, tensor->dtype->type, 1, NULL), tensor->name);
+        cast(&value, MXCVT_F32, stored, tensor->dtype->type, 1);
     }
     return value;
 }
@@ -182,7 +188,7 @@ static Stored *add_data(Shard *shard, const Weight *weight, const Encoded *out) 
         break;
     }
     return add_stored(shard, tensor_name(out->scheme, weight->name, out->scheme->data), dtype,
-                      shape);
+                      out->scheme->swaps_data ? swapped_shape(shape) : shape);
 }
 
 static Stored *add_scales(Shard *shard, const Weight *weight, const Encoded *out) {

@@ -1,13 +1,12 @@
 /* The tensors that a scheme makes of a weight: finding them in a file, and adding them to one. */
-#ifndef CLI_TENSORS_H
-#define CLI_TENSORS_H
+#pragma once
 
 #include "weight.h"
 
 /* Claims them among `tensors`, which are sorted by name, or returns NULL if they do not fit.
  * `shape` is the one that the layout records, or has rank 0. */
-const Weight *claim_tensors(const List *tensors, const char *name, const Scheme *scheme,
-                            Shape shape, const Dtype *dtype);
+const Weight *claim_tensors(Tensors tensors, const char *name, const Scheme *scheme, Shape shape,
+                            const Dtype *dtype);
 
 /* Zero unless the tensor is one wide value. */
 float lone_value(const Stored *tensor);
@@ -17,5 +16,3 @@ Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
                     const Dtype *model_dtype);
 /* Tensors with the same names, types and shapes as another checkpoint's. */
 Encoded add_tensors_like(Shard *shard, const Encoded *other);
-
-#endif

@@ -1,5 +1,6 @@
 #include "weight.h"
 
+#include "foreign.h"
 #include "support/message.h"
 
 enum {
@@ -8,7 +9,7 @@ enum {
 };
 
 Weight *stored_weight(const char *name, const Dtype *dtype, Shape shape, const Encoded *encoded) {
-    return NEW(Weight, name, dtype, shape, shape_rows(&shape), shape_cols(&shape),
+    return NEW(Weight, name, module_of(name), dtype, shape, shape_rows(&shape), shape_cols(&shape),
                .encoded = encoded);
 }
 
@@ -40,58 +41,20 @@ Grid weight_grid(const Weight *weight, size_t rows, size_t cols, size_t other_gr
 
 static size_t size_of(mxcvt_type type) { return type == MXCVT_F32 ? 4 : 2; }
 
-static Canvas moved(Canvas canvas, size_t rows, size_t cols) {
-    canvas.values = (char *)canvas.values +
-                    (rows * canvas.row_step + cols * canvas.col_step) * size_of(canvas.type);
-    return canvas;
-}
-
-/* The scales of the tiles that a window touches, as f32. */
-static float *read_odd_scales(const Encoded *encoded, Window tiles, void *buffer) {
-    const mxcvt_type type = encoded->scales->dtype->type;
-    const size_t count = tiles.rows.count * tiles.cols.count;
-    float *scales = allocate(count * sizeof *scales);
-    move_plain(encoded->scales, divide_up(encoded->whole.cols, encoded->scheme->tile_cols), tiles,
-               buffer, READ);
-    check(mxcvt_convert(scales, MXCVT_F32, buffer, type ? type : MXCVT_E8M0, count, NULL),
-          encoded->scales->name);
-    return scales;
-}
-
-static Range tiles_of(Range range, size_t tile) {
-    const size_t first = range.first / tile;
-    return (Range){first, divide_up(range.first + range.count, tile) - first, 1};
-}
-
-/* Leaves f32 in the buffer of data. */
-static void read_odd_tiles(const Encoded *encoded, Window window, Buffers *buffers) {
-    const size_t wide = encoded->scheme->tile_cols, top = tile_row_of(encoded, window.rows.first),
-                 bottom = tile_row_of(encoded, window.rows.first + window.rows.count - 1);
-    const Window tiles = {{top, bottom - top + 1, 1}, tiles_of(window.cols, wide)};
-    float *scales = read_odd_scales(encoded, tiles, buffers->scales), *value = buffers->data;
-    move_plain(encoded->data, encoded->whole.cols, window, buffers->scales, READ);
-    check(mxcvt_convert(value, MXCVT_F32, buffers->scales, encoded->data->dtype->type,
-                        window.rows.count * window.cols.count, NULL),
-          encoded->data->name);
-    for (size_t row = window.rows.first; row < window.rows.first + window.rows.count; row++) {
-        const float *scale = scales + (tile_row_of(encoded, row) - top) * tiles.cols.count;
-        for (size_t col = window.cols.first, end = col + window.cols.count; col < end; scale++) {
-            for (const size_t edge = MIN(round_up(col + 1, wide), end); col < edge; col++)
-                *value++ *= *scale;
-        }
-    }
-    release(scales);
+static Strided moved(Strided to, size_t rows, size_t cols) {
+    to.values = (char *)to.values + (rows * to.row_step + cols * to.col_step) * size_of(to.type);
+    return to;
 }
 
 static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_type type,
                       Buffers *buffers) {
     const Encoded *encoded = weight->encoded;
-    const mxcvt_options options = {.overflow = encoded->scheme ? MXCVT_OVERFLOW_SATURATE
-                                                               : MXCVT_OVERFLOW_DEFAULT};
+    const mxcvt_options options = {.overflow = is_coded(weight) ? MXCVT_OVERFLOW_SATURATE
+                                                                : MXCVT_OVERFLOW_DEFAULT};
     const mxcvt_type stored = encoded->data->dtype->type;
     const size_t count = tile.rows.count * tile.cols.count;
-    if (has_odd_tiles(encoded)) {
-        read_odd_tiles(encoded, tile, buffers);
+    if (has_odd_tiles(encoded) || is_q8_0(weight->dtype)) {
+        read_foreign(encoded, tile, buffers);
         check(mxcvt_convert(values, type, buffers->data, MXCVT_F32, count, &options), weight->name);
     } else if (encoded->scheme) {
         mxcvt_tensor piece = window_tensor(encoded, tile, buffers->data, buffers->scales);
@@ -106,7 +69,7 @@ static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_typ
 }
 
 /* In bands of columns, so that a transposition stays in the cache. */
-static inline void scatter(Canvas to, Canvas from, size_t rows, size_t cols, size_t size) {
+static inline void scatter(Strided to, Strided from, size_t rows, size_t cols, size_t size) {
     const bool runs = to.col_step == 1 && from.col_step == 1;
     const size_t band = runs ? cols : SCATTER_BLOCK;
     for (size_t first = 0; first < cols; first += band) {
@@ -128,35 +91,35 @@ static size_t members_before(Range range, size_t position) {
                : MIN(divide_up(position - range.first, range.step), range.count);
 }
 
-static void copy_overlap(Window window, Canvas canvas, Window tile, void *tile_values) {
+static void copy_overlap(Window window, Strided to, Window tile, void *tile_values) {
     const size_t row = members_before(window.rows, tile.rows.first),
                  col = members_before(window.cols, tile.cols.first);
     const size_t rows = members_before(window.rows, tile.rows.first + tile.rows.count) - row;
     const size_t cols = members_before(window.cols, tile.cols.first + tile.cols.count) - col;
     if (rows == 0 || cols == 0)
         return;
-    Canvas from = moved(dense(tile_values, canvas.type, tile),
-                        window.rows.first + row * window.rows.step - tile.rows.first,
-                        window.cols.first + col * window.cols.step - tile.cols.first);
+    Strided from = moved(dense(tile_values, to.type, tile),
+                         window.rows.first + row * window.rows.step - tile.rows.first,
+                         window.cols.first + col * window.cols.step - tile.cols.first);
     from.row_step *= window.rows.step;
     from.col_step *= window.cols.step;
-    if (canvas.type == MXCVT_F32)
-        scatter(moved(canvas, row, col), from, rows, cols, 4);
+    if (to.type == MXCVT_F32)
+        scatter(moved(to, row, col), from, rows, cols, 4);
     else
-        scatter(moved(canvas, row, col), from, rows, cols, 2);
+        scatter(moved(to, row, col), from, rows, cols, 2);
 }
 
-static void read_as_stored(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
+static void read_as_stored(const Weight *weight, Window window, Strided to, Buffers *buffers) {
     const Encoded *encoded = weight->encoded;
     const size_t grain = row_grain(encoded);
     /* A quantized matrix may be stored with padding. */
     const bool plain = !encoded->scheme;
-    const Window stored = {
-        widened(window.rows, grain, plain ? weight->rows : encoded->whole.rows),
-        widened(window.cols, plain ? 1 : COL_GRAIN, plain ? weight->cols : encoded->whole.cols)};
+    const Window stored = {widened(window.rows, grain, plain ? weight->rows : encoded->whole.rows),
+                           widened(window.cols, is_coded(weight) ? COL_GRAIN : 1,
+                                   plain ? weight->cols : encoded->whole.cols)};
     if (stored.rows.count == window.rows.count && stored.cols.count == window.cols.count &&
-        canvas.row_step == window.cols.count && canvas.col_step == 1) {
-        read_tile(weight, stored, canvas.values, canvas.type, buffers);
+        to.row_step == window.cols.count && to.col_step == 1) {
+        read_tile(weight, stored, to.values, to.type, buffers);
         return;
     }
 
@@ -165,43 +128,43 @@ static void read_as_stored(const Weight *weight, Window window, Canvas canvas, B
         Window tile = grid_piece(&grid, i);
         tile.rows.first += stored.rows.first;
         tile.cols.first += stored.cols.first;
-        read_tile(weight, tile, buffers->tile, canvas.type, buffers);
-        copy_overlap(window, canvas, tile, buffers->tile);
+        read_tile(weight, tile, buffers->tile, to.type, buffers);
+        copy_overlap(window, to, tile, buffers->tile);
     }
 }
 
 /* ---- Views ---- */
 
 /* A window on rows that lie in one matrix. */
-static void read_transposed(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
+static void read_transposed(const Weight *weight, Window window, Strided to, Buffers *buffers) {
     Window swapped = {window.cols, window.rows};
     swapped.rows.first += window.rows.first / weight->period * weight->cols;
     swapped.cols.first %= weight->period;
-    read_window(weight->base, swapped,
-                (Canvas){canvas.values, canvas.type, canvas.col_step, canvas.row_step}, buffers);
+    read_window(weight->base, swapped, (Strided){to.values, to.type, to.col_step, to.row_step},
+                buffers);
 }
 
 /* A window on consecutive rows that lie in one part, or in one interleaved pair. */
-static void read_stacked(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
+static void read_stacked(const Weight *weight, Window window, Strided to, Buffers *buffers) {
     const size_t ways = weight->interleaved ? 2 : 1;
     for (size_t i = 0; i < MIN(ways, window.rows.count); i++) {
         const size_t row = window.rows.first + i;
         const Range rows = {row % weight->period / ways, divide_up(window.rows.count - i, ways), 1};
-        Canvas part = moved(canvas, i, 0);
+        Strided part = moved(to, i, 0);
         part.row_step *= ways;
-        read_window(weight->parts.items[row / weight->period * ways + row % ways],
+        read_window(weight->parts[row / weight->period * ways + row % ways],
                     (Window){rows, window.cols}, part, buffers);
     }
 }
 
-void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *buffers) {
+void read_window(const Weight *weight, Window window, Strided to, Buffers *buffers) {
     if (weight->view == AS_STORED && weight->period == 0) {
-        read_as_stored(weight, window, canvas, buffers);
+        read_as_stored(weight, window, to, buffers);
     } else if (weight->view == SLICE) {
         const size_t step = weight->interleaved ? 2 : 1;
         window.rows = (Range){weight->start + window.rows.first * step, window.rows.count,
                               window.rows.step * step};
-        read_window(weight->base, window, canvas, buffers);
+        read_window(weight->base, window, to, buffers);
     } else {
         for (size_t done = 0; done < window.rows.count;) {
             const size_t first = window.rows.first + done * window.rows.step;
@@ -210,7 +173,7 @@ void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *bu
             (weight->view == STACK ? read_stacked
              : weight->view == TRANSPOSED
                  ? read_transposed
-                 : read_as_stored)(weight, band, moved(canvas, done, 0), buffers);
+                 : read_as_stored)(weight, band, moved(to, done, 0), buffers);
             done = end;
         }
     }

@@ -1,9 +1,8 @@
 /* A model's tensor as plain values, however it is stored, and rearranged views of one. */
-#ifndef CLI_WEIGHT_H
-#define CLI_WEIGHT_H
+#pragma once
 
 #include "encoded.h"
-#include "support/crew.h"
+#include "support/tasks.h"
 
 typedef enum View {
     AS_STORED,  /* with a `period`, each so many rows have their own lone scale */
@@ -12,16 +11,18 @@ typedef enum View {
     STACK,      /* every `period` rows are a part's, or if `interleaved` two parts' in turn */
 } View;
 
+typedef LIST(const struct Weight) Weights;
+
 typedef struct Weight {
-    const char *name;
-    const Dtype *dtype; /* of its plain form */
+    const char *name, *module; /* the second lacks any .weight */
+    const Dtype *dtype;        /* of its plain form */
     Shape shape;
     size_t rows, cols;
     const Encoded *encoded; /* a view has its first source's */
 
     View view;
     const struct Weight *base;
-    List parts;
+    Weights parts;
     size_t period, start;
     bool interleaved;
 } Weight;
@@ -31,6 +32,16 @@ Weight *view_of(const Weight *base, View view, const char *name, Shape shape);
 /* With the last two axes swapped. */
 const Weight *transposed(const Weight *base);
 
+/* With its rows as the scheme has them. */
+static inline const Weight *as_stored_in(const Scheme *scheme, const Weight *weight) {
+    return scheme->transposed ? transposed(weight) : weight;
+}
+
+/* Whether it has scales: a scheme's, or those in the blocks of Q8_0, which is otherwise plain. */
+static inline bool is_coded(const Weight *weight) {
+    return weight->encoded->scheme || is_q8_0(weight->dtype);
+}
+
 /* FP8 without scales. */
 static inline bool is_bare_fp8(const Weight *weight) { return is_fp8(weight->dtype->type); }
 
@@ -38,17 +49,15 @@ static inline bool is_bare_fp8(const Weight *weight) { return is_fp8(weight->dty
 Grid weight_grid(const Weight *weight, size_t rows, size_t cols, size_t other_grain);
 
 /* Where values go: element (r, c) of a window is at r * row_step + c * col_step. */
-typedef struct Canvas {
+typedef struct Strided {
     void *values;
     mxcvt_type type;
     size_t row_step, col_step;
-} Canvas;
+} Strided;
 
-static inline Canvas dense(void *values, mxcvt_type type, Window window) {
-    return (Canvas){values, type, window.cols.count, 1};
+static inline Strided dense(void *values, mxcvt_type type, Window window) {
+    return (Strided){values, type, window.cols.count, 1};
 }
 
 /* Decoding saturates, because the largest f16 may have been rounded up. */
-void read_window(const Weight *weight, Window window, Canvas canvas, Buffers *buffers);
-
-#endif
+void read_window(const Weight *weight, Window window, Strided to, Buffers *buffers);

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from .data import Alias
 from .source import Definition, read_module, string
-
-# An engine's name for a module, and the modules of the checkpoint that it is made of, in order.
-Alias = tuple[str, tuple[str, ...]]
 
 PARAMETERS = re.compile(r"q?weight(_packed|_scale\w*)?|bias")
 # The values of a plan for tensor parallelism, and the names of experts' parameters.
@@ -54,6 +52,13 @@ def sglang_models(root: Path) -> Iterator[tuple[str, Definition]]:
             for name in (node.id for node in ast.walk(entry) if isinstance(node, ast.Name)):
                 for cls in classes_named(root, module.name, name):
                     yield name, cls
+
+
+def model_types(root: Path) -> Iterator[str]:
+    """Those that the engines have config classes of their own for."""
+    for folder in ("vllm/transformers_utils/configs", "sglang/srt/configs"):
+        for path in sorted((root / folder).rglob("*.py")):
+            yield from re.findall(r'^ +model_type(?:: str)? = "([\w.-]+)"', path.read_text(), re.M)
 
 
 def leaf_of(name: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .engines import Alias, aliases_in, leaf_of, rearranged_in
+from .data import COMMON, Alias
+from .engines import aliases_in, leaf_of, rearranged_in
 from .layers import (
     BLOCK,
     Kind,
@@ -19,7 +20,6 @@ from .layers import (
     read_model,
 )
 from .source import Definition, base_names
-from .table import COMMON
 
 # Linears that make a few gates or coefficients, and that no engine is known to quantize.
 TOO_DELICATE = re.compile("gate$|gate_pre|rout|coef")
@@ -27,22 +27,24 @@ TOO_DELICATE = re.compile("gate$|gate_pre|rout|coef")
 
 @dataclass
 class Facts:
-    """A row of the table. Each field is described in cli/models/families.h."""
+    """A model's entry. docs/models.md describes each key."""
 
     engines: set[str] = field(default_factory=set)
-    splits: set[str] = field(default_factory=set)
-    heads: set[str] = field(default_factory=set)
+    split_experts: set[str] = field(default_factory=set)
+    quantized_head: set[str] = field(default_factory=set)
     traits: set[str] = field(default_factory=set)
     projections: set[str] = field(default_factory=set)
-    joined: set[str] = field(default_factory=set)
-    wide: set[str] = field(default_factory=set)
+    fused: set[Alias] = field(default_factory=set)
+    unquantized: set[str] = field(default_factory=set)
+    conv1d: set[str] = field(default_factory=set)
     towers: set[str] = field(default_factory=set)
-    by_rows: set[str] = field(default_factory=set)
-    appended: set[str] = field(default_factory=set)
-    cut: set[str] = field(default_factory=set)
-    divided: set[str] = field(default_factory=set)
-    converted: set[str] = field(default_factory=set)
+    reordered_rows: set[str] = field(default_factory=set)
+    concatenated: set[str] = field(default_factory=set)
+    transformers_cuts: set[str] = field(default_factory=set)
+    transformers_divides: set[str] = field(default_factory=set)
+    transformers_converts: set[str] = field(default_factory=set)
     unnamed: set[str] = field(default_factory=set)
+    block_modules: set[str] = field(default_factory=set)
 
 
 def merged(many: Iterable[Facts]) -> Facts:
@@ -91,13 +93,13 @@ def stored_as(layers: Iterable[Layer], aliases: set[Alias]) -> set[tuple[str, ..
     return paths
 
 
-def fragment(path: tuple[str, ...], others: set[tuple[str, ...]]) -> str:
-    """A piece of the name of a module that those of the others lack."""
+def pattern(path: tuple[str, ...], others: set[tuple[str, ...]]) -> str:
+    """A pattern that matches a module, and none of the others."""
     taken = {word for other in others for word in other} | COMMON.containers | {BLOCK}
     if word := next((word for word in path[:-1] if word not in taken), None):
-        return f".{word}.".lower()
+        return f"*.{word}.*".lower()
     tail = path[-2:] if path[-1] in taken and path[-2] != BLOCK else path[-1:]
-    return f".{'.'.join(tail)}$".lower()
+    return f"*.{'.'.join(tail)}".lower()
 
 
 def towers_of(model: Model) -> set[str]:
@@ -105,14 +107,17 @@ def towers_of(model: Model) -> set[str]:
     towers = {layer.tower for layer in model.layers if layer.tower and BLOCK in layer.path} - text
     towers |= {tower for cls in own_classes(model) for tower in built_towers(cls)}
     return {
-        f".{tower}.".lower()
+        f"*.{tower}.*".lower()
         for tower in towers - COMMON.containers
         if not COMMON.has_role((tower, ""))
     }
 
 
-def joined(aliases: Iterable[Alias]) -> set[str]:
-    return {f"{name}={'+'.join(parts)}" for name, parts in aliases}
+def block_modules(paths: Iterable[tuple[str, ...]]) -> set[str]:
+    """The names inside the repeated blocks, down to the module that holds the experts."""
+    inner = (".".join(path[path.index(BLOCK) :]) for path in paths)
+    words = {word for name in inner for word in re.sub(r"(?<=\.experts)\..*", "", name).split(".")}
+    return words - COMMON.containers - {BLOCK}
 
 
 def own_classes(model: Model) -> list[Definition]:
@@ -120,9 +125,9 @@ def own_classes(model: Model) -> list[Definition]:
 
 
 def takes_split_experts(engine: str, model: Model) -> bool:
-    """Whether it loads experts.N.gate_proj.weight and its kin."""
+    """Whether it loads experts.N.gate_proj.weight and the like."""
     text = "\n".join(cls.text for cls in own_classes(model))
-    if engine == "VLLM":
+    if engine == "vllm":
         return bool(in_text_blocks(model, Kind.EXPERTS)) and "ckpt_names=" not in text
     return bool(re.search("ckpt_gate_proj_name ?= ?'gate_proj'", text))
 
@@ -150,15 +155,15 @@ def loader_text(cls: Definition) -> str:
 
 def loader_traits(engine: str, top: Definition, model: Model) -> set[str]:
     classes, loader = "\n".join(cls.text for cls in own_classes(model)), loader_text(top)
-    is_sglang = engine == "SGLANG"
+    is_sglang = engine == "sglang"
     traits = {
-        "FUSES_SHARED_EXPERTS": re.search("fused?_shared_expert|shared_experts?_fusion", classes),
-        "SGLANG_PACKED_EXPERTS": is_sglang
+        "fuses_shared_experts": re.search("fused?_shared_expert|shared_experts?_fusion", classes),
+        "sglang_packed_experts": is_sglang
         and (
             re.search(r"weight_packed'|resolve_expert_param_name\(", loader)
             or "serves_fused_mxfp4=False" in classes
         ),
-        "SGLANG_DROPS_SCALE_INV": is_sglang
+        "sglang_drops_scale_inv": is_sglang
         and "replace('.weight_scale_inv', '.weight_scale')" in loader,
     }
     return {trait for trait, holds in traits.items() if holds}
@@ -194,19 +199,20 @@ def engine_facts(engine: str, top: Definition) -> Facts:
     heads = [layer.configured and layer.named for layer in model.layers if layer.kind is Kind.HEAD]
     return Facts(
         engines={engine},
-        splits={engine} if takes_split_experts(engine, model) else set(),
-        heads={engine} if heads and all(heads) else set(),
+        split_experts={engine} if takes_split_experts(engine, model) else set(),
+        quantized_head={engine} if heads and all(heads) else set(),
         traits=loader_traits(engine, top, model),
         projections=projections,
-        joined=joined(alias for alias in aliases if alias[0] in projections),
-        wide={fragment(path, quantized) for path in wide},
-        by_rows={f".{leaf.lower()}$" for leaf, with_scales in reordered if with_scales},
+        fused={alias for alias in aliases if alias[0] in projections},
+        unquantized={pattern(path, quantized) for path in wide},
+        reordered_rows={f"*.{leaf.lower()}" for leaf, with_scales in reordered if with_scales},
         # SGLang makes this layer by appending each tensor of one module to that of another.
-        appended={".q_a_proj$"}
-        if engine == "SGLANG" and "fused_qkv_a_proj_with_mqa" in projections
+        concatenated={"*.q_a_proj"}
+        if engine == "sglang" and "fused_qkv_a_proj_with_mqa" in projections
         else set(),
         towers=towers_of(model),
         unnamed={layer.path[-1] for layer in linears if layer.path[-2:] not in named},
+        block_modules=block_modules(stored_as(layers, aliases)),
     )
 
 
@@ -217,19 +223,19 @@ def add_conversion(facts: Facts, aliases: set[Alias], conversion: Any, leaves: s
         aliases |= {(leaf_of(t), (leaf_of(s),)) for s, t in zip(sources, targets, strict=False)}
     elif any("*" in source for source in sources):
         if any("experts.*.gate_proj" in source for source in sources):
-            facts.splits.add("TRANSFORMERS")
+            facts.split_experts.add("transformers")
     elif not sources[0].endswith("bias"):
         words = (re.findall(r"[A-Za-z_]\w+", name.removesuffix(".weight")) for name in sources)
-        fragments = {f".{'.'.join(each[-2:])}$".lower() for each in words}
+        patterns = {f"*.{'.'.join(each[-2:])}".lower() for each in words}
         knows_scales = sources[0].endswith(".weight")
         if knows_scales and len(targets) > 1:
-            facts.divided |= fragments
+            facts.transformers_divides |= patterns
             aliases |= {(leaf_of(target), (leaf_of(sources[0]),)) for target in targets}
             return
         if knows_scales:
-            facts.converted |= fragments
+            facts.transformers_converts |= patterns
         if leaves & set(map(leaf_of, targets)):
-            facts.cut |= {fragment for fragment in fragments if not fragment.endswith("_$")}
+            facts.transformers_cuts |= {each for each in patterns if not each.endswith("_")}
 
 
 def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind: str) -> Facts:
@@ -237,7 +243,7 @@ def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind:
     linears = in_text_blocks(model, Kind.TORCH_LINEAR)
     leaves = {layer.path[-1] for layer in linears}
     possible = leaves | COMMON.projections  # the config may choose its language model
-    facts = Facts(engines={"TRANSFORMERS"}, heads={"TRANSFORMERS"})
+    facts = Facts(engines={"transformers"}, quantized_head={"transformers"})
     aliases: set[Alias] = set()
     for key in [kind, *(cls.name for cls in model.classes)]:
         for conversion in conversions.get(key, []):
@@ -248,8 +254,12 @@ def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind:
     paths = stored_as(linears, aliases)
     tables = [layer.path for layer in in_text_blocks(model, Kind.TABLE)]
     facts.projections = {path[-1] for path in paths if not TOO_DELICATE.search(path[-1])}
-    facts.joined = joined(aliases)
-    facts.wide = {fragment(path, paths) for path in tables if path not in paths}
+    facts.fused = aliases
+    facts.unquantized = {pattern(path, paths) for path in tables if path not in paths}
+    conv1d = {layer.path for layer in in_text_blocks(model, Kind.CONV1D)}
+    facts.conv1d = {f"*.{path[-1]}" for path in conv1d}
+    facts.projections |= {path[-1] for path in conv1d}
+    facts.block_modules = block_modules(paths | conv1d)
 
     # These run while the weights are still packed.
     initializers = "\n".join(
@@ -260,14 +270,14 @@ def transformers_facts(top: Definition, conversions: dict[str, list[Any]], kind:
     )
     read = {*re.findall(r"\.(\w+)\.weight\b", initializers)}
     if read & leaves or re.search(r"isinstance\(module, [^)]*Linear\b", initializers):
-        facts.traits.add("DECODE_FIRST")
+        facts.traits.add("decode_first")
     text = "\n".join(cls.text for cls in own_classes(model))
     # And a layer that it keeps in f32 would be decoded to another type later.
     in_f32 = " ".join(re.findall(r"_keep_in_fp32_modules_strict = \[.*", text))
     if (leaves | {"lm_head"}) & set(re.findall(r"(\w+)'", in_f32)):
-        facts.traits.add("DECODE_FIRST")
+        facts.traits.add("decode_first")
     if re.search(r"is_concatenated=False|gate_up\[\.\.\., ::2\]", text):
-        facts.traits.add("INTERLEAVED")
+        facts.traits.add("interleaved")
     if "_supports_attention_backend = True" in text and "ForCausalLM" in top.name:
-        facts.traits.add("BORROWED")
+        facts.traits.add("borrowed")
     return facts

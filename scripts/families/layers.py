@@ -24,6 +24,7 @@ class Kind(Enum):
     ENGINE_LINEAR = auto()
     HEAD = auto()
     EXPERTS = auto()
+    CONV1D = auto()  # a Linear that is stored transposed
     TABLE = auto()  # has a 2-D weight, but is no Linear
 
 
@@ -37,7 +38,7 @@ KINDS = {
     "get_moe_impl_class": Kind.EXPERTS,
     "Embedding": Kind.TABLE,
     "VocabParallelEmbedding": Kind.TABLE,
-    "Conv1D": Kind.TABLE,
+    "Conv1D": Kind.CONV1D,
     "QuantLinear": Kind.TABLE,
 }
 

@@ -13,8 +13,8 @@ fetch_source() {
     quietly dpkg-source -x "$folder/$1"_*.dsc "$folder/$1"
 }
 
-# build_dependencies SYSTEM CMAKE_OPTIONS...: installs json-c and cmocka in $work/SYSTEM-root, and
-# has pkg-config look nowhere else.
+# build_dependencies SYSTEM CMAKE_OPTIONS...: installs json-c, stb_ds and cmocka in $work/SYSTEM-root,
+# and has pkg-config look nowhere else.
 build_dependencies() {
     local prefix=$work/$1-root package
     need cmake
@@ -27,6 +27,9 @@ build_dependencies() {
             -DBUILD_APPS=OFF -DDISABLE_WERROR=ON -DDISABLE_EXTRA_LIBS=ON -DWITH_EXAMPLES=OFF "${@:2}"
         quietly ninja -C "$prefix/$name" install
     done
+    # This one is only a header, and the same for every system.
+    cp "$(pkg-config --variable=includedir stb)/stb_ds.h" "$prefix/include"
+    printf 'Name: stb\nDescription: stb\nVersion: 0\nCflags: -I%s\n' "$prefix/include" >"$prefix/lib/pkgconfig/stb.pc"
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 }
 

@@ -101,11 +101,11 @@ def test_a_family_is_known_by_its_class_too():
 
 
 def test_an_unknown_family_gets_only_the_common_projections():
-    save(linears(f"{L}.self_attn", "W_pack", rows=512), model_type="never_seen")
+    save(linears(f"{L}.self_attn", "W_pack", rows=64), model_type="never_seen")
     result = quantize("nvfp4")
-    assert "80%, stays unquantized; the main reason: not known to be a projection" in result.stderr
-    assert "whose family is not known" in result.stdout
-    assert "unless it builds" not in result.stdout
+    assert "not known to be a projection" in result.stdout
+    assert "no engine is known to have the model type never_seen" in result.stdout
+    assert engines(result) == []
     assert quantize("nvfp4", "--include", "*.W_pack").stderr == ""
     assert declared(f"{L}.self_attn.W_pack")
 

@@ -85,7 +85,7 @@ def test_experts_that_were_never_stacked_stay_apart(flags):
 @pytest.mark.parametrize(
     ("model_type", "tensors", "flags", "reason"),
     [
-        ("never_seen", stacked(**parts(64, 32)), "nvfp4", "known to load"),
+        ("mixtral", stacked(**parts(64, 32)), "nvfp4", "known to load"),
         ("llama4", {f"{BLOCK}.experts.down_proj": weights(2, 64, 32)}, "nvfp4", "known to load"),
         (
             "jetmoe",

@@ -123,9 +123,9 @@ def test_nvfp4_activations(layout, name, usual, down):
 # ---- mxfp6 ----
 
 
-def test_mxfp6_goes_to_an_engine_and_says_so():
+def test_mxfp6_goes_to_an_engine():
     save_model()
-    assert "using the compressed-tensors layout" in quantize("--format=mxfp6").stderr
+    assert "loads in vLLM" in quantize("--format=mxfp6").stdout
     q = mxcvt.quantize(model_tensors()[f"{L}.mlp.up_proj.weight"], "mxfp6", scale_rule="even")
     assert_same_bits(load(OUT)[f"{L}.mlp.up_proj.weight_packed"], q.data)
     assert settings_of(OUT)["format"] == "mxfp6-pack-quantized"
@@ -134,14 +134,16 @@ def test_mxfp6_goes_to_an_engine_and_says_so():
 @pytest.mark.parametrize(
     ("model_type", "tensors"),
     [
-        ("gpt2", model_tensors()),
+        ("openai-gpt", {"h.0.mlp.c_fc.weight": weights(32, 32)}),
         ("qwen3_moe", model_tensors(2)),
         ("llama", {"a.0.b.weight": weights(2, 32)}),
     ],
 )
-def test_mxfp6_stays_in_our_layout_where_no_engine_would_load_it_all(model_type, tensors):
+def test_mxfp6_needs_our_layout_where_no_engine_would_load_it_all(model_type, tensors):
     save_folder(Path("in"), tensors, config={"model_type": model_type})
-    assert "using the mxcvt layout" in quantize("--format=mxfp6").stderr
+    assert "--layout mxcvt" in refusal("quantize", "in", OUT, "--format=mxfp6")
+    assert not OUT.exists()
+    quantize("--format=mxfp6", "--layout=mxcvt")
     assert run_json("info", OUT)["layout"] == "mxcvt"
 
 

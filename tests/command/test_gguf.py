@@ -148,13 +148,34 @@ def test_each_experts_own_scale_is_applied_and_kept():
         np.testing.assert_array_equal(read(OUT)[name].data, read(IN)[name].data)
 
 
+def in_type(name, kind):
+    return {name: (gguf.quantize(TENSORS[name].astype("f"), kind), kind)}
+
+
 def test_llama_cpps_other_types_are_copied():
-    q8 = gguf.quantize(TENSORS[f"{UP}.weight"].astype("f"), Type.Q8_0)
-    save(TENSORS | {f"{UP}.weight": (q8, Type.Q8_0)})
-    assert "in Q8_0, which mxcvt does not decode" in refusal("dequantize", IN, BACK)
-    assert "in Q8_0, which" in run("quantize", IN, OUT, "--format=mxfp4").stdout
+    other = in_type(f"{UP}.weight", Type.Q4_0)
+    save(TENSORS | other)
+    assert "in Q4_0, which mxcvt does not decode" in refusal("dequantize", IN, BACK)
+    assert "does not decode" in run("quantize", IN, OUT, "--format=mxfp4").stdout
     assert "are copied" in run("dequantize", OUT, BACK).stderr
-    np.testing.assert_array_equal(read(BACK)[f"{UP}.weight"].data, q8)
+    np.testing.assert_array_equal(read(BACK)[f"{UP}.weight"].data, other[f"{UP}.weight"][0])
+
+
+def test_q8_0_is_decoded_and_quantized_again_and_is_otherwise_copied():
+    names = [f"{UP}.weight", f"{EXPERTS}.weight", "token_embd.weight"]
+    stored = {name: in_type(name, Type.Q8_0)[name] for name in names}
+    save(TENSORS | stored)
+    assert "are copied" not in run("dequantize", IN, BACK, "--dtype=f32").stderr
+    for name, (data, kind) in stored.items():
+        np.testing.assert_array_equal(read(BACK)[name].data, gguf.dequantize(data, kind))
+    assert run_json("compare", BACK, IN)["overall"]["max_error"] == 0
+
+    run("quantize", IN, OUT, "--format=nvfp4")
+    run("quantize", BACK, "expected.gguf", "--format=nvfp4")
+    for name in names[:2]:
+        assert read(OUT)[name].tensor_type == Type.NVFP4
+        np.testing.assert_array_equal(read(OUT)[name].data, read("expected.gguf")[name].data)
+    np.testing.assert_array_equal(read(OUT)[names[2]].data, stored[names[2]][0])
 
 
 def test_every_type_has_its_size():
@@ -273,3 +294,12 @@ def test_truncation_anywhere():
     for size in [*range(4, 200, 9), *range(len(content) - 950, len(content), 41)]:
         IN.write_bytes(content[:size])
         assert "truncated" in refusal("quantize", IN, OUT, "--format=mxfp4")
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3"])
+def test_mxfp4_becomes_nvfp4_with_every_value(architecture):
+    save(architecture=architecture)
+    run("quantize", IN, BACK, "--format=mxfp4")
+    run("quantize", BACK, OUT, "--format=nvfp4")
+    assert read(OUT)[f"{EXPERTS}.weight"].tensor_type == Type.NVFP4
+    assert run_json("compare", BACK, OUT)["overall"]["max_error"] == 0

@@ -7,6 +7,8 @@ import pickle
 import re
 import resource
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ import torch
 from command import (
     INDEX,
     SANITIZED,
+    assert_same_tensors,
     entry,
     load,
     peak_megabytes,
@@ -141,7 +144,6 @@ def test_limits_are_quick(make, message):
 @pytest.mark.parametrize(
     ("config", "tensors", "message"),
     [
-        ({"model_type": "gpt2"}, {}, "Conv1D.*--layout mxcvt"),
         ({"quantization_config": {"quant_method": "gptq"}}, {}, "gptq"),
         ({"max_length": 2**64}, {}, "18446744073709551616 is past the limit of 64 bits"),
         ({"max_length": -(2**63) - 1}, {}, "past the limit of 64 bits"),
@@ -346,3 +348,22 @@ def test_metadata_is_kept():
     run("quantize", IN, "out", "--format", "mxfp4")
     assert read_raw(Path("out"))[0]["__metadata__"]["licence"] == "MIT\0"
     assert load(Path("out")).keys() == {"w", "w.mxcvt_scales"}
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_folder_of_pickles_gets_the_command_that_converts_it(shards):
+    folder = small_model(Path("it's $in"), shards)
+    tensors = load(folder)
+    for number, file in enumerate(sorted(folder.glob("*.safetensors"))):
+        stored = load(file)
+        if number == 0:  # tied weights share their storage, which safetensors refuses
+            stored["lm_head.weight"] = tensors["lm_head.weight"] = next(iter(stored.values()))
+        torch.save(stored, file.with_name(f"pytorch_{file.stem}.bin"))
+        file.unlink()
+    (folder / INDEX).unlink(missing_ok=True)
+    torch.save({}, folder / "args.bin")
+    said = run("quantize", folder, "out", "--format=mxfp4", status=1).stderr
+    command = re.search("python (-c .*)", said)[1]
+    subprocess.run(f"{sys.executable} {command}", shell=True, check=True)
+    assert_same_tensors(load(folder), tensors)
+    assert "not copied: pytorch_model" in run("quantize", folder, "out", "--format=mxfp4").stdout

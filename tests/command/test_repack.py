@@ -1,6 +1,7 @@
 """Moving a quantized model to another layout."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -92,8 +93,8 @@ def test_a_stack_is_cut_into_its_experts():
     [
         ("nvfp4", CT, "mlx", "no place for its tensor scale"),
         ("nvfp4", "comfyui", CT, "another tensor scale"),
-        ("mxfp4", CT, "modelopt", "has no mxfp4"),
-        ("mxfp8_e5m2", "mxcvt", CT, "has no mxfp8_e5m2"),
+        ("mxfp4", CT, "modelopt", "its mxfp4 codes"),
+        ("mxfp8_e5m2", "mxcvt", CT, "its mxfp8_e5m2 codes"),
         ("nvfp4 --include=*embed*", "mlx", CT, "an embedding"),
         ("mxfp8 --skip=*.q_proj", "mxcvt", CT, "not in its format"),
         ("fp8_tensor --set=*.mlp.*=fp8_block", CT, "fp8", "one format for a whole model"),
@@ -161,3 +162,53 @@ def test_threads_change_nothing():
     for threads in (1, 3):
         run("repack", "0", f"t{threads}", "--layout=comfyui", "--threads", threads)
     assert snapshot(Path("t1")) == snapshot(Path("t3"))
+
+
+# ---- From mxfp4 to nvfp4 ----
+
+
+def as_mxfp4(tensors):
+    save_folder(Path("wide"), tensors)
+    run("quantize", "wide", "0", "--format=mxfp4")
+
+
+@pytest.mark.parametrize("layout", [CT, "modelopt", "comfyui", "mlx", "mxcvt"])
+def test_mxfp4_becomes_nvfp4_with_every_value(layout):
+    tensors = model_tensors(rows=1100)
+    tensors[f"{DOWN}.weight"][3] = 0  # whose scales are far below any other
+    tensors[f"{DOWN}.weight"][5:9] *= 1000
+    as_mxfp4(tensors)
+    said = run("quantize", "0", "out", "--format=nvfp4", "--layout", layout).stdout
+    assert "with mxfp4's values" in said
+    assert largest_error("0", "out") == 0
+
+
+def test_the_amax_rule_has_mxfp4_rounded_again():
+    as_mxfp4(model_tensors())
+    run("quantize", "0", "out", "--format=nvfp4", "--scale-rule=amax")
+    assert largest_error("0", "out") > 0
+
+
+@pytest.mark.parametrize("top", [2.0**-90, 1.0, 2.0**100])
+def test_only_the_blocks_past_nvfp4s_range_are_rounded(top):
+    steps = 2.0 ** -torch.arange(20.0)[:, None]
+    x = torch.tensor([6, 0.5, -1.5, 3] * 8) * steps * top
+    as_mxfp4({f"{DOWN}.weight": x})
+    run("quantize", "0", "out", "--format=nvfp4")
+    run("dequantize", "out", "back", "--dtype=f32")
+    found = load(Path("back"))[f"{DOWN}.weight"]
+    assert (found == x).all(1).tolist() == [True] * 15 + [False] * 5
+    assert (found - x).abs().max() <= top * 2.0**-14
+    assert load(Path("out"))[f"{DOWN}.weight_scale"].float().min() == 2.0**-6  # for Marlin
+
+
+def test_a_sibling_that_was_not_mxfp4_takes_the_same_tensor_scale():
+    save_model()
+    run("quantize", "in", "0", f"--set={Q}=mxfp4", "--layout=mxcvt")
+    run("quantize", "0", "out", "--format=nvfp4")
+    scales = {float(load(Path("out"))[f"{Q[:-6]}{x}_proj.weight_global_scale"]) for x in "qkv"}
+    assert len(scales) == 1
+    errors = {t["name"]: t["max_error"] for t in run_json("compare", "0", "out")["tensors"]}
+    assert errors[f"{Q}.weight"] == 0
+    assert math.frexp(*scales)[0] == 0.5
+    assert run_json("compare", "0", "out")["changed"]["snr_db"] > 18

@@ -231,7 +231,7 @@ def test_progress_shows_only_on_a_terminal():
         ("quantize in out -x", "unknown option -x"),
         ("quantize in out --format=fp4", "nvfp4"),
         ("quantize in out --format mxfp4 --threads 0", "from 1 up"),
-        ("quantize in out --format mxfp4 --json", "does not take --json"),
+        ("quantize in out --format mxfp4 --dtype f16", "does not take --dtype"),
         ("quantize in out --format mxfp8 --scale-rule search", "floor, ceil, rceil, even"),
         ("quantize in out --format mxfp6 --layout comfyui", "only fp8_tensor, nvfp4, mxfp8"),
         ("quantize in out --format nvfp4 --layout mlx --activations dynamic", "stay wide"),

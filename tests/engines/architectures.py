@@ -7,6 +7,8 @@ FAIL       it does not, though the command said that it would; or the config mis
 elsewhere  the command said that transformers cannot load it, and warned if it does so wrongly
 refused    the command wrote nothing
 skip       there is no working tiny model of this type
+
+Each model that is named must be ok.
 """
 
 import argparse
@@ -21,6 +23,7 @@ from children import Outcome, brief_cause, each_in_a_child, judge_unclaimed, mxc
 from compressed_tensors.compressors import ModelCompressor  # noqa: F401  once, for all children
 from compressed_tensors.utils import is_match
 from safetensors.torch import load_file
+from transformers.pytorch_utils import Conv1D
 
 FEWEST_LOADED = 285
 
@@ -43,9 +46,8 @@ def misdescribed(model):
         weight = getattr(module, "weight", None)
         if isinstance(weight, torch.Tensor) and values(weight) in is_quantized:
             declared = is_match(name, module, targets, settings.get("ignore", []))
-            if declared != is_quantized[values(weight)] or (
-                declared and not isinstance(module, torch.nn.Linear)
-            ):
+            is_linear = isinstance(module, torch.nn.Linear | Conv1D)  # as vLLM builds both
+            if declared != is_quantized[values(weight)] or (declared and not is_linear):
                 yield name
 
 
@@ -121,7 +123,8 @@ def main():
     flags = [f"--{key}={value}" for key, value in vars(options).items() if value and key != "names"]
     torch.set_num_threads(1)
     counts = each_in_a_child(lambda name: examine(name, flags), options.names or tiny.NAMES)
-    return counts["FAIL"] or (len(sys.argv) == 1 and counts["ok"] < FEWEST_LOADED)
+    fewest = FEWEST_LOADED if len(sys.argv) == 1 else len(options.names)
+    return counts["FAIL"] or counts["ok"] < fewest
 
 
 if __name__ == "__main__":

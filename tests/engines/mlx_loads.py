@@ -3,7 +3,7 @@ dequantization. It also reads what mlx-lm writes.
 
 usage: mlx_loads.py MODELS [NAME...]
 
-MODELS holds tiny.py's models and SmolLM2-135M-Instruct.
+MODELS holds tiny.py's models, SmolLM2-135M-Instruct and GPT-2.
 """
 
 import json
@@ -19,6 +19,7 @@ CASES = [
     "llama nvfp4 --include=lm_head --include=*embed_tokens",
     "qwen3_moe nvfp4 --set=*.self_attn.*=mxfp8 --set=*.2.mlp.experts.*=mxfp4 --skip=*.1.mlp.*",
     "qwen3_5_moe+stacked mxfp4",
+    *(f"gpt2-published {f} --skip=h.1.*" for f in FORMATS),
 ]
 
 

@@ -68,6 +68,10 @@ CASES = [
     "llama fp8_tensor --calibration=STATS --activations=static",
     "mixtral nvfp4 --calibration=STATS --activations=static",
     "mixtral fp8_tensor --layout=fp8 --calibration=STATS --activations=static",
+    *(
+        f"gpt2-published {f} --skip=h.1.*"
+        for f in ("nvfp4", "nvfp4 --layout=modelopt", "fp8_block")
+    ),
     "SmolLM2-135M-Instruct mxfp4",
     "SmolLM2-135M-Instruct nvfp4",
 ]
@@ -197,7 +201,7 @@ def examine_model(models, case):
             return Outcome("skip", f"even unquantized, it does not find {key}")
     commands = commands.replace("STATS", f"{models / name}.stats")
     cases = [commands] if commands else SWEEP
-    on_two = bool(commands) and config_of(source)["num_attention_heads"] % 2 == 0
+    on_two = bool(commands) and config_of(source).get("num_attention_heads", 2) % 2 == 0
     return {f"{name} {each}": examine(source, each, on_two) for each in cases}
 
 

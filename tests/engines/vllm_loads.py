@@ -3,7 +3,7 @@ their dequantization.
 
 usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
 
-MODELS holds tiny.py's models, two published ones, and calibrated.py's statistics.
+MODELS holds tiny.py's models, three published ones, and calibrated.py's statistics.
 Without options this runs the cases below, which must load, and then every tiny model in each
 layout.
 """
@@ -53,6 +53,9 @@ CASES = {
     "llama nvfp4 --set=*.self_attn.*=fp8_block": ("qkv_proj", "lm_head"),
     "llama mxfp8 --activations=none": ("qkv_proj", "lm_head"),
     "llama nvfp4 --layout=mlx | nvfp4": ("qkv_proj", "lm_head"),
+    **{f"gpt2 {format}": ("c_attn", "lm_head") for format in FORMATS},
+    "gpt2-published nvfp4 --layout=modelopt --skip=h.1.*": ("2.attn.c_attn", r"\.1\."),
+    "llama mxfp4 | nvfp4": ("qkv_proj", "lm_head"),
     "llama mxfp6": ("qkv_proj", "lm_head"),
     "llama mxfp6 --activations=dynamic": ("qkv_proj", "lm_head"),
     **{

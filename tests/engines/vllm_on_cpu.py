@@ -225,6 +225,7 @@ class Runner:
 
 def replace_runner():
     torch.ops._C.init_cpu_memory_env = lambda *_: None
+    torch.ops._C.gelu_new = None  # GPT-2 looks it up, though it is told to use no custom op
     for name in dir(Runner):
         if name.endswith("_cpu"):
             setattr(torch.ops._C, name, getattr(Runner, name))

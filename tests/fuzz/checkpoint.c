@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "layouts/layouts.h"
-#include "plan/plan.h"
+#include "plan/passes.h"
 #include "run/rewrite.h"
 #include "support/message.h"
 #include "weights/codes.h"
@@ -26,6 +26,7 @@ static const char *const names[] = {CONFIG_NAME,         (DEFAULT_SHARD_NAME IND
 static const char *const hidden_names[] = {".-00001-of-00002.gguf", ".-00002-of-00002.gguf"};
 static char folder[] = "fuzz-checkpoint.XXXXXX";
 static Buffers buffers;
+static Options defaults; /* with the data, which is read once */
 
 /* ---- In place of the command's exit, which is what frees its memory ---- */
 
@@ -58,6 +59,9 @@ static void forget(const volatile void *memory) {
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *));
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+void __lsan_disable(void), __lsan_enable(void);
 
 /* ---- The folder ---- */
 
@@ -137,12 +141,13 @@ static void read_step(const Step *step) {
 }
 
 static void convert(uint8_t choice, uint8_t flags, const char *path) {
-    Options options = {.command = (Command)(flags % 3),
-                       .paths = {path, "out"},
-                       .format = mxcvt_format_name(choice % 10),
-                       .layout = writable_layout(choice / 10 % 10)};
+    Options options = defaults;
+    options.command = (Command)(flags % 3);
+    options.paths[0] = path;
+    options.layout = writable_layout(choice / 10 % 10);
+    if (options.command != REPACK)
+        append(&options.settings, NEW(Setting, .format = mxcvt_format_name(choice % 10)));
     if (options.command == REPACK) {
-        options.format = NULL;
         options.layout = options.layout ? options.layout : &own_layout;
     } else if (flags / 3 % 4 == 1) {
         append(&options.skip, "a*");
@@ -152,10 +157,10 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
         options.like = path;
     }
     const Plan *plan = make_plan(&options);
-    FOR_EACH (const Step, step, plan->output.entries)
+    FOR_EACH (const Step, step, plan->steps)
         read_step(step);
-    const List files = path == folder ? list_folder(folder) : (List){0};
-    rewrite_side_files(plan, &files);
+    Texts files = path == folder ? list_folder(folder) : NULL;
+    rewrite_side_files(plan, files);
 }
 
 static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
@@ -164,13 +169,13 @@ static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {
                                 "\"layers.0.mlp.experts.down_proj\":{\"dtype\":\"F16\",\"shape\":["
                                 "2,1,32],\"data_offsets\":[128,256]}}\0\0\0\0\xa1";
     write_folder((const uint8_t *)model, sizeof model - 1);
-    const Options options = {QUANTIZE,
-                             {join_path(folder, names[2]), "out"},
-                             flags % 2 ? "mxfp4" : "nvfp4",
-                             .layout = &own_layout,
-                             .calibration = write_hidden(0, input, size)};
+    Options options = defaults;
+    options.paths[0] = join_path(folder, names[2]);
+    options.layout = &own_layout;
+    options.calibration = write_hidden(0, input, size);
+    append(&options.settings, NEW(Setting, .format = flags % 2 ? "mxfp4" : "nvfp4"));
     const Plan *plan = make_plan(&options);
-    FOR_EACH (const Step, step, plan->output.entries) {
+    FOR_EACH (const Step, step, plan->steps) {
         const mxcvt_tensor *whole = &step->entry.out.whole;
         FOR_EACH (const Input, each, step->inputs)
             mxcvt_calibration_free(each ? make_calibration(each, &whole->format, whole->cols)
@@ -192,6 +197,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static float memory[5][MAX_PIECE];
     if (!buffers.values) {
         buffers = (Buffers){memory[0], memory[1], memory[2], memory[3], memory[4]};
+        __lsan_disable(); /* the command never frees its data */
+        defaults = (Options){QUANTIZE, {NULL, "out"}, .catalog = open_catalog(NULL, NULL)};
+        defaults.engines = read_engines(defaults.catalog);
+        __lsan_enable();
         __sanitizer_install_malloc_and_free_hooks(remember, forget);
         if (!mkdtemp(folder) || atexit(remove_folder) != 0)
             abort();

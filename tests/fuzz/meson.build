@@ -1,6 +1,6 @@
 targets = {'api': {'sources': ['api.c'], 'dependencies': library_deps}}
 if is_variable('cli_sources')
-  targets += {'checkpoint': {'sources': ['checkpoint.c'], 'dependencies': library_deps + [json, libm]}}
+  targets += {'checkpoint': {'sources': ['checkpoint.c'], 'dependencies': library_deps + [cli_libraries, libm]}}
 endif
 includes = [public_include] + (is_variable('cli_includes') ? [cli_includes] : [])
 
@@ -29,7 +29,7 @@ foreach name, target : targets
       'guided_cli',
       cli_sources,
       c_args: exact_math + guided,
-      dependencies: json,
+      dependencies: cli_libraries,
       include_directories: includes,
     )
   endif

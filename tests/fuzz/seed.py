@@ -6,7 +6,7 @@ import struct
 import sys
 from pathlib import Path
 
-SIZES = {"U8": 1, "F8_E4M3": 1, "BF16": 2, "F32": 4, "U32": 4}
+SIZES = {"U8": 1, "F8_E4M3": 1, "BF16": 2, "F32": 4, "U32": 4, "I32": 4, "I8": 1}
 MOE = {
     "model_type": "gpt_oss",
     "hidden_size": 32,
@@ -100,6 +100,26 @@ MODELS = [
             for kind, shape in (("packed", PACKED), ("scale", ("U8", 32, 1)))
         },
         {},
+    ),
+    (
+        groups(4, "group", group_size=1, type="int", symmetric=False),
+        {
+            "a.weight_packed": ("I32", 1, 1),
+            "a.weight_scale": ("F32", 1, 1),
+            "a.weight_zero_point": ("I32", 1, 1),
+            "a.weight_shape": ("I32", 2),
+        },
+        {},
+    ),
+    (
+        groups(8, "channel", type="int"),
+        {"a.weight": ("I8", 3, 32), "a.weight_scale": ("F32", 3, 1)},
+        {},
+    ),
+    (
+        groups(8, "channel") | {"model_type": "new"},
+        {"h.0.c_fc.weight": ("F8_E4M3", 32, 3), "h.0.c_fc.weight_scale": ("BF16", 3, 1)},
+        {"mxcvt_family": '{"version":1,"like":"gpt2","entries":[{"fused":{"a":["c_fc"]}}]}'},
     ),
     ({}, NVFP4 | {"a.weight_scale": ("F8_E4M3", 128, 4), "a.comfy_quant": ("U8", 18)}, {}),
     ({}, {"a": ("U8", 48), "a.mxcvt_scales": ("U8", 2, 1)}, own("mxfp6")),
@@ -196,7 +216,8 @@ def gguf_file():
     tensors = name("blk.0.attn_q.weight") + struct.pack("<I2QIQ", 2, 64, 2, 30, 0)
     tensors += name("blk.0.ffn_up_exps.weight") + struct.pack("<I3QIQ", 3, 64, 1, 2, 40, 256)
     tensors += name("blk.0.ffn_up_exps.scale") + struct.pack("<IQIQ", 1, 2, 0, 328)
-    return b"GGUF" + struct.pack("<IQQ", 3, 3, 3) + pairs + tensors + bytes(344)
+    tensors += name("blk.0.ffn_down.weight") + struct.pack("<I2QIQ", 2, 64, 2, 8, 336)
+    return b"GGUF" + struct.pack("<IQQ", 3, 4, 3) + pairs + tensors + bytes(480)
 
 
 def gguf_split(number):
@@ -211,8 +232,10 @@ def folder(config, tensors, metadata, params="", card=""):
     *most, last = tensors.items()
     index = {"weight_map": {most[0][0]: "a.safetensors", last[0]: "b.safetensors"}}
     parts = (config, index, header(most, metadata), header([last], {}))
+    # The data repeats, so it can be a marker, or a weight_shape of [1, 1].
+    data = "\1\0\0\0" if "a.weight_shape" in tensors else '{"format":"nvfp4"}'
     texts = (json.dumps(part, separators=(",", ":")) for part in parts)
-    return "\0".join([*texts, params, card, '{"format":"nvfp4"}']).encode()
+    return "\0".join([*texts, params, card, data]).encode()
 
 
 # A format and a layout, and then the verb and its flags.

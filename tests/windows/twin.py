@@ -34,7 +34,8 @@ def set_aside(paths, folder):
 
 def on_both(arguments, **options):
     words = [*map(str, arguments)]
-    place = VERBS.get(words[0]) if {*words[1:]} - {"--json"} and not options else None
+    has_operand = not all(word.startswith("--") for word in words[1:])
+    place = VERBS.get(words[0]) if has_operand and not options else None
     out = Path(words[place] if place and place < len(words) else "absent")
     if place is None or os.path.lexists(out) or not out.parent.is_dir() or not nameable(words):
         return on_linux(arguments, **options)

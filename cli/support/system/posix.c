@@ -59,8 +59,8 @@ bool matches_glob(const char *string, const char *glob) { return fnmatch(glob, s
 const char *for_a_shell(const char *path) {
     if (!path[strspn(path, LETTERS_AND_DIGITS "_-+.,/")])
         return path;
-    const List pieces = split_text(path, "'");
-    return text("'%s'", join_texts(&pieces, "'\\''"));
+    Texts pieces = split_text(path, "'");
+    return text("'%s'", join_texts(pieces, "'\\''"));
 }
 
 bool has_terminal(void) { return isatty(STDERR_FILENO); }

@@ -1,6 +1,5 @@
 /* Beside the rest of system.h, what posix.c leaves to each system's own file. */
-#ifndef CLI_POSIX_H
-#define CLI_POSIX_H
+#pragma once
 
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,5 +13,3 @@ typedef struct Times {
 Times times_of(const struct stat *status);
 /* The highest limit on open files that can be set. */
 rlim_t most_open_files(rlim_t hard_limit);
-
-#endif

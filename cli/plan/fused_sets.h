@@ -1,0 +1,23 @@
+/* The weights that an engine treats as one: siblings that it joins into a matrix, and a layer's
+ * experts, with the shared ones where it may fuse those. */
+#pragma once
+
+#include "step.h"
+
+/* A set has the highest choice of any member. */
+void spread_choices(Steps steps, const Model *model);
+
+/* If one of a set is not to be encoded, none is. */
+void spread_reasons(Steps steps, const Model *model);
+
+/* A set keeps its codes only if all of it does, alike, and engines read its scales. Otherwise it is
+ * encoded again or, if the user spared it, decoded. */
+void settle_unlike_sets(Steps steps, const Model *model);
+
+/* Links the rings of steps that share a tensor-level scale. */
+void share_scales(Steps steps, const Model *model);
+
+/* Engines give a joined matrix one scale of activations, and may give a layer's experts one. */
+void share_input_maxima(Steps steps, const Model *model);
+/* So a member without a kept scale, such as an expert that saw no token, gets the largest. */
+void share_kept_scales(Steps steps, const Model *model);

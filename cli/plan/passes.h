@@ -1,0 +1,47 @@
+/* The passes that make a plan, in the order that they run. Each has a file, and none writes. */
+#pragma once
+
+#include "formats.h"
+
+/* Runs all the rest. */
+Plan *make_plan(const Options *options);
+
+/* For quantize and repack. Makes the plan's steps and its output. */
+void choose_output(Plan *plan, Weights weights);
+
+/* Fails unless the files can become such a layout's. */
+void check_layout(const Layout *layout, const Files *files, bool needs_config, bool has_config);
+
+/* Makes the plan's steps, for an output that has begun. Those of quantized weights get their
+ * scheme, but no tensors yet. */
+void select_weights(Plan *plan, Weights weights, Choices choices);
+
+/* The same for --like. */
+void imitate(Plan *plan, Weights weights);
+
+/* Gives the steps their inputs, and says which have none. Fails if the statistics are
+ * another model's. */
+void give_statistics(const Plan *plan, const Statistics *statistics);
+
+/* Gives each step its kept_scale: the source's, if it keeps its format, or else its siblings'. */
+void find_kept_scales(const Plan *plan);
+
+/* Whether statistics would give any of the output's weights a scale of activations. */
+bool measures_input_scales(const Output *output);
+
+/* Keeps the source's dynamic activations, and gives the entries their scales: the source's, or
+ * else from the statistics. A scale is guessed, with a note, only if the user asks for one. */
+void settle_activations(Plan *plan, bool has_maxima);
+
+/* The checkpoint's tensor for the same scale as one of this name in any layout, or NULL. */
+Stored *find_cache_scale(const Checkpoint *checkpoint, const char *name);
+
+/* If the output's layout has a place for the input's, adds a step for each, and has the config
+ * declare the cache. They hold in whatever format the weights get. */
+void keep_cache_scales(Plan *plan);
+
+/* `names` has one for each of the source's shards, or one for all. */
+void make_shards(Plan *plan, Texts names);
+
+/* The source's, but for how it is quantized, and the type of what is decoded. */
+Json *make_config(const Plan *plan);
