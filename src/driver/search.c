@@ -2,7 +2,7 @@
  * that it leaves. */
 #include "walk.h"
 
-enum { BATCH = 32 }; /* blocks: two vectors of lanes in the widest tier */
+enum { BATCH = 16 }; /* blocks: one for each lane in the widest tier */
 
 /* Gathers up to BATCH blocks, so that every lane of the search has one to work on. */
 ALWAYS_INLINE void search_listed(const WideKernels *kernels, uint8_t *scales, float *factors,
@@ -12,7 +12,7 @@ ALWAYS_INLINE void search_listed(const WideKernels *kernels, uint8_t *scales, fl
     uint8_t codes[BATCH + SLACK];
     float gathered_factors[BATCH];
     const size_t padded = round_up(count, RUN_MULTIPLE / NVFP4_BLOCK);
-    for (size_t i = 0; i < round_up(count, BATCH / 2); i++) {
+    for (size_t i = 0; i < BATCH; i++) {
         const size_t b = list[MIN(i, count - 1)];
         memcpy(blocks + i * block_bytes, src + b * block_bytes, block_bytes);
         codes[i] = scales[b];
