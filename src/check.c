@@ -2,7 +2,7 @@
 #include "check.h"
 
 static bool is_unset_or_usable(float scale) {
-    return (bits_of(scale) & F32_MAGNITUDE) == 0 || is_positive_finite(scale);
+    return (opaque_bits_of(scale) & F32_MAGNITUDE) == 0 || is_positive_finite(scale);
 }
 
 mxcvt_status mxcvt_check_options(Call *call, const mxcvt_options *options) {

@@ -55,8 +55,15 @@ static inline float float_of(uint32_t bits) {
     return value;
 }
 
-/* On the bits, so that the caller's floating-point mode has no say. */
-static inline bool is_positive_finite(float value) { return bits_of(value) - 1 < F32_MAX; }
+/* For tests that run in the caller's floating-point mode. Clang 19 turns a test of plain bits back
+ * into a comparison of floats, which obeys that mode and can trap. */
+static inline uint32_t opaque_bits_of(float value) {
+    uint32_t bits = bits_of(value);
+    __asm__("" : "+r"(bits));
+    return bits;
+}
+
+static inline bool is_positive_finite(float value) { return opaque_bits_of(value) - 1 < F32_MAX; }
 
 static inline size_t divide_up(size_t n, size_t divisor) {
     return n / divisor + (n % divisor != 0);

@@ -1,7 +1,7 @@
 /* Bad arguments get the status that names their cause, and nothing is written. */
 #include <math.h>
 
-#include "support.h"
+#include "hostile.h"
 
 static struct Memory {
     float wide[2 * 64];
@@ -172,6 +172,20 @@ TEST(rows_cannot_change_a_scale_that_others_have) {
 
 #define GIVEN(change) (o.scale_rule = MXCVT_SCALE_GIVEN, change)
 
+/* A comparison of floats would take these for zero, raise a flag or trap. */
+TEST(scales_are_checked_alike_in_every_fp_mode) {
+    static const uint32_t negative_subnormal_and_signalling_nan[] = {0x80000001, 0x7f800001};
+    for (size_t round = 0; round < 200; round++) {
+        reset("nvfp4");
+        memcpy(round % 4 < 2 ? &o.amax : &o.tensor_scale,
+               &negative_subnormal_and_signalling_nan[round % 2], sizeof(float));
+        enter_hostile_fp_mode();
+        const mxcvt_status status = QUANTIZE;
+        leave_hostile_fp_mode();
+        assert_int_equal(status, MXCVT_ERROR_SCALE_VALUE);
+    }
+}
+
 TEST(unusable_scales) {
     const float bad[] = {-1, INFINITY, NAN, 0};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -230,6 +244,7 @@ int main(void) {
         cmocka_unit_test(sizes_and_overlaps),
         cmocka_unit_test(impossible_combinations),
         cmocka_unit_test(repacking),
+        cmocka_unit_test(scales_are_checked_alike_in_every_fp_mode),
         cmocka_unit_test(unusable_scales),
         cmocka_unit_test(rows_that_the_tensor_lacks),
         cmocka_unit_test(rows_cannot_change_a_scale_that_others_have),
