@@ -34,6 +34,9 @@ static bool shows(Condition condition, const Model *model, const Entry *entry, b
                (!entry->group && is_matrix(entry) && expert_number(module) && has_family(model) &&
                 !has_trait(family, EXPERTS_AS_LINEARS));
     case IF_SHORT_TILES: return is_member && weight->rows > TILE && weight->rows % TILE != 0;
+    case IF_SMALL_T5: /* the sizes below XXL that ComfyUI has */
+        return equal(module, "encoder.block.0.layer.0.SelfAttention.k") &&
+               (weight->rows == 384 || weight->rows == 768 || weight->rows == 2048);
     case IF_UNQUANTIZED_STACK:
         return !entry->group && weight->shape.rank == 3 && stack_form(weight);
     default: return false;

@@ -76,8 +76,7 @@ Bits splitting_engines(const Rules *rules, const Scheme *scheme) {
     return rules->output->model->family.split_experts & format->load_experts & ~lacking;
 }
 
-/* Of the T5 encoders, it gives quantized layers to the XXL ones alone. */
-static void check_for_comfyui(const Files *files, const Family *names) {
+static void check_comfyui_names(const Files *files, const Family *names) {
     FOR_EACH (const Stored, tensor, files->tensors) {
         char *module = module_of(tensor->name);
         if (matches(names->diffusers_names, module))
@@ -87,27 +86,17 @@ static void check_for_comfyui(const Files *files, const Family *names) {
                  files->path, tensor->name);
         release(module);
     }
-    const Stored *key =
-        find_named(files->tensors, "encoder.block.0.layer.0.SelfAttention.k", ".weight");
-    const size_t rows = key ? key->shape.dims[0] : 0;
-    if (rows == 384 || rows == 768 || rows == 2048)
-        fail("%s: ComfyUI loads this size of T5 without its scales; use the file as it is",
-             files->path);
 }
 
 void check_model(const Rules *rules) {
     const Layout *layout = rules->output->layout;
     const Model *model = rules->output->model;
     const char *path = rules->output->source->path;
-    const bool is_gpt_oss = has_trait(&model->family, GPT_OSS_EXPERTS);
     if (layout == &comfyui_layout)
-        check_for_comfyui(rules->output->source, &model->catalog->comfyui);
-    if (layout == &gpt_oss_layout && !is_gpt_oss)
+        check_comfyui_names(rules->output->source, &model->catalog->comfyui);
+    if (layout == &gpt_oss_layout && !has_trait(&model->family, GPT_OSS_EXPERTS))
         fail("%s: engines load the gpt-oss layout for no other model; use --layout "
              "compressed-tensors, or for one that is built alike --family gpt_oss",
-             path);
-    if (layout == &mlx_layout && is_gpt_oss)
-        fail("%s: mlx-lm takes this model in its own layout; use --format mxfp4 --layout gpt-oss",
              path);
     if (layout->lists_names && has_trait(&model->family, RENAMED_MODULES))
         fail("%s: engines rename this model's modules, and this layout can only list names; use "

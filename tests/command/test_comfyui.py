@@ -86,6 +86,22 @@ def test_qwen_image_has_those_names_as_its_own():
 def test_a_small_t5_is_refused():
     key = {"encoder.block.0.layer.0.SelfAttention.k.weight": weights(768, 32)}
     assert "this size of T5" in refusal(*arguments([], "fp8_tensor", **key))
+    assert not OUT.exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "correction"),
+    [
+        ("encoder.block.0.layer.0.SelfAttention.k", {"limits": {"comfyui_small_t5": None}}),
+        ("single_transformer_blocks.0.proj_mlp", {"comfyui": [{"diffusers_names": ["!*"]}]}),
+    ],
+)
+def test_a_refusal_can_be_overruled(module, correction):
+    line = arguments([], "fp8_tensor", **{f"{module}.weight": weights(768, 32)})
+    refusal(*line)
+    Path("models.json").write_text(json.dumps({"version": 1} | correction))
+    run(*line, "--models=models.json")
+    assert [*markers()] == [module]
 
 
 @pytest.mark.parametrize("mode", ["auto", "none", "dynamic"])

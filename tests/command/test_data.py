@@ -212,6 +212,14 @@ def test_a_limit_can_be_lifted_as_the_refusal_says():
     assert loads(report(models_file(limits={name: None}), format="mxfp6")) == {"sglang": True}
 
 
+def test_so_can_one_that_names_another_layout():
+    save_folder(Path("in"), model_tensors(), config={"model_type": "gpt_oss"})
+    message = refusal("quantize", "in", OUT, "--format=mxfp4", "--layout=mlx")
+    assert re.search('--layout gpt-oss.*set "mlx_gpt_oss_layout" to null', message)
+    lifted = models_file(limits={"mlx_gpt_oss_layout": None})
+    assert loads(report("--layout=mlx", lifted, format="mxfp4")) == {"mlx-lm": None}
+
+
 def test_a_lifted_limit_changes_what_is_quantized():
     save_model(experts=2)
     assert "--layout mxcvt" in refusal("quantize", "in", OUT, "--format=mxfp6")
