@@ -53,8 +53,8 @@ cli_sources = files(
   'support/basics.c', 'support/collections.c', 'support/file.c', 'support/json.c',
   'support/memory.c', 'support/message.c', 'support/progress.c', 'support/tasks.c',
   'support/terminal.c',
-  'weights/codes.c', 'weights/encoded.c', 'weights/foreign.c', 'weights/scheme.c',
-  'weights/tensors.c', 'weights/weight.c',
+  'weights/codes.c', 'weights/encoded.c', 'weights/foreign.c', 'weights/q8_0.c',
+  'weights/scheme.c', 'weights/tensors.c', 'weights/weight.c',
   'support/system' / system + '.c',
 )
 if not on_windows

@@ -58,6 +58,9 @@ static const char *command_name(size_t i) {
 static const char *layout_name(size_t i) {
     return writable_layout(i) ? writable_layout(i)->name : NULL;
 }
+static const char *format_name(size_t i) {
+    return mxcvt_format_name(i) ? mxcvt_format_name(i) : mxcvt_format_name(i - 1) ? Q8_0 : NULL;
+}
 static const char *wide_type(size_t i) {
     return i < MXCVT_BF16 ? mxcvt_type_name((mxcvt_type)(i + 1)) : NULL;
 }
@@ -86,7 +89,7 @@ static size_t parse_threads(const char *value) {
 }
 
 static const char *parse_format(const char *flag, const char *value) {
-    return mxcvt_format_name(choose(flag, value, mxcvt_format_name));
+    return format_name(choose(flag, value, format_name));
 }
 
 static Setting *parse_setting(const char *value) {
@@ -172,7 +175,7 @@ Options parse_options(int argc, char **argv) {
             fail_usage("a path is empty");
     }
     if (options.command == QUANTIZE && !options.settings && !options.like)
-        fail_usage("quantize needs --format %s", listed(mxcvt_format_name));
+        fail_usage("quantize needs --format %s", listed(format_name));
     if (options.activations == ACTIVATIONS_STATIC && !options.calibration)
         fail_usage("--activations static needs quantize and --calibration STATS; python -m "
                    "mxcvt.calibrate collects those");

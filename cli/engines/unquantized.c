@@ -140,6 +140,7 @@ static Reason in_llama_cpp(const Output *output, const Weight *weight, const Sch
     Reason reason = linear_reason(weight, scheme, may_stack);
     if (reason || matches(names->unquantized, weight->module))
         return reason ? reason : LLAMA_CPP_UNQUANTIZED;
+    included |= has_format(scheme, Q8_0) && is_embedding_or_head(names, weight->module);
     reason = included ? NO_REASON : name_reason(names, weight->module, true);
     return reason ? reason : block_reason(weight, gguf_dtype_for(scheme->format)->block);
 }

@@ -80,6 +80,9 @@ typedef struct Layout {
     const char *metadata_key, *side_file, *config_key;
     bool owns_metadata; /* all of it */
 
+    /* What a weight gets that needs more than 4 or 6 bits: the first of these that can be had. */
+    const char *eight_bit_formats[2];
+
     bool is_gguf, is_one_file, has_one_format;
     bool has_bare_fp8;  /* its loaders take FP8 without scales for a weight like any other */
     bool fuses;         /* its loaders join siblings, and a layer's experts */

@@ -11,6 +11,7 @@ static const Scheme written[] = {
     {"mxfp4", .data = "", IN_BLOCKS},
     {"nvfp4", .data = ".weight", .tensor_scale = ".scale", .by_module = true, .boxes_scalars = true,
      IN_BLOCKS},
+    {Q8_0, .data = "", .data_shape = AS_GGUF},
 };
 static const Scheme unscaled = {"nvfp4", UNSCALED, "", IN_BLOCKS};
 
@@ -73,10 +74,13 @@ const Scheme *gguf_variant(const Output *output, const Weight *weight, const Sch
                : &unscaled;
 }
 
+/* As with llama.cpp's own types, the file is named for its 4-bit weights, however few they are. */
 static uint64_t file_type(const Output *output) {
-    const Scheme *scheme = commonest_scheme(output);
-    if (scheme)
-        return has_format(scheme, "mxfp4") ? 38 : 39;
+    const FormatGroup *mxfp4 = find_group(output, "mxfp4"), *nvfp4 = find_group(output, "nvfp4");
+    if (mxfp4 || nvfp4)
+        return mxfp4 && (!nvfp4 || mxfp4->elements > nvfp4->elements) ? 38 : 39;
+    if (output->groups)
+        return 7;
     mxcvt_type type = MXCVT_BF16;
     FOR_EACH (const Entry, entry, output->entries) {
         if (is_coded(entry->source) && is_wide(entry->out.data->dtype->type))
@@ -90,7 +94,7 @@ static void mark_shard(const Output *output, Entries entries, Shard *shard) {
     if (shard->number > 0)
         return;
     put(shard->metadata, "general.file_type", new_count(file_type(output)));
-    if (commonest_scheme(output))
+    if (output->groups)
         put(shard->metadata, "general.quantization_version", new_count(QUANTIZATION_VERSION));
 }
 
@@ -99,6 +103,7 @@ const Layout gguf_layout = {
     schemes,
     probe,
     .is_gguf = true,
+    .eight_bit_formats = {Q8_0},
     .lacks_activations = "is not for GGUF, which leaves activations to llama.cpp",
     .mark_shard = mark_shard,
 };

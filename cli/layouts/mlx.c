@@ -44,6 +44,7 @@ const Layout mlx_layout = {
     probe,
     .metadata_key = STACKS_METADATA_KEY,
     .config_key = CONFIG_KEY,
+    .eight_bit_formats = {"mxfp8"},
     .fuses = true,
     .lacks_activations = "is not for the mlx layout, whose activations stay wide",
     .mark_shard = mark_stacks,

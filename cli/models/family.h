@@ -51,6 +51,10 @@ Reason find_role(const Family *family, const char *module);
 static inline bool may_be_linear(Reason role) {
     return !role || role == OUTPUT_HEAD || role == TASK_HEAD || role == TOWER;
 }
+static inline bool is_embedding_or_head(const Family *family, const char *module) {
+    const Reason role = find_role(family, module);
+    return role == EMBEDDING || role == OUTPUT_HEAD;
+}
 bool is_language_head(const Family *family, const char *module);
 /* Why the module is not known to be a projection. Without `needs_blocks`, any other name is one. */
 Reason name_reason(const Family *family, const char *module, bool needs_blocks);

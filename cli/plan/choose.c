@@ -25,6 +25,8 @@ static const Layout *default_layout(const Plan *plan) {
     const char *missing = missing_format(plan->options, usual);
     if (plan->input->files.is_gguf)
         return &gguf_layout;
+    if (equal(missing, Q8_0))
+        fail_usage("only GGUF has %s; for safetensors, use fp8_channel", missing);
     if (!missing && will_have_config(plan))
         return usual;
     note("using the mxcvt layout, which only mxcvt reads; %s %s%s", usual->name,

@@ -12,6 +12,8 @@ static bool takes_rule(mxcvt_format format, mxcvt_scale_rule rule) {
 }
 
 mxcvt_scale_rule choose_rule(const Options *options, const char *name, mxcvt_format format) {
+    if (equal(name, Q8_0))
+        return MXCVT_SCALE_AMAX;
     if (options->scale_rule && takes_rule(format, options->scale_rule))
         return options->scale_rule;
     /* The rules that did models least harm, in docs/choosing.md. Powers of two cost fp8_block
@@ -32,7 +34,8 @@ static void check_rule(const Options *options, Choices choices) {
     const mxcvt_format format = scheme_format(scheme);
     fail_usage("%s cannot use --scale-rule %s; it takes %s%s", scheme->format,
                scale_rule_name(options->scale_rule),
-               format.scale == MXCVT_E8M0        ? "floor, ceil, rceil, even"
+               has_format(scheme, Q8_0)          ? "amax"
+               : format.scale == MXCVT_E8M0      ? "floor, ceil, rceil, even"
                : has_format(scheme, "fp8_block") ? "rceil or amax"
                                                  : "amax",
                format.element == MXCVT_E2M1 ? " or search" : "");
@@ -47,6 +50,11 @@ const char *missing_format(const Options *options, const Layout *layout) {
     return NULL;
 }
 
+Choice *new_choice(const Options *options, const Scheme *scheme) {
+    return NEW(Choice, .scheme = scheme,
+               .scale_rule = choose_rule(options, scheme->format, scheme_format(scheme)));
+}
+
 Choices find_choices(const Options *options, const Layout *layout) {
     Schemes schemes = layout->schemes();
     Texts formats = NULL;
@@ -57,10 +65,10 @@ Choices find_choices(const Options *options, const Layout *layout) {
                    missing_format(options, layout), join_texts(formats, ", "));
     Choices choices = NULL;
     FOR_EACH (const Setting, setting, options->settings) {
-        const Scheme *scheme = find_scheme(schemes, setting->format);
-        append(&choices,
-               NEW(Choice, setting->glob, scheme,
-                   choose_rule(options, scheme->format, scheme_format(scheme)), setting_index));
+        Choice *choice = new_choice(options, find_scheme(schemes, setting->format));
+        choice->glob = setting->glob;
+        choice->rank = setting_index;
+        append(&choices, choice);
     }
     check_rule(options, choices);
     return choices;

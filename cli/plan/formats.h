@@ -5,6 +5,9 @@
 
 typedef LIST(const Choice) Choices;
 
+/* With no glob, and the lowest rank. */
+Choice *new_choice(const Options *options, const Scheme *scheme);
+
 /* By rank, with --format first. There are none when repacking. Fails if the layout lacks one. */
 Choices find_choices(const Options *options, const Layout *layout);
 /* The first that the layout lacks, or NULL. */

@@ -43,6 +43,12 @@ static void take_form(Step *step, const Weight *model, const char *path, const O
     const Weight *weight = step->entry.source;
     const Encoded *encoded = model->encoded;
     const bool is_float = has_values(weight->dtype) && weight->dtype->type != MXCVT_E8M0;
+    if (is_q8_0(model->dtype) && is_float && same_shape(&weight->shape, &model->shape)) {
+        step->entry.out.scheme = find_scheme(gguf_layout.schemes(), Q8_0);
+        step->method =
+            (Method){is_q8_0(weight->dtype) ? MOVE : ENCODE, .scale_rule = MXCVT_SCALE_AMAX};
+        return;
+    }
     if (!encoded->scheme) {
         const bool casts = is_float && (is_wide(model->dtype->type) || is_bare_fp8(model));
         step->dtype = casts ? model->dtype : NULL;

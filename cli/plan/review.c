@@ -93,6 +93,16 @@ static void note_undecoded(const Plan *plan) {
     }
 }
 
+/* They get Q8_0 without being asked for, so they do not show that --format had an effect. */
+static bool has_only_gguf_embeddings(const Plan *plan) {
+    FOR_EACH (const Step, step, plan->steps) {
+        if (!step->reason && !(step->choice && step->choice->is_for_embeddings))
+            return false;
+    }
+    return plan->output.layout->is_gguf && plan->options->command == QUANTIZE &&
+           !plan->options->only;
+}
+
 void review_plan(const Plan *plan, const Summary *summary) {
     if (plan->options->command == DEQUANTIZE) {
         note_undecoded(plan);
@@ -102,7 +112,7 @@ void review_plan(const Plan *plan, const Summary *summary) {
     const Tally *most = summary->skipped ? summary->skipped[0] : NULL;
     if (is_for_unknown_model(plan) && !plan->reference)
         check_unknown_model(plan);
-    if (most && !summary->converted)
+    if (most && (!summary->converted || has_only_gguf_embeddings(plan)))
         fail("%s: nothing to quantize (%s: %s); see --dry-run%s", plan->input->files.path,
              most->largest->entry.name, most->fate,
              layout->is_gguf ? " and --include" : ", --include and --layout mxcvt");

@@ -88,6 +88,25 @@ static void finish(Plan *plan, Steps steps) {
 
 /* ---- Fates ---- */
 
+/* At 4 bits, embeddings and the head can do as much harm as all the other weights together. So
+ * --format gives them 8: in GGUF unless --include names them, and in MLX if it does. */
+static void spare_embeddings(const Plan *plan, Steps steps) {
+    const Layout *layout = plan->output.layout;
+    const Model *model = plan->output.model;
+    if (!layout->is_gguf && layout != &mlx_layout)
+        return;
+    const Family *names = layout->is_gguf ? &model->catalog->gguf : &model->family;
+    Choice *eight_bits =
+        new_choice(plan->options, find_scheme(layout->schemes(), layout->eight_bit_formats[0]));
+    eight_bits->is_for_embeddings = true;
+    FOR_EACH (Step, step, steps) {
+        if (step->choice && !step->choice->glob && is_packed(step->choice->scheme) &&
+            is_embedding_or_head(names, step->entry.source->module) &&
+            any_glob_matches(plan->options->include, step) != layout->is_gguf)
+            step->choice = eight_bits;
+    }
+}
+
 static Reason user_reason(const Options *options, const Step *step) {
     if (any_glob_matches(options->skip, step))
         return SKIPPED;
@@ -147,7 +166,8 @@ static void keep_codes(const Plan *plan, Step *step, const Scheme *scheme) {
 static void give_format(const Plan *plan, Step *step) {
     const Weight *weight = step->entry.source;
     const Scheme *scheme = variant_of(&plan->output, weight, step->choice->scheme);
-    const bool has_it = is_quantized(weight) && !repacking_obstacle(weight, scheme);
+    const bool has_it = is_quantized(weight) ? !repacking_obstacle(weight, scheme)
+                                             : is_q8_0(weight->dtype) && has_format(scheme, Q8_0);
     step->entry.out.scheme = scheme;
     step->method = (Method){has_it ? MOVE : ENCODE, .scale_rule = step->choice->scale_rule};
 }
@@ -163,6 +183,7 @@ void select_weights(Plan *plan, Weights weights, Choices choices) {
             step->choice =
                 !choice->glob || glob_matches(choice->glob, step) ? choice : step->choice;
     }
+    spare_embeddings(plan, steps);
     if (layout->fuses && choices && arrlast(choices)->glob)
         spread_choices(steps, model);
     FOR_EACH (Step, step, steps)

@@ -23,7 +23,8 @@ typedef struct Choice {
     const char *glob; /* NULL: every weight */
     const Scheme *scheme;
     mxcvt_scale_rule scale_rule;
-    size_t rank; /* a higher one overrules it */
+    size_t rank;            /* a higher one overrules it */
+    bool is_for_embeddings; /* and the head, in place of --format's */
 } Choice;
 
 typedef struct Step {

@@ -6,6 +6,7 @@
 #include "support/message.h"
 #include "tables.h"
 #include "weights/codes.h"
+#include "weights/q8_0.h"
 #include "write_behind.h"
 
 enum {
@@ -105,11 +106,10 @@ static void load_piece(const Weight *weight, Window window, Buffers *buffers) {
     read_window(weight, window, values, buffers);
 }
 
-static float finite_amax(const Weight *weight, Window window, const void *values) {
+static float finite_amax(const Weight *weight, Window window, const void *values, mxcvt_type type) {
     float amax;
-    check(
-        mxcvt_amax(&amax, values, exact_type(weight), window.rows.count * window.cols.count, NULL),
-        weight->name);
+    check(mxcvt_amax(&amax, values, type, window.rows.count * window.cols.count, NULL),
+          weight->name);
     if (!isfinite(amax))
         fail("%s: %s holds NaN or Inf; repair it, or leave it out with --skip",
              weight->encoded->data->shard->file.path, weight->name);
@@ -119,8 +119,9 @@ static float finite_amax(const Weight *weight, Window window, const void *values
 static void measure_piece(void *subject, size_t piece, Buffers *buffers) {
     const Job *job = subject;
     const Window window = grid_piece(&job->grid, piece);
-    load_piece(job->step->entry.source, window, buffers);
-    const float amax = finite_amax(job->step->entry.source, window, buffers->values);
+    const Weight *weight = job->step->entry.source;
+    load_piece(weight, window, buffers);
+    const float amax = finite_amax(weight, window, buffers->values, exact_type(weight));
     float seen = atomic_load(&job->step->amax);
     while (amax > seen && !atomic_compare_exchange_weak(&job->step->amax, &seen, amax))
         continue;
@@ -185,8 +186,9 @@ static void encode_window(const Job *job, Window window, mxcvt_tensor *tensor, B
     const Encoded *out = &step->entry.out;
     const mxcvt_type type = exact_type(step->entry.source);
     load_piece(step->entry.source, window, buffers);
-    const float amax =
-        step->measured ? step->amax : finite_amax(step->entry.source, window, buffers->values);
+    const float amax = step->measured
+                           ? step->amax
+                           : finite_amax(step->entry.source, window, buffers->values, type);
 
     if (step->method.scale_rule == MXCVT_SCALE_RCEIL && is_wide(tensor->format.scale)) {
         encode_under_powers_of_two(tensor, buffers->values, type, step->entry.name);
@@ -235,6 +237,18 @@ static void encode_piece(void *subject, size_t piece, Buffers *buffers) {
     for (size_t i = 0; piece == 0 && job->first_row == 0 && i < count_tensor_scales(out); i++)
         store_tensor_scale(out, i,
                            out->scheme->divisor ? 1 / tensor.tensor_scale : tensor.tensor_scale);
+}
+
+static void encode_q8_0_piece(void *subject, size_t piece, Buffers *buffers) {
+    const Job *job = subject;
+    const Entry *entry = &job->step->entry;
+    const Window window = grid_piece(&job->grid, piece);
+    read_window(entry->source, window, dense(buffers->values, MXCVT_F32, window), buffers);
+    const float amax = finite_amax(entry->source, window, buffers->values, MXCVT_F32);
+    if (amax >= Q8_0_OVERFLOW)
+        fail("%s: %s holds %g, which is too large for %s; leave it out with --skip",
+             job->step->home->shard->file.path, entry->name, amax, Q8_0);
+    write_q8_0(entry->out.data, window, buffers);
 }
 
 static void move_piece(void *subject, size_t piece, Buffers *buffers) {
@@ -319,9 +333,15 @@ static bool needs_amax(const Step *step) {
            (out->tensor_scale || out->whole.format.block_rows == MXCVT_WHOLE_AXIS);
 }
 
-void run_steps(const PlannedShard *shard, size_t threads) {
+static Work *work_for(const Step *step) {
     static Work *const works[] = {
         [COPY] = copy_piece, [DECODE] = decode_piece, [ENCODE] = encode_piece, [MOVE] = move_piece};
+    if (step->entry.out.scheme && has_format(step->entry.out.scheme, Q8_0))
+        return moves(step) ? copy_piece : encode_q8_0_piece;
+    return works[step->method.action];
+}
+
+void run_steps(const PlannedShard *shard, size_t threads) {
     Batch batch = {shard, .threads = threads};
     FOR_EACH (Step, step, shard->steps) {
         for (Step *member = step; needs_amax(step) && !member->measured;
@@ -332,7 +352,7 @@ void run_steps(const PlannedShard *shard, size_t threads) {
         if (arrlenu(step->inputs) > 0)
             add_calibrated_jobs(&batch, step);
         else
-            add_job(&batch.writing, step, works[step->method.action]);
+            add_job(&batch.writing, step, work_for(step));
         batch.bytes += step_bytes(step);
         if (batch.bytes >= BATCH_BYTES || step_index + 1 == arrlenu(shard->steps))
             run_batch(&batch);

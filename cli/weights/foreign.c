@@ -116,34 +116,8 @@ static void apply_scales(const Encoded *encoded, Window window, Buffers *buffers
     release(scales);
 }
 
-/* A block is an f16 scale, and then 32 signed bytes. */
-static void read_q8_0(const Stored *data, Window window, Buffers *buffers) {
-    enum { BLOCK = 32 };
-    const size_t size = data->dtype->bits / 8,
-                 blocks = window.rows.count * window.cols.count / BLOCK;
-    move_plain(data, shape_cols(&data->shape) / BLOCK,
-               (Window){window.rows, {window.cols.first / BLOCK, window.cols.count / BLOCK, 1}},
-               buffers->scales, READ);
-    const int8_t *stored = buffers->scales;
-    uint16_t *halves = allocate(blocks * sizeof *halves);
-    float *scales = allocate(blocks * sizeof *scales), *values = buffers->data;
-    for (size_t i = 0; i < blocks; i++)
-        memcpy(&halves[i], stored + i * size, sizeof *halves);
-    cast(scales, MXCVT_F32, halves, MXCVT_F16, blocks);
-    for (size_t i = 0; i < blocks; i++) {
-        for (size_t k = 0; k < BLOCK; k++)
-            values[i * BLOCK + k] = scales[i] * (float)stored[i * size + sizeof *halves + k];
-    }
-    release(halves);
-    release(scales);
-}
-
 void read_foreign(const Encoded *encoded, Window window, Buffers *buffers) {
     const Stored *data = encoded->data;
-    if (!encoded->scheme) {
-        read_q8_0(data, window, buffers);
-        return;
-    }
     if (encoded->scheme->integer_bits) {
         read_integers(encoded, window, buffers);
     } else {

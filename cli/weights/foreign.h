@@ -1,5 +1,5 @@
-/* Codes that are only read, since the library has no format for them: FP8 in odd tiles,
- * compressed-tensors' integers, and GGUF's Q8_0. */
+/* Codes that are only read, since the library has no format for them: FP8 in odd tiles, and
+ * compressed-tensors' integers. */
 #pragma once
 
 #include "encoded.h"

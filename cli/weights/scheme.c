@@ -26,7 +26,8 @@ const Scheme *conv1d_scheme(const Scheme *scheme) {
 
 mxcvt_format scheme_format(const Scheme *scheme) {
     mxcvt_format format;
-    check(mxcvt_format_from_name(&format, scheme->format), scheme->format);
+    const char *name = has_format(scheme, Q8_0) ? "mxint8" : scheme->format;
+    check(mxcvt_format_from_name(&format, name), name);
     format.packing = scheme->packing;
     format.scale_layout = scheme->scale_layout;
     if (scheme->tile_rows) {

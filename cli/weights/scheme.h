@@ -3,6 +3,9 @@
 
 #include "containers/shape.h"
 
+/* The one format that is written and that the library lacks. Only GGUF has it. */
+#define Q8_0 "q8_0"
+
 typedef enum DataShape {
     AS_MATRIX, /* [rows, bytes in a row] */
     AS_WORDS,  /* [..., 32-bit words in a row], with scales of bytes */
@@ -12,7 +15,7 @@ typedef enum DataShape {
 } DataShape;
 
 typedef struct Scheme {
-    const char *format; /* the library's name for it */
+    const char *format; /* the library's name for it, or Q8_0 */
     const char *label;  /* the layout's */
     /* What follows the weight's name in those of its tensors, or with `by_module` its module's.
      * nvfp4 without a tensor scale has one of 1. */
@@ -50,6 +53,7 @@ const Scheme *find_scheme(Schemes list, const char *name);
  * called weight as they load it, and take any other as a Linear's. */
 const Scheme *conv1d_scheme(const Scheme *scheme);
 
+/* For Q8_0 it is mxint8, whose elements and blocks have the same sizes. */
 mxcvt_format scheme_format(const Scheme *scheme);
 unsigned element_bits(const Scheme *scheme);
 static inline bool is_packed(const Scheme *scheme) { return element_bits(scheme) < 8; }

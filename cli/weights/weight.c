@@ -1,6 +1,7 @@
 #include "weight.h"
 
 #include "foreign.h"
+#include "q8_0.h"
 #include "support/message.h"
 
 enum {
@@ -54,7 +55,10 @@ static void read_tile(const Weight *weight, Window tile, void *values, mxcvt_typ
     const mxcvt_type stored = encoded->data->dtype->type;
     const size_t count = tile.rows.count * tile.cols.count;
     if (has_odd_tiles(encoded) || is_q8_0(weight->dtype)) {
-        read_foreign(encoded, tile, buffers);
+        if (encoded->scheme)
+            read_foreign(encoded, tile, buffers);
+        else
+            read_q8_0(encoded->data, tile, buffers);
         check(mxcvt_convert(values, type, buffers->data, MXCVT_F32, count, &options), weight->name);
     } else if (encoded->scheme) {
         mxcvt_tensor piece = window_tensor(encoded, tile, buffers->data, buffers->scales);

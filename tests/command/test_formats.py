@@ -287,3 +287,22 @@ def test_what_mlx_saved_moves_only_if_it_left_the_tensors_alone(model_type, move
     quantize("--format=mxfp4", "--layout=mlx")
     result = run("repack", OUT, "other", "--layout=compressed-tensors", status=not moves)
     assert ("MLX saved it" in result.stderr) != moves
+
+
+@pytest.mark.parametrize(
+    ("flags", "formats"),
+    [
+        ([], ["BF16", "BF16"]),
+        (["--include=*embed_tokens", "--include=lm_head"], ["mxfp8", "mxfp8"]),
+        (["--include=*", "--set=lm_head=nvfp4"], ["mxfp8", "nvfp4"]),
+    ],
+)
+def test_mlx_gives_included_embeddings_and_heads_eight_bits(flags, formats):
+    run("quantize", save_model(), "out", "--format=nvfp4", "--layout=mlx", *flags)
+    found = {tensor["name"]: tensor["format"] for tensor in run_json("info", "out")["tensors"]}
+    assert [found["model.embed_tokens.weight"], found["lm_head.weight"]] == formats
+    assert found["model.layers.0.mlp.up_proj.weight"] == "nvfp4"
+
+
+def test_only_gguf_has_q8_0():
+    assert "only GGUF" in refusal("quantize", save_model(), "out", "--format=q8_0", status=2)

@@ -16,16 +16,15 @@ import mxcvt
 
 IN, OUT, BACK = Path("in.gguf"), Path("out.gguf"), Path("back.gguf")
 UP, EXPERTS = "blk.0.ffn_up", "blk.0.ffn_down_exps"
+TABLES = {"token_embd.weight": (7, 64), "output.weight": (7, 64)}
 WIDE = {
-    "token_embd.weight": (7, 64),
-    "output.weight": (7, 64),
     "blk.0.attn_norm.weight": (63,),
     "blk.0.ffn_gate_inp.weight": (3, 64),
     "blk.0.ssm_conv1d.weight": (4, 64),
     "blk.0.new_kind.weight": (4, 64),
     "blk.0.attn_k.weight": (5, 48),
 }
-SHAPES = WIDE | {f"{UP}.weight": (1100, 192), f"{EXPERTS}.weight": (3, 5, 64)}
+SHAPES = TABLES | WIDE | {f"{UP}.weight": (1100, 192), f"{EXPERTS}.weight": (3, 5, 64)}
 TENSORS = {
     name: weights(*s, dtype=torch.float16, seed=len(name)).numpy() for name, s in SHAPES.items()
 }
@@ -95,6 +94,8 @@ def test_quantize_and_back(format, rule, file_type, alignment):
     assert all(tensor.data_offset % (alignment or 32) == 0 for tensor in stored.values())
     for name in WIDE:
         np.testing.assert_array_equal(stored[name].data, TENSORS[name])
+    for name in TABLES:
+        np.testing.assert_array_equal(stored[name].data, in_type(name, Type.Q8_0)[name][0])
     for module in (UP, EXPERTS):
         q = mxcvt.quantize(TENSORS[f"{module}.weight"], format, scale_rule=rule)
         expected = mxcvt.dequantize(q, "f32")
@@ -176,6 +177,55 @@ def test_q8_0_is_decoded_and_quantized_again_and_is_otherwise_copied():
         assert read(OUT)[name].tensor_type == Type.NVFP4
         np.testing.assert_array_equal(read(OUT)[name].data, read("expected.gguf")[name].data)
     np.testing.assert_array_equal(read(OUT)[names[2]].data, stored[names[2]][0])
+
+
+@pytest.mark.parametrize("shape", [(1100, 192), (2, 2**20 + 160)])
+def test_q8_0_has_llama_cpps_bytes(shape):
+    x = weights(*shape, dtype=torch.float32).numpy()
+    just_under_half = np.nextafter(np.float32(0.5), 0)
+    x[0, :32] = [127, just_under_half, -just_under_half, *np.arange(29) - 14.5]
+    x[0, 32:64], x[0, 64:96], x[1, :32], x[1, 32] = 0, x[0, 64:96] * 1e-4, x[1, :32] * 1e-30, 8e6
+    save({f"{UP}.weight": x})
+    run("quantize", IN, OUT, "--format=Q8_0")
+    np.testing.assert_array_equal(read(OUT)[f"{UP}.weight"].data, gguf.quantize(x, Type.Q8_0))
+    assert value(OUT, "general.file_type") == 7
+
+
+@pytest.mark.parametrize(("bad", "cause"), [(np.nan, "NaN"), (-9e6, "too large for q8_0")])
+def test_what_q8_0_cannot_hold_is_refused(bad, cause):
+    save(TENSORS | {"output.weight": np.full((2, 32), bad, "f")})
+    assert cause in refusal("quantize", IN, OUT, "--format=nvfp4")
+    assert not OUT.exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "types"),
+    [
+        ("--format=nvfp4", "Q8_0 Q8_0 NVFP4"),
+        ("--format=nvfp4 --skip=token_embd --skip=output", "F16 F16 NVFP4"),
+        ("--format=nvfp4 --include=output", "Q8_0 NVFP4 NVFP4"),
+        ("--format=nvfp4 --only=blk.*", "F16 F16 NVFP4"),
+        ("--format=nvfp4 --only=output", "F16 Q8_0 F16"),
+        ("--format=mxfp4 --set=*_up=q8_0", "Q8_0 Q8_0 Q8_0"),
+        ("--set=output=q8_0 --set=*_up=mxfp4", "F16 Q8_0 MXFP4"),
+    ],
+)
+def test_which_weights_get_q8_0(flags, types):
+    save()
+    run("quantize", IN, OUT, *flags.split())
+    stored = read(OUT)
+    assert [stored[name].tensor_type.name for name in (*TABLES, f"{UP}.weight")] == types.split()
+    run("quantize", IN, BACK, "--like", OUT)
+    assert BACK.read_bytes() == OUT.read_bytes()
+
+
+def test_large_embeddings_neither_name_the_file_nor_hide_that_nothing_else_is_quantized():
+    tables = {"token_embd.weight": np.ones((9000, 64), "f")}
+    save(TENSORS | tables)
+    run("quantize", IN, OUT, "--format=nvfp4")
+    assert value(OUT, "general.file_type") == 39
+    save(tables | in_type(f"{UP}.weight", Type.Q4_0))
+    assert "nothing to quantize" in refusal("quantize", IN, BACK, "--format=nvfp4")
 
 
 def test_every_type_has_its_size():
