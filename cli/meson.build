@@ -29,7 +29,7 @@ cli_libraries = declare_dependency(dependencies: [json, stb], compile_args: '-Wn
 cli_deps = [cli_libraries, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
 cli_sources = files(
-  'compare.c', 'convert.c', 'info.c', 'options.c', 'report.c',
+  'compare.c', 'convert.c', 'info.c', 'options.c', 'report.c', 'report_fit.c',
   'containers/folder.c', 'containers/gguf.c', 'containers/imatrix_dat.c',
   'containers/safetensors.c', 'containers/shape.c', 'containers/shard.c', 'containers/splits.c',
   'engines/conditions.c', 'engines/kernels.c', 'engines/limits.c', 'engines/rules.c',
@@ -43,13 +43,14 @@ cli_sources = files(
   'models/catalog.c', 'models/experts.c', 'models/family.c', 'models/fields.c', 'models/fused.c',
   'models/gguf_names.c', 'models/model.c', 'models/names.c', 'models/suggest.c',
   'models/unlisted.c',
-  'plan/activations.c', 'plan/cache.c', 'plan/calibration.c', 'plan/choose.c', 'plan/config.c',
-  'plan/formats.c', 'plan/fused_sets.c', 'plan/globs.c', 'plan/like.c', 'plan/make.c',
-  'plan/plan.c', 'plan/review.c', 'plan/select.c', 'plan/shards.c', 'plan/summary.c',
+  'plan/activations.c', 'plan/cache.c', 'plan/calibration.c', 'plan/candidates.c', 'plan/choose.c',
+  'plan/config.c', 'plan/fit.c', 'plan/formats.c', 'plan/fused_sets.c', 'plan/gains.c',
+  'plan/globs.c', 'plan/like.c', 'plan/make.c', 'plan/plan.c', 'plan/review.c', 'plan/select.c',
+  'plan/shards.c', 'plan/summary.c',
   'run/destination.c', 'run/fingerprint.c', 'run/read_ahead.c', 'run/rewrite.c', 'run/side_files.c',
   'run/staging.c', 'run/steps.c', 'run/tables.c', 'run/write.c', 'run/write_behind.c',
   'statistics/collected.c', 'statistics/heads.c', 'statistics/imatrix.c', 'statistics/open.c',
-  'statistics/statistics.c',
+  'statistics/outputs.c', 'statistics/statistics.c',
   'support/basics.c', 'support/collections.c', 'support/file.c', 'support/json.c',
   'support/memory.c', 'support/message.c', 'support/progress.c', 'support/tasks.c',
   'support/terminal.c',

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,16 +18,18 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSLlrcasoitnFRjmM"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcasoitnFRjmM"},
     [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFRjmM"},
     [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFRjmM"},
-    [COMPARE] = {"compare", "two checkpoints", 2, 2, "tjmM"},
+    [COMPARE] = {"compare", "two checkpoints", 2, 2, "ctjmM"},
     [INFO] = {"info", "one checkpoint or none", 0, 1, "jmM"},
 };
 
 static const struct option flags[] = {
     {"format", required_argument, NULL, 'f'},
     {"set", required_argument, NULL, 'S'},
+    {"size", required_argument, NULL, 'z'},
+    {"bits", required_argument, NULL, 'b'},
     {"like", required_argument, NULL, 'L'},
     {"layout", required_argument, NULL, 'l'},
     {"scale-rule", required_argument, NULL, 'r'},
@@ -88,6 +91,39 @@ static size_t parse_threads(const char *value) {
     return (size_t)count;
 }
 
+/* Digits with at most one point, as 0 if there are none. `rest` gets what follows. */
+static double parse_decimal(const char *value, const char **rest) {
+    char *digits = start_of(value, strspn(value, "0123456789.")), *end;
+    const double number = strtod(digits, &end);
+    *rest = value + (end - digits);
+    return number;
+}
+
+/* As the Hub and disks count: GB is 10^9, and GiB is 2^30. */
+static uint64_t parse_size(const char *value) {
+    const char *unit;
+    const double number = parse_decimal(value, &unit);
+    unit = in_lower_case(unit + strspn(unit, " "));
+    const char *prefixes = "kmgt", *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    const bool is_binary = prefix && equal(unit + 1, "ib");
+    const double bytes =
+        round(number * pow(is_binary ? 1024 : 1000, prefix ? (double)(prefix - prefixes + 1) : 0));
+    unit += prefix ? 1 + is_binary : 0;
+    if ((*unit && !equal(unit, "b")) || bytes < 1 || bytes > 1e18)
+        fail_usage(
+            "--size takes a size such as 20GB, 7.5GiB or 125MB, or a number of bytes, not \"%s\"",
+            value);
+    return (uint64_t)bytes;
+}
+
+static double parse_bits(const char *value) {
+    const char *rest;
+    const double bits = parse_decimal(value, &rest);
+    if (*rest || bits <= 0 || bits > 32)
+        fail_usage("--bits takes the bits for each weight, such as 5.2, not \"%s\"", value);
+    return bits;
+}
+
 static const char *parse_format(const char *flag, const char *value) {
     return format_name(choose(flag, value, format_name));
 }
@@ -106,6 +142,8 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'm':
     case 'M': break; /* of which the last counts */
     case 'S': append(&o->settings, parse_setting(value)); break;
+    case 'z': o->size = parse_size(value); break;
+    case 'b': o->bits = parse_bits(value); break;
     case 'L': o->like = value; break;
     case 'l': o->layout = writable_layout(choose("--layout", value, layout_name)); break;
     case 'r':
@@ -163,7 +201,7 @@ Options parse_options(int argc, char **argv) {
     FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
             fail_usage("%s does not take --%s", name, flag->name);
-        if (options.like && strchr("fSlasoi", flag->val))
+        if (options.like && strchr("fSzblasoi", flag->val))
             fail_usage("--like takes the place of --%s", flag->name);
     }
     if (argc - optind < commands[options.command].least ||
@@ -174,6 +212,11 @@ Options parse_options(int argc, char **argv) {
         if (!*options.paths[i])
             fail_usage("a path is empty");
     }
+    if (last['z'] && last['b'])
+        fail_usage("give --size or --bits, and not both");
+    if ((last['z'] || last['b']) && !last['f'])
+        fail_usage("%s needs --format, such as nvfp4, for the weights that do not get 8 bits",
+                   last['z'] ? "--size" : "--bits");
     if (options.command == QUANTIZE && !options.settings && !options.like)
         fail_usage("quantize needs --format %s", listed(format_name));
     if (options.activations == ACTIVATIONS_STATIC && !options.calibration)

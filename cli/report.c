@@ -114,7 +114,8 @@ void report_in_json(const Plan *plan, Texts not_copied) {
                MEMBER("model_type", new_string(plan->input->model.type)),
                MEMBER("suggested_families", list_json(plan->suggestions)),
                MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
-               MEMBER("bytes", new_count(planned_size(plan))), MEMBER("engines", engines),
+               MEMBER("bytes", new_count(planned_size(plan))),
+               MEMBER("bits", new_real(planned_bits(plan))), MEMBER("engines", engines),
                MEMBER("not_copied", list_json(not_copied)));
     print_json_text(text("%s,\n  \"tensors\": [", without_suffix(pretty_json(head), "\n}\n")));
     FOR_EACH (const Step, step, plan->steps) {

@@ -7,6 +7,7 @@
 void list_steps(const Plan *plan);
 /* How much is quantized, and why the rest is not. */
 void describe_selection(const Plan *plan, const Summary *summary);
+void describe_fit(const Plan *plan);
 void describe_verdicts(const Plan *plan);
 
 /* All of that, as docs/checkpoints.md describes it. */

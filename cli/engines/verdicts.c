@@ -49,6 +49,13 @@ Verdicts find_verdicts(const Rules *rules) {
     return verdicts;
 }
 
+Bits loading_engines(const Rules *rules) {
+    Bits engines = 0;
+    FOR_EACH (const Verdict, verdict, find_verdicts(rules))
+        engines |= (Bits)!verdict->limit << (verdict->engine - rules->data->engines);
+    return engines;
+}
+
 char *loading_command(const Verdict *verdict, const char *path) {
     const bool is_python = verdict->engine->python;
     const char *gap = !verdict->arguments ? ""

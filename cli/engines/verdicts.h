@@ -15,6 +15,8 @@ typedef struct Verdict {
 typedef LIST(const Verdict) Verdicts;
 
 Verdicts find_verdicts(const Rules *rules);
+/* Those that no limit keeps from loading the output. */
+Bits loading_engines(const Rules *rules);
 
 /* Whether the engine may give wrong results, and report no error. */
 static inline bool misloads(const Verdict *verdict) {

@@ -150,6 +150,7 @@ const Layout comfyui_layout = {
     schemes,
     probe,
     .metadata_key = METADATA_KEY,
+    .eight_bit_formats = {"fp8_tensor"},
     .is_one_file = true,
     .has_bare_fp8 = true,
     .mark_weight = mark_weight,

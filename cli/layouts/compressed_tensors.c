@@ -219,6 +219,7 @@ const Layout compressed_tensors_layout = {
     schemes,
     probe,
     .metadata_key = STACKS_METADATA_KEY,
+    .eight_bit_formats = {"fp8_channel"},
     .fuses = true,
     .key_scale = ".k_scale",
     .value_scale = ".v_scale",

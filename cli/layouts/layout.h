@@ -36,7 +36,8 @@ typedef enum Activations {
 
 static inline bool asks_for_activations(Activations mode) { return mode >= ACTIVATIONS_DYNAMIC; }
 
-/* The weights that an output has in one format. */
+/* The weights that an output has in one format. Those whose scheme needs activations are a group
+ * apart from any that do not. */
 typedef struct FormatGroup {
     const Scheme *scheme;
     bool has_experts, has_input_scales;

@@ -86,6 +86,7 @@ const Layout modelopt_layout = {
     probe,
     .metadata_key = STACKS_METADATA_KEY,
     .side_file = SIDE_FILE,
+    .eight_bit_formats = {"fp8_tensor", "fp8_channel"}, /* more engines load the first */
     .fuses = true,
     .key_scale = ".k_proj.k_scale",
     .value_scale = ".v_proj.v_scale",

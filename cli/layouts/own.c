@@ -57,6 +57,7 @@ const Layout own_layout = {
     schemes,
     probe,
     .metadata_key = METADATA_KEY,
+    .eight_bit_formats = {"mxint8"},
     .lacks_activations = "needs a layout that an engine loads, such as compressed-tensors",
     .mark_shard = mark_shard,
 };

@@ -29,7 +29,8 @@ typedef struct Family {
     LIST(const char *) fused; /* each is an engine's leaf, and then the checkpoint's in it */
     StackForm *mlx_experts;   /* up to one without a suffix, or NULL */
     Texts projections, output_projections, down_projections, qkv_projections, gate_up_projections,
-        replicated_projections, unnamed, containers, block_modules;
+        query_key_projections, value_projections, replicated_projections, unnamed, containers,
+        block_modules;
     Patterns roles[TOWER + 1]; /* by Reason */
     Patterns towers, conv1d, unquantized, unquantized_in_modelopt, unquantized_in_mlx,
         read_unpacked, reordered_rows, concatenated, few_rows, chunked_by_head, transformers_cuts,

@@ -35,6 +35,11 @@ static inline bool guesses_stacks(const Model *model) {
            !has_trait(&model->family, GPT_OSS_EXPERTS);
 }
 
+/* The facts that go with the checkpoint's names for modules, since GGUF has names of its own. */
+static inline const Family *names_of(const Model *model) {
+    return model->gguf_settings ? &model->catalog->gguf : &model->family;
+}
+
 /* Why the module needs --include in a Hugging Face folder. */
 static inline Reason default_reason(const Model *model, const char *module) {
     return name_reason(&model->family, module, model->has_blocks);

@@ -160,12 +160,12 @@ static void keep_dynamic_formats(Plan *plan) {
     }
 }
 
-void settle_activations(Plan *plan, bool has_maxima) {
+void settle_activations(Plan *plan) {
     const Output *output = &plan->output;
     Texts dynamic = NULL;
     keep_dynamic_formats(plan);
     find_kept_scales(plan);
-    if (has_maxima && output->layout->fuses)
+    if (has_maxima(plan) && output->layout->fuses)
         share_input_maxima(plan->steps, output->model);
     FOR_EACH (const FormatGroup, group, output->groups) {
         if (can_be_static(group))

@@ -3,9 +3,6 @@
 
 #include "support/message.h"
 
-/* A band of longer rows would not fit a thread's buffers. */
-enum { MAX_CALIBRATED_COLS = 1 << 16 };
-
 typedef struct Census {
     size_t matrices, known;    /* of all that are quantized */
     size_t to_round, left_out; /* of those that calibration could round */
@@ -25,8 +22,7 @@ static bool suits_bands(const Weight *weight, const Scheme *scheme) {
 static void find_inputs(Step *step, const Statistics *statistics, Census *census) {
     const Scheme *scheme = step->entry.out.scheme;
     const Weight *weight = as_stored_in(scheme, step->entry.source);
-    const size_t matrices =
-        shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
+    const size_t matrices = count_matrices(weight);
     const bool rounds = can_be_calibrated(step) && suits_bands(weight, scheme);
     size_t known = 0;
     LIST(const Input) inputs = NULL;
@@ -57,7 +53,8 @@ static void check_rule(const Step *step, mxcvt_scale_rule rule) {
                    step->entry.out.scheme->format, scale_rule_name(rule));
 }
 
-void give_statistics(const Plan *plan, const Statistics *statistics) {
+void give_statistics(const Plan *plan) {
+    const Statistics *statistics = plan->statistics;
     const Output *output = &plan->output;
     const Options *options = plan->options;
     const char *path = statistics->shard->file.path;

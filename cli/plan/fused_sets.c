@@ -20,8 +20,7 @@ static bool is_matrix(const Step *step) {
                                    : stack_form(weight) != NULL;
 }
 
-static void for_each_set(Steps steps, const Model *model, SetName *set_name,
-                         void (*visit)(Steps set)) {
+static Sets find_sets(Steps steps, const Model *model, SetName *set_name) {
     Set leaves = NULL;
     FOR_EACH (const Step, step, steps) {
         if (is_matrix(step))
@@ -38,11 +37,21 @@ static void for_each_set(Steps steps, const Model *model, SetName *set_name,
         map_put(sets, name, set);
         release(name);
     }
-    FOR_EACH_KEY (set, sets) {
-        visit(set->value);
-        arrfree(set->value);
-    }
+    Sets found = NULL;
+    FOR_EACH_KEY (set, sets)
+        append(&found, set->value);
     shfree(sets);
+    return found;
+}
+
+static void for_each_set(Steps steps, const Model *model, SetName *set_name,
+                         void (*visit)(Steps set)) {
+    Sets sets = find_sets(steps, model, set_name);
+    FOR_EACH (Step *, set, sets) {
+        visit(set);
+        arrfree(set);
+    }
+    arrfree(sets);
 }
 
 static char *joined_set(const Sorting *sorting, const Step *step, const char *module) {
@@ -68,6 +77,21 @@ static char *set_with_shared(const Sorting *sorting, const Step *step, const cha
                       ? moe_layer_of(sorting->model, step->entry.source)
                       : NULL;
     return layer ? layer : whole_set(sorting, step, module);
+}
+
+static char *layer_of_experts(const Sorting *sorting, const Step *step, const char *module) {
+    return expert_number(module) ? whole_set(sorting, step, module) : text("%s", step->entry.name);
+}
+
+Sets sets_with_one_format(Steps steps, const Model *model, bool fuses) {
+    Sets sets = find_sets(steps, model, fuses ? set_with_shared : layer_of_experts);
+    FOR_EACH (Step, step, steps) {
+        if (!is_matrix(step) && step->entry.out.scheme) {
+            append(&sets, NULL);
+            append(&arrlast(sets), step);
+        }
+    }
+    return sets;
 }
 
 /* ---- Fates ---- */

@@ -4,6 +4,11 @@
 
 #include "step.h"
 
+typedef LIST(Step *) Sets;
+
+/* Each quantized step is in one. If nothing fuses, only a layer's experts are together. */
+Sets sets_with_one_format(Steps steps, const Model *model, bool fuses);
+
 /* A set has the highest choice of any member. */
 void spread_choices(Steps steps, const Model *model);
 

@@ -140,25 +140,28 @@ Plan *make_plan(const Options *options) {
         append(&plan->inputs, file);
 
     Weights weights = model_weights(input);
-    const Statistics *statistics =
-        options->calibration ? open_statistics(options->calibration, &input->model, weights) : NULL;
+    if (options->calibration)
+        plan->statistics = open_statistics(options->calibration, &input->model, weights);
     if (options->command == DEQUANTIZE)
         plan_dequantizing(plan, weights);
     else if (options->like)
         plan_imitation(plan, weights);
     else
         choose_output(plan, weights);
-    if (statistics) {
-        append(&plan->inputs, &statistics->shard->file);
-        give_statistics(plan, statistics);
+    if (plan->statistics) {
+        append(&plan->inputs, &plan->statistics->shard->file);
+        give_statistics(plan);
     }
+    Texts names = shard_names(plan);
     if (options->command != DEQUANTIZE && !options->like) {
-        settle_activations(plan, statistics && statistics->has_maxima);
         keep_cache_scales(plan);
+        if (options->size || options->bits > 0)
+            fit_size(plan, names);
+        settle_activations(plan);
         update_output(plan);
     }
 
-    make_shards(plan, shard_names(plan));
+    make_shards(plan, names);
     Tensors tensors = checked_tensors(plan);
     if (plan->to_folder && files->index_name && !plan->output.layout->is_one_file)
         append(&plan->texts,

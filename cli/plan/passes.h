@@ -16,12 +16,24 @@ void check_layout(const Layout *layout, const Files *files, bool needs_config, b
  * scheme, but no tensors yet. */
 void select_weights(Plan *plan, Weights weights, Choices choices);
 
-/* The same for --like. */
+/* Whether the step's weight, which has been selected, could be in this scheme instead. */
+bool could_take(const Plan *plan, const Step *step, const Scheme *scheme);
+/* Brings the steps and the output up to date, after some steps got another such choice. */
+void apply_choices(Plan *plan);
+
+/* Does for --like what select_weights() does. */
 void imitate(Plan *plan, Weights weights);
 
 /* Gives the steps their inputs, and says which have none. Fails if the statistics are
  * another model's. */
-void give_statistics(const Plan *plan, const Statistics *statistics);
+void give_statistics(const Plan *plan);
+
+/* For --size and --bits. Fails if the plan is too large already, and otherwise raises to 8 bits the
+ * weights that gain the most for a byte. `shard_names` are as for make_shards(). */
+void fit_size(Plan *plan, Texts shard_names);
+/* Its parts. The first leaves out what would cost the model one of its engines, if it can. */
+Candidates find_candidates(Plan *plan);
+void estimate_gains(const Plan *plan, Candidates candidates);
 
 /* Gives each step its kept_scale: the source's, if it keeps its format, or else its siblings'. */
 void find_kept_scales(const Plan *plan);
@@ -31,7 +43,7 @@ bool measures_input_scales(const Output *output);
 
 /* Keeps the source's dynamic activations, and gives the entries their scales: the source's, or
  * else from the statistics. A scale is guessed, with a note, only if the user asks for one. */
-void settle_activations(Plan *plan, bool has_maxima);
+void settle_activations(Plan *plan);
 
 /* The checkpoint's tensor for the same scale as one of this name in any layout, or NULL. */
 Stored *find_cache_scale(const Checkpoint *checkpoint, const char *name);
@@ -42,6 +54,8 @@ void keep_cache_scales(Plan *plan);
 
 /* `names` has one for each of the source's shards, or one for all. */
 void make_shards(Plan *plan, Texts names);
+/* Undoes that. */
+void discard_shards(Plan *plan);
 
 /* The source's, but for how it is quantized, and the type of what is decoded. */
 Json *make_config(const Plan *plan);

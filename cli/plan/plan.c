@@ -10,6 +10,16 @@ void begin_output(Plan *plan, const Layout *layout, Activations activations) {
     plan->rules = find_rules(plan->options->engines, &plan->output);
 }
 
+static FormatGroup *group_for(Output *output, const Scheme *scheme) {
+    FOR_EACH (FormatGroup, group, output->groups) {
+        if (same_format(group->scheme, scheme) &&
+            group->scheme->needs_activations == scheme->needs_activations)
+            return group;
+    }
+    append(&output->groups, NEW(FormatGroup, .scheme = scheme));
+    return arrlast(output->groups);
+}
+
 void update_output(Plan *plan) {
     Output *output = &plan->output;
     sort_by_name(plan->steps);
@@ -26,9 +36,7 @@ void update_output(Plan *plan) {
             step->method.action == ENCODE && has_format(scheme, "nvfp4") &&
             step->method.scale_rule == MXCVT_SCALE_SEARCH && is_quantized(entry->source) &&
             !repacking_obstacle(as_stored_in(scheme, entry->source), &(Scheme){.format = "mxfp4"});
-        FormatGroup *group = find_group(output, scheme->format);
-        if (!group)
-            append(&output->groups, group = NEW(FormatGroup, .scheme = scheme));
+        FormatGroup *group = group_for(output, scheme);
         group->has_experts |= expert_number(entry->source->module) != NULL;
         group->has_input_scales |= entry->input_scale != 0;
         group->elements += (double)shape_elements(&entry->source->shape);
@@ -38,6 +46,17 @@ void update_output(Plan *plan) {
         group->quantizes_activations =
             group->has_input_scales ||
             has_dynamic_activations(&plan->rules, group->scheme, group->has_experts);
+}
+
+double planned_bits(const Plan *plan) {
+    double bytes = 0, elements = 0;
+    FOR_EACH (const Entry, entry, plan->output.entries) {
+        if (entry->out.scheme) {
+            bytes += (double)encoded_size(&entry->out);
+            elements += (double)shape_elements(&entry->source->shape);
+        }
+    }
+    return 8 * bytes / elements;
 }
 
 uint64_t planned_size(const Plan *plan) {

@@ -17,13 +17,30 @@ typedef struct PlannedShard {
     char *header;
 } PlannedShard;
 
+/* Weights that --size or --bits may raise to 8 bits, all together. */
+typedef struct Candidate {
+    Steps steps;
+    const Choice *eight_bits;
+    size_t block;   /* its number in the model */
+    double gain;    /* in a unit that serves only to compare candidates */
+    uint64_t bytes; /* that raising it adds */
+} Candidate;
+
+typedef LIST(Candidate) Candidates;
+
+static inline bool is_raised(const Candidate *candidate) {
+    return candidate->steps[0]->choice == candidate->eight_bits;
+}
+
 typedef struct Plan {
     const Options *options;
     const Checkpoint *input, *reference; /* the second is --like's, or NULL */
     bool to_folder;
-    Steps steps;   /* by name */
-    Output output; /* their entries, as the layout gets them */
+    const Statistics *statistics; /* or NULL */
+    Steps steps;                  /* by name */
+    Output output;                /* their entries, as the layout gets them */
     Rules rules;
+    Candidates candidates;
     LIST(PlannedShard) shards;
     LIST(const TextFile) texts; /* with the config last */
     Verdicts verdicts;          /* with --like, only those of engines that would load it wrongly */
@@ -46,5 +63,10 @@ static inline bool is_for_unknown_model(const Plan *plan) {
            !(plan->input->model.claimed & (HF_ENGINES | plan->rules.engines));
 }
 
-/* Of the shards. */
+static inline bool has_maxima(const Plan *plan) {
+    return plan->statistics && plan->statistics->has_maxima;
+}
+
+/* Both need the shards. The first is a mean over the quantized weights, with their scales. */
+double planned_bits(const Plan *plan);
 uint64_t planned_size(const Plan *plan);

@@ -95,13 +95,12 @@ static void spare_embeddings(const Plan *plan, Steps steps) {
     const Model *model = plan->output.model;
     if (!layout->is_gguf && layout != &mlx_layout)
         return;
-    const Family *names = layout->is_gguf ? &model->catalog->gguf : &model->family;
     Choice *eight_bits =
         new_choice(plan->options, find_scheme(layout->schemes(), layout->eight_bit_formats[0]));
     eight_bits->is_for_embeddings = true;
     FOR_EACH (Step, step, steps) {
         if (step->choice && !step->choice->glob && is_packed(step->choice->scheme) &&
-            is_embedding_or_head(names, step->entry.source->module) &&
+            is_embedding_or_head(names_of(model), step->entry.source->module) &&
             any_glob_matches(plan->options->include, step) != layout->is_gguf)
             step->choice = eight_bits;
     }
@@ -202,4 +201,21 @@ void select_weights(Plan *plan, Weights weights, Choices choices) {
         share_scales(steps, model);
     }
     finish(plan, steps);
+}
+
+bool could_take(const Plan *plan, const Step *step, const Scheme *scheme) {
+    return !engine_reason(plan, step, scheme, any_glob_matches(plan->options->include, step));
+}
+
+void apply_choices(Plan *plan) {
+    FOR_EACH (Step, step, plan->steps) {
+        step->next_fused = step;
+        if (!step->reason)
+            give_format(plan, step);
+    }
+    if (plan->output.layout->fuses) {
+        settle_unlike_sets(plan->steps, plan->output.model);
+        share_scales(plan->steps, plan->output.model);
+    }
+    update_output(plan);
 }

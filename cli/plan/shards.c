@@ -104,6 +104,7 @@ static LIST(PlannedShard) deal_steps(const Plan *plan, Texts names) {
         if (arrlenu(out->steps) > 0 || source->gguf)
             append(&shards, out);
     }
+    arrfree(order);
     return shards;
 }
 
@@ -129,10 +130,31 @@ void make_shards(Plan *plan, Texts names) {
             layout->mark_shard(output, entries, &out->shard);
         else if (plan->reference)
             imitate_metadata(&out->shard, layout, &plan->reference->files);
+        arrfree(entries);
         if (out_index == 0 && output->model->record && output->groups && !layout->is_gguf)
-            put_metadata_object(&out->shard, FAMILY_METADATA_KEY, output->model->record);
+            put_metadata_object(&out->shard, FAMILY_METADATA_KEY,
+                                retain_json(output->model->record));
         if (out->shard.gguf && arrlenu(output->source->shards) > 1)
             mark_split(&out->shard, arrlenu(shards), tensors);
         out->header = (out->shard.gguf ? lay_out_gguf : lay_out_safetensors)(&out->shard);
     }
+}
+
+void discard_shards(Plan *plan) {
+    FOR_EACH (Step, step, plan->steps) {
+        Entry *entry = &step->entry;
+        if (entry->out.scheme) {
+            release_names(&entry->out);
+            entry->source = as_stored_in(entry->out.scheme, entry->source); /* and so back again */
+        }
+        entry->out = (Encoded){.scheme = entry->out.scheme};
+    }
+    FOR_EACH (PlannedShard, out, plan->shards) {
+        release_list(out->shard.tensors);
+        release_json(out->shard.metadata);
+        release(out->header);
+        arrfree(out->steps);
+    }
+    release_list(plan->shards);
+    plan->shards = NULL;
 }

@@ -20,7 +20,7 @@ const Tables *request_tables(TableCache *cache, const Input *input, const mxcvt_
             other->whole->format.block_cols == whole->format.block_cols)
             return other;
     }
-    const size_t bytes = whole->cols * (8 * input->rank + 140); /* as mxcvt.h says */
+    const size_t bytes = table_bytes(input, whole->cols);
     if (count > 0 && cache->bytes + bytes > CACHE_BYTES)
         return NULL;
     Tables *tables = NEW(Tables, .input = input, .whole = whole);

@@ -147,7 +147,7 @@ const Statistics *read_collected(const Shard *shard, const Model *model, Weights
 
     Collected *collected = NEW(Collected, {shard, true, model, .find = find}, .weights = weights,
                                .buffers = new_buffers());
-    LIST(const Input) inputs = NULL;
+    LIST(Input) inputs = NULL;
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (ends_with(tensor->name, ".mean_squares"))
             append(&inputs, read_input(shard, tensor));
@@ -155,9 +155,10 @@ const Statistics *read_collected(const Shard *shard, const Model *model, Weights
     sort_by_name(inputs);
     FOR_EACH_MEMBER (weight, value_at(record, "weights")) {
         const char *name = string_at(weight.value, "input");
-        const Input *input = name ? find_named(inputs, name, "") : NULL;
+        Input *input = name ? find_named(inputs, name, "") : NULL;
         if (!input)
             fail("%s: lacks the input of %s; the file is damaged", path, weight.key);
+        input->tokens = count_at(weight.value, "tokens");
         add_weight(collected, weight.key, input, value_at(weight.value, "signs"));
     }
     release_json(record);

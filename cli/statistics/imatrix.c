@@ -10,12 +10,12 @@
 enum { LEAST_TOKENS = 32 }; /* as in the collector */
 
 /* The older files have no counts. */
-static bool saw_enough(const Stored *counts, size_t matrix) {
+static size_t count_tokens(const Stored *counts, size_t matrix) {
     float count = LEAST_TOKENS;
     if (counts && counts->dtype->type == MXCVT_F32 && counts->size > 0)
         read_stored(counts, &count, sizeof count,
                     MIN(matrix, counts->size / sizeof count - 1) * sizeof count);
-    return count >= LEAST_TOKENS;
+    return count > 0 ? (size_t)MIN(count, 1e9F) : 0;
 }
 
 /* A single row of sums serves all of a stack. */
@@ -45,11 +45,13 @@ static const Input *find(const Statistics *statistics, const Weight *weight, siz
                                weight->name, shape_text(&weight->shape)));
     release_list(names);
     HeadOrder order = {0};
-    if (!sums || !saw_enough(counts, matrix) ||
+    const size_t tokens = count_tokens(counts, matrix);
+    if (!sums || tokens < LEAST_TOKENS ||
         (!statistics->model->gguf_settings && !find_head_order(statistics->model, weight, &order)))
         return NULL;
     return NEW(Input, sums->name, weight->cols, 0, sums,
-               .first = matrix * weight->cols % shape_elements(&sums->shape), .order = order);
+               .first = matrix * weight->cols % shape_elements(&sums->shape), .order = order,
+               .tokens = tokens);
 }
 
 /* The numbers of a language model's blocks. */

@@ -41,17 +41,21 @@ static float *read_floats(const Stored *tensor, size_t first, size_t count, size
     return values;
 }
 
-mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols) {
+Moments read_moments(const Input *input, size_t cols) {
     float *mean_squares = read_floats(input->mean_squares, input->first, input->cols, cols),
           *factors = read_floats(input->factors, 0, input->cols * input->rank, cols * input->rank);
-    mean_squares = in_weight_order(input, mean_squares, 1, cols);
-    factors = in_weight_order(input, factors, input->rank, cols);
+    return (Moments){in_weight_order(input, mean_squares, 1, cols),
+                     in_weight_order(input, factors, input->rank, cols)};
+}
+
+mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols) {
+    const Moments moments = read_moments(input, cols);
     mxcvt_calibration *calibration = NULL;
-    const mxcvt_status status =
-        mxcvt_calibration_create(&calibration, format, cols, mean_squares, factors, input->rank);
+    const mxcvt_status status = mxcvt_calibration_create(
+        &calibration, format, cols, moments.mean_squares, moments.factors, input->rank);
     if (status != MXCVT_OK)
         check(status, text("%s: %s", input->mean_squares->shard->file.path, input->name));
-    release(mean_squares);
-    release(factors);
+    release(moments.mean_squares);
+    release(moments.factors);
     return calibration;
 }

@@ -23,6 +23,7 @@ typedef struct Input {
     const Stored *factors;      /* NULL if the rank is 0 */
     float amax;                 /* 0 if it is not known */
     HeadOrder order;
+    size_t tokens; /* that it saw, or 0 if that is not known */
 } Input;
 
 typedef struct Statistics {
@@ -40,9 +41,27 @@ static inline size_t matrix_rows_of(const Weight *weight) {
     return weight->shape.rank < 2 ? weight->rows : weight->shape.dims[weight->shape.rank - 2];
 }
 
+static inline size_t count_matrices(const Weight *weight) {
+    return shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
+}
+
+/* A band of longer rows would not fit a thread's buffers. */
+enum { MAX_CALIBRATED_COLS = 1 << 16 };
+
+/* The memory of the library's tables, as mxcvt.h gives it. */
+static inline size_t table_bytes(const Input *input, size_t cols) {
+    return cols * (8 * input->rank + 140);
+}
+
 _Noreturn void refuse_statistics(const Statistics *statistics, const char *why);
 
-/* The library's tables for rows of `cols`, which may include padding. */
+/* An input's arrays, in the order of the weight's columns. The caller releases both. */
+typedef struct Moments {
+    float *mean_squares, *factors;
+} Moments;
+
+/* Both are for rows of `cols`, which may include padding. The second makes the library's tables. */
+Moments read_moments(const Input *input, size_t cols);
 mxcvt_calibration *make_calibration(const Input *input, const mxcvt_format *format, size_t cols);
 
 /* Fails unless all its values are finite. `weights` are the model's. */

@@ -13,7 +13,13 @@ void say(const char *format, ...) {
     va_end(arguments);
 }
 
+static bool notes_are_silent;
+
+void silence_notes(bool silent) { notes_are_silent = silent; }
+
 void note(const char *format, ...) {
+    if (notes_are_silent)
+        return;
     va_list arguments;
     va_start(arguments, format);
     print_with(print_note, format, arguments);

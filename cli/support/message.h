@@ -11,6 +11,9 @@ enum { EXIT_USAGE = 2 };
 void say(const char *format, ...) PRINTF_LIKE(1);  /* to standard output */
 void note(const char *format, ...) PRINTF_LIKE(1); /* to standard error */
 
+/* For a trial of what will be done again in earnest. A failure is still told. */
+void silence_notes(bool silent);
+
 #define fail(...) stop(1, text(__VA_ARGS__))
 #define fail_usage(...) stop(EXIT_USAGE, text(__VA_ARGS__))
 

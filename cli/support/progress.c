@@ -20,6 +20,8 @@ static struct {
 void begin_progress(double total_bytes) {
     begin_status();
     bar.total = total_bytes;
+    bar.done = 0;
+    bar.has_ended = false;
     bar.started = seconds_now();
 }
 

@@ -240,3 +240,18 @@ Encoded add_tensors_like(Shard *shard, const Encoded *other) {
     }
     return out;
 }
+
+uint64_t size_in_scheme(const Weight *weight, const Scheme *scheme, const Dtype *model_dtype) {
+    Shard scratch = {0};
+    const Encoded out = add_tensors(&scratch, weight, scheme, model_dtype);
+    const uint64_t size = encoded_size(&out);
+    release_names(&out);
+    release_list(scratch.tensors);
+    return size;
+}
+
+void release_names(const Encoded *out) {
+    const Stored *const parts[] = {out->data, out->scales, out->tensor_scale};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        release(parts[i] ? (char *)parts[i]->name : NULL);
+}

@@ -16,3 +16,7 @@ Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
                     const Dtype *model_dtype);
 /* Tensors with the same names, types and shapes as another checkpoint's. */
 Encoded add_tensors_like(Shard *shard, const Encoded *other);
+/* The bytes that add_tensors() would add. */
+uint64_t size_in_scheme(const Weight *weight, const Scheme *scheme, const Dtype *model_dtype);
+/* Of the tensors that add_tensors() made. */
+void release_names(const Encoded *out);
