@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "layouts/checkpoint.h"
+#include "statistics/outputs.h"
 #include "support/message.h"
 #include "support/progress.h"
 
@@ -18,6 +19,8 @@ typedef struct Pair {
     const Weight *a, *b;
     Grid grid;
     Error error;
+    LIST(Probe) probes;  /* with --calibration, for each matrix that has statistics */
+    OutputError outputs; /* their sum, or all zero */
 } Pair;
 
 static void add_error(Error *sum, Error error) {
@@ -107,34 +110,110 @@ static LIST(Pair) make_pairs(const Checkpoint *first, const Checkpoint *second, 
     return pairs;
 }
 
+/* ---- The error of outputs ---- */
+
+static void add_probes(Pair *pair, const Statistics *statistics, bool swaps) {
+    const Weight *a = swaps ? transposed(pair->a) : pair->a,
+                 *b = swaps ? transposed(pair->b) : pair->b;
+    for (size_t matrix = 0; a->cols <= MAX_CALIBRATED_COLS && matrix < count_matrices(a);
+         matrix++) {
+        const Input *input = statistics->find(statistics, a, matrix);
+        if (input)
+            append(&pair->probes, NEW(Probe, .weight = a, matrix, input, .other = b));
+    }
+}
+
+static void find_inputs(LIST(Pair) pairs, const Statistics *statistics) {
+    bool has_any = false;
+    FOR_EACH (Pair, pair, pairs) {
+        if (pair->a->shape.rank < 2)
+            continue;
+        /* Some weights lie as [in, out]. If neither is quantized, only the statistics tell. */
+        const Scheme *scheme = (pair->b->encoded->scheme ? pair->b : pair->a)->encoded->scheme;
+        const bool swaps = scheme && scheme->transposed;
+        add_probes(pair, statistics, swaps);
+        if (!pair->probes)
+            add_probes(pair, statistics, !swaps);
+        has_any |= pair->probes != NULL;
+    }
+    if (statistics->mismatch || !has_any)
+        refuse_statistics(statistics, statistics->mismatch ? statistics->mismatch
+                                                           : "they fit none of the weights");
+}
+
+static void compare_outputs(LIST(Pair) pairs, size_t threads) {
+    LIST(Probe) probes = NULL;
+    FOR_EACH (const Pair, pair, pairs) {
+        FOR_EACH (Probe, probe,
+                  pair->error.noise > 0 && isfinite(pair->error.noise) ? pair->probes : NULL)
+            append(&probes, probe);
+    }
+    measure_outputs(probes, threads);
+    FOR_EACH (Pair, pair, pairs) {
+        FOR_EACH (const Probe, probe, pair->probes) {
+            const double tokens = (double)MAX(probe->input->tokens, 1); /* of one expert */
+            pair->outputs.noise += tokens * probe->error.noise;
+            pair->outputs.signal += tokens * probe->error.signal;
+            pair->outputs.typical_signal += tokens * probe->error.typical_signal;
+        }
+    }
+}
+
 /* ---- Reporting ---- */
 
-static double decibels(Error error) {
-    return error.noise == 0 ? INFINITY : 10 * log10(error.signal / error.noise);
+static double decibels(double signal, double noise) {
+    return noise > 0 ? 10 * log10(signal / noise) : INFINITY;
+}
+
+static double snr(Error error) { return decibels(error.signal, error.noise); }
+static double output_snr(OutputError error) { return decibels(error.signal, error.noise); }
+static double typical_snr(OutputError error) { return decibels(error.typical_signal, error.noise); }
+
+/* A NaN or an Inf is worse than any error of outputs. */
+static double rank_by_outputs(const Pair *pair) {
+    return isfinite(pair->error.noise) ? typical_snr(pair->outputs) : -INFINITY;
 }
 
 static int worst_first(const void *a, const void *b) {
     const Pair *x = a, *y = b;
-    const double p = decibels(x->error), q = decibels(y->error);
+    const bool by_outputs = rank_by_outputs(x) != rank_by_outputs(y);
+    const double p = by_outputs ? rank_by_outputs(x) : snr(x->error),
+                 q = by_outputs ? rank_by_outputs(y) : snr(y->error);
     return p != q ? (p < q ? -1 : 1) : strcmp(x->a->name, y->a->name);
 }
 
 /* A figure that is not finite is null. */
 static Json *with_error(Json *object, Error error) {
-    put(object, "snr_db", new_real(decibels(error)));
+    put(object, "snr_db", new_real(snr(error)));
     return put(object, "max_error", new_real(error.largest));
 }
 
-static void say_error(const char *name, Error error) {
-    say("%8.2f  %10.4g  %s", decibels(error), error.largest, name);
+static Json *pair_json(const Pair *pair, bool has_outputs) {
+    Json *object = with_error(OBJECT(MEMBER("name", new_string(pair->a->name))), pair->error);
+    if (has_outputs) {
+        put(object, "output_snr_db", new_real(output_snr(pair->outputs)));
+        put(object, "typical_output_snr_db", new_real(typical_snr(pair->outputs)));
+    }
+    return object;
 }
 
-static void report(LIST(Pair) pairs, Json *left_out, bool as_json) {
+static void say_error(const char *margin, const char *name, Error error, OutputError outputs) {
+    say("%s%8.2f  %10.4g  %s",
+        outputs.noise > 0 ? text("%12.2f  %12.2f  ", typical_snr(outputs), output_snr(outputs))
+                          : margin,
+        snr(error), error.largest, name);
+}
+
+static void report(LIST(Pair) pairs, Json *left_out, const Options *options) {
+    const bool as_json = options->json;
+    /* For the columns about outputs, in the rows that lack them. */
+    const char *margin = text("%*s", options->calibration ? 28 : 0, "");
     Error overall = {0}, changed = {0};
     size_t identical = 0;
     Json *tensors = new_array();
     if (!as_json)
-        say("%8s  %10s  %s", "SNR (dB)", "max error", "tensor");
+        say("%s%8s  %10s  %s", options->calibration ? "typical (dB)  outputs (dB)  " : "",
+            "SNR (dB)", "max error", "tensor");
     FOR_EACH (const Pair, pair, pairs) {
         add_error(&overall, pair->error);
         if (pair->error.noise == 0)
@@ -142,10 +221,9 @@ static void report(LIST(Pair) pairs, Json *left_out, bool as_json) {
         else
             add_error(&changed, pair->error);
         if (as_json)
-            push(tensors,
-                 with_error(OBJECT(MEMBER("name", new_string(pair->a->name))), pair->error));
+            push(tensors, pair_json(pair, options->calibration));
         else if (pair->error.noise != 0)
-            say_error(pair->a->name, pair->error);
+            say_error(margin, pair->a->name, pair->error, pair->outputs);
     }
     if (as_json) {
         print_json(OBJECT(MEMBER("overall", with_error(new_object(), overall)),
@@ -154,10 +232,11 @@ static void report(LIST(Pair) pairs, Json *left_out, bool as_json) {
         return;
     }
     FOR_EACH_MEMBER (reason, left_out)
-        say("%20s  %s: %s", "not compared", reason.key, string_of(reason.value));
+        say("%s%20s  %s: %s", margin, "not compared", reason.key, string_of(reason.value));
     if (identical < arrlenu(pairs))
-        say_error(text("(the %zu that differ)", arrlenu(pairs) - identical), changed);
-    say_error(text("(overall, with %zu identical)", identical), overall);
+        say_error(margin, text("(the %zu that differ)", arrlenu(pairs) - identical), changed,
+                  (OutputError){0});
+    say_error(margin, text("(overall, with %zu identical)", identical), overall, (OutputError){0});
 }
 
 void run_compare(const Options *options) {
@@ -168,6 +247,12 @@ void run_compare(const Options *options) {
     if (arrlenu(pairs) == 0)
         fail("%s and %s share no float tensor of the same name and shape", a->files.path,
              b->files.path);
+    if (options->calibration) {
+        Weights weights = NULL;
+        FOR_EACH (const Pair, pair, pairs)
+            append(&weights, pair->a);
+        find_inputs(pairs, open_statistics(options->calibration, &a->model, weights));
+    }
 
     double bytes = 0;
     LIST(Task) tasks = NULL;
@@ -178,6 +263,8 @@ void run_compare(const Options *options) {
     begin_progress(bytes);
     run_tasks(tasks, options->threads);
     end_progress();
+    if (options->calibration)
+        compare_outputs(pairs, options->threads);
     sort(pairs, worst_first);
-    report(pairs, left_out, options->json);
+    report(pairs, left_out, options);
 }
