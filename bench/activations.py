@@ -8,8 +8,9 @@ from divergence import SMOL, Judge, projections
 from torch import Tensor
 
 from mxcvt import Statistics
-from mxcvt.calibrate import _language as language
+from mxcvt import _language as language
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
+from mxcvt.calibrate._read import read_passages
 from mxcvt.torch import fake_quantize
 
 FP4_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
@@ -66,7 +67,7 @@ def measure(
 
 def main() -> None:
     model, tokenizer = language.load_model(SMOL, "cpu"), language.load_tokenizer(SMOL)
-    found = language.read_passages(
+    found = read_passages(
         model, language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), rank=0
     )
     labels = ["None: activations stay wide", "From each input's largest value"]

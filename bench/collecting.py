@@ -9,8 +9,9 @@ from pathlib import Path
 
 import torch
 
-from mxcvt.calibrate import _language as language
+from mxcvt import _language as language
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
+from mxcvt.calibrate._read import read_passages
 
 name, passages, rank, out = sys.argv[1:]
 model, tokenizer = language.load_model(name, "cpu"), language.load_tokenizer(name)
@@ -18,4 +19,4 @@ started = time.perf_counter()
 if not Path(passages).exists():
     torch.save(language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), passages)
 print(time.perf_counter() - started)
-language.read_passages(model, torch.load(passages), int(rank)).save(out)
+read_passages(model, torch.load(passages), int(rank)).save(out)

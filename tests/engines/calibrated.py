@@ -15,8 +15,9 @@ import torch
 import transformers
 from children import Outcome, brief_cause, each_in_a_child, mxcvt
 
+from mxcvt import _language as language
 from mxcvt import calibrate
-from mxcvt.calibrate import _language as language
+from mxcvt.calibrate._read import predict, read_passages
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 from divergence import Judge
@@ -37,10 +38,10 @@ def examine(name):
         model = language.load_model(str(folder), "cpu")
         passages = [*torch.randint(3, 100, (20, 32))]
         with torch.no_grad():
-            language.predict(model, passages[0][None])
+            predict(model, passages[0][None])
     except Exception as error:
         return Outcome("skip", f"it does not load, or run on text alone: {brief_cause(error)}")
-    language.read_passages(model, passages, calibrate.DEFAULT_RANK).save(stats)
+    read_passages(model, passages, calibrate.DEFAULT_RANK).save(stats)
     run = mxcvt("quantize", folder, "out", "--format=mxfp4", f"--calibration={stats}")
     if run.returncode:
         return Outcome("FAIL", run.stderr.splitlines()[-1])

@@ -59,7 +59,8 @@ def check_destination(path: Path, force: bool) -> None:
 def run(arguments: argparse.Namespace) -> None:
     started = time.monotonic()
     check_destination(arguments.stats, arguments.force)
-    from . import _language as language  # which takes seconds
+    from .. import _language as language  # which takes seconds
+    from ._read import read_passages
 
     language.check_device(arguments.device)
     text = arguments.text and language.read_text(arguments.text)
@@ -69,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
         passages = language.write_text(model, tokenizer, arguments.tokens, arguments.seed)
     else:
         passages = language.cut_text(model, tokenizer, text, arguments.tokens)
-    collection = language.read_passages(model, passages, arguments.rank)
+    collection = read_passages(model, passages, arguments.rank)
     collection.save(arguments.stats)
     for line in collection.shortfalls():
         print(f"warning: {line}; more --tokens may help", file=sys.stderr)

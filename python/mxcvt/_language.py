@@ -11,15 +11,14 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from tqdm import tqdm
 
-from .._library import Error
-from ._collect import Collection, collect
+from ._library import Error
 
 PASSAGE = 256  # tokens
 WRITTEN_AT_ONCE, READ_AT_ONCE = 32, 4  # passages
 WIDENED_AT_ONCE = 1 << 20  # weights, which stay in the cache
 
 
-class _Widening(TorchFunctionMode):
+class Widening(TorchFunctionMode):
     """Most CPUs multiply 16-bit floats several times slower than f32, and a model in f32 would
     take twice the memory. So each weight is widened a piece at a time."""
 
@@ -140,7 +139,7 @@ def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tenso
         bar.update(len(written))
         return scores
 
-    with bar, _Widening():
+    with bar, Widening():
         for batch in torch.split(prompts.to(model.device), WRITTEN_AT_ONCE):
             mask = torch.ones_like(batch)
             passages += model.generate(
@@ -149,24 +148,7 @@ def write_text(model: Any, tokenizer: Any, tokens: int, seed: int) -> list[Tenso
     return passages
 
 
-def _batches(passages: list[Tensor]) -> Iterator[Tensor]:
+def batches(passages: list[Tensor]) -> Iterator[Tensor]:
     """Of equal lengths, since padding would count as input."""
     for length in sorted({len(passage) for passage in passages}, reverse=True):
         yield from torch.split(torch.stack([p for p in passages if len(p) == length]), READ_AT_ONCE)
-
-
-def predict(model: Any, batch: Tensor) -> None:
-    inputs: dict[str, Any] = {"use_cache": False} if model.can_generate() else {}
-    if model.config.is_encoder_decoder:
-        inputs["decoder_input_ids"] = batch
-    model(input_ids=batch, **inputs)
-
-
-@torch.no_grad()
-def read_passages(model: Any, passages: list[Tensor], rank: int) -> Collection:
-    bar = tqdm(desc="reading", total=sum(map(len, passages)), unit=" tokens", disable=None)
-    with bar, _Widening(), collect(model, rank) as collection:
-        for batch in _batches(passages):
-            predict(model, batch.to(model.device))
-            bar.update(batch.numel())
-    return collection
