@@ -9,6 +9,7 @@
 int main(int argc, char **argv) {
     argv = start_process(&argc, argv);
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    run_any_helper(argv);
     const Options options = parse_options(argc, argv);
     if (mxcvt_default_isa() == MXCVT_ISA_AUTO)
         check(MXCVT_ERROR_ISA_ENVIRONMENT, text("MXCVT_ISA=%s", getenv("MXCVT_ISA")));

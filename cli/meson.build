@@ -29,7 +29,7 @@ cli_libraries = declare_dependency(dependencies: [json, stb], compile_args: '-Wn
 cli_deps = [cli_libraries, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
 cli_sources = files(
-  'compare.c', 'convert.c', 'info.c', 'options.c', 'report.c', 'report_fit.c',
+  'compare.c', 'convert.c', 'helpers.c', 'info.c', 'options.c', 'report.c', 'report_fit.c',
   'containers/folder.c', 'containers/gguf.c', 'containers/imatrix_dat.c',
   'containers/safetensors.c', 'containers/shape.c', 'containers/shard.c', 'containers/splits.c',
   'engines/conditions.c', 'engines/kernels.c', 'engines/limits.c', 'engines/rules.c',

@@ -56,7 +56,7 @@ static const struct option flags[] = {
 typedef const char *Names(size_t index);
 
 static const char *command_name(size_t i) {
-    return i < COUNT_OF(commands) ? commands[i].name : NULL;
+    return i < COUNT_OF(commands) ? commands[i].name : helper_name(i - COUNT_OF(commands));
 }
 static const char *layout_name(size_t i) {
     return writable_layout(i) ? writable_layout(i)->name : NULL;
@@ -196,7 +196,10 @@ Options parse_options(int argc, char **argv) {
     if (optind == argc)
         fail_usage("name a command: %s; see mxcvt --help", listed(command_name));
 
-    options.command = (Command)choose("the command line", argv[optind++], command_name);
+    const size_t command = choose("the command line", argv[optind++], command_name);
+    if (command >= COUNT_OF(commands))
+        fail_usage("put %s before its options", command_name(command));
+    options.command = (Command)command;
     const char *name = commands[options.command].name;
     FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
@@ -220,8 +223,8 @@ Options parse_options(int argc, char **argv) {
     if (options.command == QUANTIZE && !options.settings && !options.like)
         fail_usage("quantize needs --format %s", listed(format_name));
     if (options.activations == ACTIVATIONS_STATIC && !options.calibration)
-        fail_usage("--activations static needs quantize and --calibration STATS; python -m "
-                   "mxcvt.calibrate collects those");
+        fail_usage("--activations static needs quantize and --calibration STATS; mxcvt "
+                   "calibrate collects those");
     if (equal(options.calibration, "") || equal(last['M'], ""))
         fail_usage("a path is empty");
     if (options.command == REPACK && !options.layout)

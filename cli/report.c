@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include "support/message.h"
+#include "weights/tensors.h"
 
 void list_steps(const Plan *plan) {
     say("%-12s %9s  %s", "fate", "size", "tensor");
@@ -83,6 +84,14 @@ static Json *verdict_json(const Plan *plan, const Verdict *verdict) {
                   MEMBER("silent", new_boolean(misloads(verdict))));
 }
 
+/* Of a stack that is made of several weights, the name is that of the first. */
+static Json *source_json(const Weight *weight) {
+    const float scale = largest_input_scale(weight);
+    return OBJECT(MEMBER("name", new_string(weight->encoded->data->name)),
+                  MEMBER("format", new_string(weight->encoded->scheme->format)),
+                  MEMBER("input_scale", scale > 0 ? new_real(scale) : NULL));
+}
+
 static Json *step_json(const Step *step, Command command) {
     const Encoded *out = &step->entry.out;
     const Weight *weight =
@@ -95,13 +104,16 @@ static Json *step_json(const Step *step, Command command) {
                                       : out->data->dtype == weight->dtype ? "copied"
                                                                           : "cast"};
     const Reason reason = command == REPACK && moves(step) ? NO_REASON : reason_of(step);
-    return OBJECT(
+    Json *object = OBJECT(
         MEMBER("name", new_string(weight->name)), MEMBER("shape", shape_json(&weight->shape)),
         MEMBER("fate", new_string(fates[step->method.action])),
         MEMBER("format", new_string(out->scheme ? out->scheme->format : out->data->dtype->name)),
         MEMBER("bytes", new_count(encoded_size(out))),
         MEMBER("reason", new_string(reason ? in_lower_case(reason_name(reason)) : NULL)),
         MEMBER("explanation", new_string(reason ? reason_text(reason) : NULL)));
+    return command == DEQUANTIZE
+               ? put(object, "source", is_quantized(weight) ? source_json(weight) : NULL)
+               : object;
 }
 
 /* The tensors go one at a time, since a tree of them all would take a kilobyte for each. */

@@ -4,7 +4,7 @@ python.install_sources(
   'mxcvt/_library.py', 'mxcvt/_pk8.py', 'mxcvt/_quantize.py',
   'mxcvt/_repack.py', 'mxcvt/_rows.py', 'mxcvt/_statistics.py', 'mxcvt/_strided.py',
   'mxcvt/_system.py', 'mxcvt/_tensor.py', 'mxcvt/_torch_hooks.py', 'mxcvt/_torchao.py',
-  'mxcvt/_native.pyi', 'mxcvt/_usual.py',
+  'mxcvt/_command.py', 'mxcvt/_native.pyi', 'mxcvt/_tool.py', 'mxcvt/_usual.py',
   'mxcvt/py.typed', 'mxcvt/torch.py',
   subdir: 'mxcvt',
   pure: false,
@@ -13,6 +13,13 @@ python.install_sources(
   'mxcvt/calibrate/__init__.py', 'mxcvt/calibrate/__main__.py', 'mxcvt/calibrate/_collect.py',
   'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_read.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
+  pure: false,
+)
+python.install_sources(
+  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py', 'mxcvt/evaluate/_checkpoint.py',
+  'mxcvt/evaluate/_configs.py', 'mxcvt/evaluate/_divergence.py', 'mxcvt/evaluate/_loading.py',
+  'mxcvt/evaluate/_report.py', 'mxcvt/evaluate/_rounding.py',
+  subdir: 'mxcvt' / 'evaluate',
   pure: false,
 )
 

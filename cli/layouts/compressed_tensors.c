@@ -80,7 +80,8 @@ static void add_integer_schemes(const Files *files, const Json *weights, Schemes
         refuse_to_read(files, text("the compressed-tensors scheme %s", compact_json(weights)));
     for (int is_packed = 0; is_packed < 2; is_packed++)
         append(schemes, NEW(Scheme, bits == 4 ? "int4" : "int8", .data = is_packed ? "_packed" : "",
-                            .scales = "_scale", .integer_bits = (unsigned)bits,
+                            .scales = "_scale", .input_scale = ".input_scale",
+                            .integer_bits = (unsigned)bits,
                             .has_zero_points = is_boolean(value_at(weights, "symmetric"), false),
                             .tile_rows = equal(strategy, "tensor") ? INT32_MAX : 1,
                             .tile_cols = has_groups ? (uint32_t)size : INT32_MAX));

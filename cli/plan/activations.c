@@ -93,7 +93,7 @@ _Noreturn static void refuse_to_guess(const Output *output, const Scheme *scheme
              output->source->path, scheme->format, census->example,
              scheme->needs_activations ? "" : ", or --activations none to drop them all");
     fail("%s in the %s layout needs a scale for the activations of %s; measure them with quantize "
-         "--calibration STATS, from python -m mxcvt.calibrate, or add --activations dynamic to "
+         "--calibration STATS, from mxcvt calibrate, or add --activations dynamic to "
          "take fixed ones, which may clip",
          scheme->format, output->layout->name, census->example);
 }

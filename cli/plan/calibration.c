@@ -61,7 +61,7 @@ void give_statistics(const Plan *plan) {
     Census census = {0};
     if (output->activations == ACTIVATIONS_STATIC && !statistics->has_maxima)
         fail("%s: an importance matrix lacks the maxima that --activations static needs; collect "
-             "them with python -m mxcvt.calibrate",
+             "them with mxcvt calibrate",
              path);
     FOR_EACH (Step, step, plan->steps) {
         if (!step->entry.out.scheme)

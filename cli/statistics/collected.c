@@ -1,4 +1,4 @@
-/* The file that python -m mxcvt.calibrate writes. docs/calibration.md describes it.
+/* The file that mxcvt calibrate writes. docs/calibration.md describes it.
  *
  * Loaders and converters rename weights, stack them and cut them up. What none changes is the signs
  * in a matrix's first row, so those identify it where its name does not. */
@@ -140,7 +140,7 @@ const Statistics *read_collected(const Shard *shard, const Model *model, Weights
     const char *path = shard->file.path;
     Json *record = metadata_object(shard, METADATA_KEY);
     if (!record)
-        fail("%s: holds no statistics; python -m mxcvt.calibrate collects them", path);
+        fail("%s: holds no statistics; mxcvt calibrate collects them", path);
     if (count_at(record, "version") > VERSION)
         fail("%s: written by a newer mxcvt, in version %zu; upgrade", path,
              count_at(record, "version"));

@@ -25,11 +25,10 @@ static void check_finite(const Stored *tensor) {
 
 const Statistics *open_statistics(const char *path, const Model *model, Weights weights) {
     if (is_folder(path))
-        fail("%s: is a folder; --calibration takes the file that python -m mxcvt.calibrate writes",
-             path);
+        fail("%s: is a folder; --calibration takes the file that mxcvt calibrate writes", path);
     const bool is_gguf = is_gguf_file(path), is_dat = !is_gguf && is_imatrix_dat(path);
     if (!is_gguf && !is_dat && !is_safetensors_file(path))
-        fail("%s: holds no statistics; to collect them from text, run python -m mxcvt.calibrate "
+        fail("%s: holds no statistics; to collect them from text, run mxcvt calibrate "
              "MODEL STATS --text FILE, and give --calibration that STATS",
              path);
     Shard *shard = (is_gguf ? read_gguf : is_dat ? read_imatrix_dat : read_safetensors)(path);

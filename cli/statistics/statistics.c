@@ -3,8 +3,7 @@
 #include "support/message.h"
 
 void refuse_statistics(const Statistics *statistics, const char *why) {
-    fail("%s: these are another model's statistics (%s); collect this one's with python -m "
-         "mxcvt.calibrate",
+    fail("%s: these are another model's statistics (%s); collect this one's with mxcvt calibrate",
          statistics->shard->file.path, why);
 }
 

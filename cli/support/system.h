@@ -18,6 +18,10 @@ _Noreturn void end_process(int status);
 /* Sends Ctrl-C and other such signals to `handler`, and makes a write that cannot be done fail. */
 void catch_signals(void (*handler)(int number));
 
+/* Runs the program of this name that lies beside this one, or else is on the PATH, and ends as it
+ * does. `arguments` is the command line from its second word on. Returns if it cannot. */
+void hand_over_to(const char *program, char **arguments);
+
 size_t usable_cores(void);
 /* On a monotonic clock. */
 double seconds_now(void);

@@ -156,6 +156,27 @@ float lone_value(const Stored *tensor) {
     return value;
 }
 
+float largest_input_scale(const Weight *weight) {
+    float largest = 0;
+    FOR_EACH (const Weight, part, weight->parts) {
+        const float scale = largest_input_scale(part);
+        largest = MAX(largest, scale);
+    }
+    if (weight->parts || weight->base)
+        return weight->parts ? largest : largest_input_scale(weight->base);
+    const Stored *scales = weight->encoded->input_scale;
+    if (!scales || !scales->claimed || !is_wide(scales->dtype->type))
+        return 0;
+    for (uint64_t at = 0, size = scales->dtype->bits / 8; at < scales->size; at += size) {
+        float stored, scale;
+        read_stored(scales, &stored, size, at);
+        cast(&scale, MXCVT_F32, &stored, scales->dtype->type, 1);
+        scale = weight->encoded->scheme->divisor ? 1 / scale : scale;
+        largest = MAX(scale, largest);
+    }
+    return largest;
+}
+
 /* ---- Writing ---- */
 
 /* With the weight's leading axes, in place of the rows that they fold into. */

@@ -11,6 +11,10 @@ const Weight *claim_tensors(Tensors tensors, const char *name, const Scheme *sch
 /* Zero unless the tensor is one wide value. */
 float lone_value(const Stored *tensor);
 
+/* The largest scale of activations that the weight or any of its parts has, as a multiplier, or 0.
+ */
+float largest_input_scale(const Weight *weight);
+
 /* `weight` lies as the scheme stores it. `model_dtype` may be NULL. */
 Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
                     const Dtype *model_dtype);

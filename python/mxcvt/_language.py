@@ -1,6 +1,7 @@
 """Running a language model of transformers on text: the user's, or its own."""
 
 import codecs
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,14 @@ from ._library import Error
 PASSAGE = 256  # tokens
 WRITTEN_AT_ONCE, READ_AT_ONCE = 32, 4  # passages
 WIDENED_AT_ONCE = 1 << 20  # weights, which stay in the cache
+
+
+class UnusableError(Error):
+    """Of a model. Each tool has its own way out."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name}: {cause}")
+        self.cause = cause
 
 
 class Widening(TorchFunctionMode):
@@ -50,23 +59,25 @@ def check_device(device: str | None) -> None:
         ) from None
 
 
-def load_model(name: str, device: str | None) -> Any:
-    """In its own dtype."""
+def load_model(name: str, device: str | None, dtype: torch.dtype | str = "auto") -> Any:
+    """By default in its own dtype."""
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     config = transformers.AutoConfig.from_pretrained(name)
     named = getattr(transformers, (config.architectures or [""])[0], None)
     kind: Any = named or transformers.AutoModelForCausalLM
     if device is None:
         device = "auto" if torch.accelerator.is_available() else "cpu"
     model, loading = kind.from_pretrained(
-        name, dtype="auto", device_map=device, output_loading_info=True
+        name, dtype=dtype, device_map=device, output_loading_info=True, ignore_mismatched_sizes=True
     )
     if model.main_input_name != "input_ids":
-        raise Error(f"{name} does not read text; run it inside mxcvt.calibrate.collect()")
+        raise UnusableError(name, "it does not read text")
     # Random weights spoil the inputs of every later layer. None follows a pooler.
-    if missing := [key for key in loading["missing_keys"] if "pooler" not in key.split(".")]:
-        raise Error(
-            f"{name}: transformers finds no values for {len(missing)} weights, such as "
-            f"{min(missing)}; load the model yourself, and run it inside mxcvt.calibrate.collect()"
+    unloaded = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
+    if missing := [key for key in unloaded if "pooler" not in key.split(".")]:
+        raise UnusableError(
+            name, f"transformers finds no values for {len(missing)} weights, such as {min(missing)}"
         )
     model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
     return model.eval()

@@ -10,6 +10,8 @@ from . import _library as lib
 from . import _native
 from ._arrays import NUMPY, Array, adopt
 
+DEFAULT_RANK = 32
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Statistics:

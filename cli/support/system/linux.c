@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -9,6 +10,8 @@
 Times times_of(const struct stat *status) { return (Times){status->st_mtim, status->st_ctim}; }
 
 rlim_t most_open_files(rlim_t hard_limit) { return hard_limit; }
+
+char *own_path(void) { return realpath("/proc/self/exe", NULL); }
 
 size_t usable_cores(void) {
     cpu_set_t set;

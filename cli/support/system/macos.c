@@ -1,5 +1,7 @@
 #include <fcntl.h>
 #include <limits.h>
+#include <mach-o/dyld.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -11,6 +13,11 @@ Times times_of(const struct stat *status) {
 
 /* The hard limit is usually infinity, which setrlimit() refuses. */
 rlim_t most_open_files(rlim_t hard_limit) { return hard_limit < OPEN_MAX ? hard_limit : OPEN_MAX; }
+
+char *own_path(void) {
+    char path[PATH_MAX];
+    return _NSGetExecutablePath(path, &(uint32_t){sizeof path}) == 0 ? realpath(path, NULL) : NULL;
+}
 
 size_t usable_cores(void) { return (size_t)sysconf(_SC_NPROCESSORS_ONLN); }
 

@@ -46,6 +46,14 @@ void catch_signals(void (*handler)(int number)) {
     signal(SIGPIPE, SIG_IGN);
 }
 
+void hand_over_to(const char *program, char **arguments) {
+    const char *own = own_path();
+    arguments[0] = (char *)program;
+    if (own)
+        execv(text("%.*s/%s", (int)(strrchr(own, '/') - own), own, program), arguments);
+    execvp(program, arguments);
+}
+
 double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

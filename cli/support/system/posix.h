@@ -11,5 +11,7 @@ typedef struct Times {
 } Times;
 
 Times times_of(const struct stat *status);
+/* Of this program's file, with no links in it, or NULL. */
+char *own_path(void);
 /* The highest limit on open files that can be set. */
 rlim_t most_open_files(rlim_t hard_limit);

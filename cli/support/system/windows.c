@@ -88,6 +88,35 @@ void catch_signals(void (*handler)(int number)) {
     signal(SIGBREAK, handler);
 }
 
+static const wchar_t *after_word(const wchar_t *line) {
+    for (bool is_quoted = false; *line && (is_quoted || !iswblank(*line)); line++)
+        is_quoted ^= *line == L'"';
+    return line + wcsspn(line, L" \t");
+}
+
+/* A program gets one line, and not words. So the rest of this one's is passed on as it was typed.
+ */
+void hand_over_to(const char *program, char **arguments) {
+    (void)arguments;
+    wchar_t *path = allocate(LONGEST_PATH * sizeof *path);
+    GetModuleFileNameW(NULL, path, LONGEST_PATH);
+    const wchar_t *others = _wgetenv(L"PATH");
+    /* Left to itself, the search would try the current folder too. */
+    const char *folders = text("%s\\..;%s", to_utf8(path), others ? to_utf8(others) : "");
+    wchar_t *line =
+        to_wide(text("%s %s", program, to_utf8(after_word(after_word(GetCommandLineW())))));
+    PROCESS_INFORMATION child;
+    if (!SearchPathW(to_wide(folders), to_wide(program), L".exe", LONGEST_PATH, path, NULL) ||
+        !CreateProcessW(path, line, NULL, NULL, TRUE, 0, NULL, NULL,
+                        &(STARTUPINFOW){.cb = sizeof(STARTUPINFOW)}, &child))
+        return;
+    SetConsoleCtrlHandler(NULL, TRUE); /* Ctrl-C is for the child to act on */
+    DWORD status = EXIT_FAILURE;
+    WaitForSingleObject(child.hProcess, INFINITE);
+    GetExitCodeProcess(child.hProcess, &status);
+    exit((int)status);
+}
+
 size_t usable_cores(void) {
     DWORD_PTR ours = 0, all;
     GetProcessAffinityMask(GetCurrentProcess(), &ours, &all);

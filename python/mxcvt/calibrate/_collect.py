@@ -11,11 +11,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .._library import MAX_RANK, Error
-from .._statistics import Statistics
+from .._statistics import DEFAULT_RANK, Statistics
 from . import _file
 from ._sketch import LEAST_TOKENS, LEAST_TOKENS_FOR_FACTORS, Sketch
-
-DEFAULT_RANK = 32
 
 
 class Collection(dict[str, Statistics]):
