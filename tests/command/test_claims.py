@@ -317,7 +317,9 @@ def test_mx_formats_are_served_in_bf16(dtype, asks):
     save({}, dtype=dtype)
     result = quantize("mxfp4")
     assert ["--dtype bfloat16" in line_of(result, e) for e in ("vLLM", "SGLang")] == [asks] * 2
-    assert "--dtype" not in quantize("nvfp4").stdout
+    result = quantize("nvfp4")
+    assert "--dtype" not in result.stdout
+    assert ('dtype="bfloat16"' in line_of(result, "transformers")) == asks
 
 
 def test_the_command_keeps_activations_unquantized():
