@@ -95,8 +95,11 @@ static void round_band(const Probe *probe, const mxcvt_calibration *calibration,
     check(mxcvt_tensor_init(&band, &format, rows, probe->weight->cols), name);
     band.data = buffers->data;
     band.scales = buffers->scales;
-    check(mxcvt_quantize_calibrated(&band, buffers->values, MXCVT_F32, calibration, NULL), name);
-    check(mxcvt_dequantize(buffers->other_values, MXCVT_F32, &band, NULL), name);
+    /* Values that cannot be rounded count as no error. Writing them gives the better message. */
+    if (mxcvt_quantize_calibrated(&band, buffers->values, MXCVT_F32, calibration, NULL) == MXCVT_OK)
+        check(mxcvt_dequantize(buffers->other_values, MXCVT_F32, &band, NULL), name);
+    else
+        memcpy(buffers->other_values, buffers->values, rows * band.cols * sizeof(float));
 }
 
 static void measure_matrix(void *subject, size_t piece, Buffers *buffers) {

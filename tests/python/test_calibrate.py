@@ -11,10 +11,9 @@ import accelerate
 import numpy as np
 import pytest
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
 from samples import assert_same_bits, correlated, weights
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tiny_models import save_tokenizer, tiny_model
 from torch import nn
 
 import mxcvt
@@ -186,20 +185,6 @@ def test_inputs_that_are_not_finite_are_refused():
         statistics_of(correlated(64, 32) / 0)
 
 
-def tiny_model(kind, **settings):
-    torch.manual_seed(0)
-    sizes = {
-        "hidden_size": 64,
-        "intermediate_size": 96,
-        "moe_intermediate_size": 32,
-        "head_dim": 16,
-    }
-    counts = {"num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2}
-    tokens = {"vocab_size": 50, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
-    config = transformers.AutoConfig.for_model(kind, **sizes, **counts, **tokens, **settings)
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
-
-
 @pytest.mark.parametrize(
     ("kind", "implementation"),
     [
@@ -264,7 +249,7 @@ def test_few_tokens_fall_back_and_are_reported():
     assert second.endswith("without statistics, such as 0.weight")
 
 
-# ---- python -m mxcvt.calibrate ----
+# ---- mxcvt calibrate ----
 
 
 @pytest.fixture
@@ -272,11 +257,7 @@ def folder():
     tiny_model("mixtral", num_local_experts=2, num_experts_per_tok=1).bfloat16().save_pretrained(
         "in"
     )
-    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(50)}, "w1"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="w0").save_pretrained(
-        "in"
-    )
+    save_tokenizer("in")
     return "in"
 
 

@@ -135,7 +135,7 @@ def _torchao(path: Path) -> Reader:
 
 
 def _comfyui(path: Path) -> Reader:
-    markers = {}
+    markers: dict[str, Any] = {}
     for file in _shards(path):
         described = json.loads((file.metadata() or {}).get("_quantization_metadata", "{}"))
         markers |= {
