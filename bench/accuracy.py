@@ -70,9 +70,9 @@ def measure(name: str) -> dict[tuple[str, str], Result]:
             weight.copy_(change(original))
             signal += float(original.square().sum())
             noise += float((weight - original).square().sum())
-        return Result(
-            10 * math.log10(signal / noise) if noise else math.inf, *judge.kl_and_perplexity()
-        )
+        score = judge.score()
+        snr = 10 * math.log10(signal / noise) if noise else math.inf
+        return Result(snr, score.kl, score.perplexity)
 
     results = {("unquantized", ""): evaluate(torch.clone)}
     for format, rule, change in cases():

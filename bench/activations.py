@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import report
-import torch
 from divergence import SMOL, Judge, projections
 from torch import Tensor
 
@@ -11,32 +10,18 @@ from mxcvt import Statistics
 from mxcvt import _language as language
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.calibrate._read import read_passages
+from mxcvt.evaluate._configs import USUAL
 from mxcvt.torch import fake_quantize
 
-FP4_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 # The scale of most inputs, and that of down projections'.
 SCALES = {"1": (1, 1), "1, and 4 in down projections": (1, 4), "4": (4, 4), "16": (16, 16)}
 HEADROOMS = (1, 2, 4)
 
-Rounding = Callable[[Tensor, float], Tensor]
 
+def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) -> list[str]:
+    def rounding(x: Tensor, scale: float) -> Tensor:
+        return USUAL[format]._replace(stored=scale)(x)
 
-def in_fp8(x: Tensor, scale: float) -> Tensor:
-    return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn).float() * scale
-
-
-def in_nvfp4(x: Tensor, scale: float) -> Tensor:
-    """Unlike a weight's, a block's scale may be subnormal, or zero."""
-    blocks = x.reshape(-1, 16)
-    scales = in_fp8(blocks.abs().amax(-1, keepdim=True) / 6, scale)
-    scaled = (blocks / scales).nan_to_num(0)
-    codes = torch.bucketize(scaled.abs(), (FP4_VALUES[1:] + FP4_VALUES[:-1]) / 2)
-    return torch.reshape(FP4_VALUES[codes] * scaled.sign() * scales, x.shape)
-
-
-def measure(
-    found: dict[str, Statistics], format: str, rule: str, rounding: Rounding, largest: int
-) -> list[str]:
     judge = Judge(SMOL)
     linears = projections(judge.model)
     for linear in linears.values():
@@ -47,7 +32,7 @@ def measure(
             module.register_forward_pre_hook(lambda _, x, name=name: change(x[0], name))
             for name, module in linears.items()
         ]
-        kl = judge.kl()
+        kl = judge.score().kl
         for hook in hooks:
             hook.remove()
         return f"{kl:.3f}"
@@ -76,8 +61,8 @@ def main() -> None:
         *SCALES,
     ]
     columns = (
-        measure(found, "nvfp4", "search", in_nvfp4, 2688),
-        measure(found, "fp8_tensor", "amax", in_fp8, 448),
+        measure(found, "nvfp4", "search", 2688),
+        measure(found, "fp8_tensor", "amax", 448),
     )
     rows = [[*row] for row in zip(labels, *columns, strict=True)]
     header = ["Scale of activations", "nvfp4: KL", "fp8_tensor: KL"]

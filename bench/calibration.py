@@ -90,7 +90,7 @@ def divergence(judge: Judge, result: str) -> float:
     with safe_open("wide.safetensors", "pt") as file:
         for name, module in projections(judge.model).items():
             module.weight.copy_(file.get_tensor(f"{name}.weight"))
-    return judge.kl()
+    return judge.score().kl
 
 
 def measure(model: Model) -> Results:

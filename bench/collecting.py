@@ -1,4 +1,4 @@
-"""Does what python -m mxcvt.calibrate does, but keeps the text for a peer, and times each part.
+"""Does what mxcvt calibrate does, but keeps the text for a peer, and times each part.
 
 usage: collecting.py MODEL PASSAGES RANK OUT
 """

@@ -1,16 +1,17 @@
-"""How far a changed model's predictions are from its own, by the method of docs/choosing.md."""
+"""The models and the text on which the benchmarks use mxcvt evaluate's measure."""
 
-import math
-from collections.abc import Iterator
 from pydoc_data.topics import topics
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
+
+from mxcvt.evaluate._divergence import Reference, Score
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 PASSAGES, TOKENS = 8, 512
+# The language reference that Python ships for help(). No model is calibrated on it.
+TEXT = "\n".join(topics[topic] for topic in sorted(topics))
 
 
 def load_model(name: str) -> Any:
@@ -38,28 +39,13 @@ def projections(model: Any) -> dict[str, torch.nn.Linear]:
 
 
 class Judge:
-    """It remembers what the model predicts now, on passages that are evenly spaced through the
-    language reference that Python ships for help()."""
+    """It scores its model against what that predicted at first, on evenly spaced passages."""
 
     def __init__(self, name: str) -> None:
-        text = "\n".join(topics[topic] for topic in sorted(topics))
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        tokens = torch.tensor(tokenizer(text, verbose=False).input_ids)
+        tokens = torch.tensor(tokenizer(TEXT, verbose=False).input_ids)
         self.model = load_model(name)
-        self.passages = [part[:TOKENS] for part in tokens.chunk(PASSAGES)]
-        self.reference = list(self._predict())
+        self.reference = Reference(self.model, [part[:TOKENS] for part in tokens.chunk(PASSAGES)])
 
-    def _predict(self) -> Iterator[Tensor]:
-        return (self.model(part[None]).logits[0, :-1].log_softmax(1) for part in self.passages)
-
-    def kl_and_perplexity(self) -> tuple[float, float]:
-        kl = loss = 0.0
-        for part, expected, found in zip(
-            self.passages, self.reference, self._predict(), strict=True
-        ):
-            kl += float((expected.exp() * (expected - found)).sum(1).mean()) / PASSAGES
-            loss -= float(found.gather(1, part[1:, None]).mean()) / PASSAGES
-        return kl, math.exp(loss)
-
-    def kl(self) -> float:
-        return self.kl_and_perplexity()[0]
+    def score(self) -> Score:
+        return self.reference.score(self.model)

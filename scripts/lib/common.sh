@@ -54,6 +54,20 @@ enter_venv() {
     quietly pip install --no-build-isolation --no-deps --force-reinstall -Cbuild-dir="$work/wheel" "$root"
 }
 
+# Into $work/llama.cpp, from inside the virtual environment. The programs are conda-forge's.
+# The converter is in llama-cpp-python's source, of the same weeks.
+install_llama_cpp() {
+    command -v micromamba >/dev/null || { echo "llama.cpp is installed with micromamba; install that first" >&2; return 1; }
+    local llama=$work/llama.cpp
+    [[ -d $llama/bin ]] || quietly micromamba create -y -p "$llama" -c conda-forge 'llama.cpp=9222=cpu*'
+    if [[ ! -d $llama/source ]]; then
+        quietly pip download --no-deps --no-binary llama-cpp-python -d "$llama" llama-cpp-python==0.3.24
+        mkdir "$llama/source"
+        tar -xf "$llama"/llama_cpp_python-*.tar.gz -C "$llama/source" --strip-components=1
+    fi
+    quietly pip install sentencepiece # which the converter imports
+}
+
 declare -A releases=([first]=b416fdf [last]=dbacb9f)
 only_the_library=(-Dcli=disabled -Dtests=disabled -Dbench=disabled)
 

@@ -64,7 +64,7 @@ def misses_targets():
             .float()
             .requires_grad_(False)
         )
-        kl = judge.kl()
+        kl = judge.score().kl
         missed |= not kl <= target
         print(f"{format} at rank {rank}: KL {kl:.4f}, and the target is {target}", flush=True)
     return missed
