@@ -49,10 +49,24 @@ Verdicts find_verdicts(const Rules *rules) {
     return verdicts;
 }
 
+/* As judge() finds, but it spares the time that arguments and remarks take. */
+static bool is_stopped(Bits engine, const Rules *rules, const FormatGroup *group) {
+    FOR_EACH (const Limit, limit, rules->limits) {
+        if ((limit->reason || limit->final) && limit_holds(limit, engine, rules->output, group))
+            return limit->reason;
+    }
+    return false;
+}
+
 Bits loading_engines(const Rules *rules) {
-    Bits engines = 0;
-    FOR_EACH (const Verdict, verdict, find_verdicts(rules))
-        engines |= (Bits)!verdict->limit << (verdict->engine - rules->data->engines);
+    Bits engines = rules->engines;
+    for (size_t i = 0; i < ENGINE_COUNT; i++) {
+        const Bits engine = (Bits)1 << i;
+        FOR_EACH (const FormatGroup, group, rules->output->groups) {
+            if (engines & engine && is_stopped(engine, rules, group))
+                engines &= ~engine;
+        }
+    }
     return engines;
 }
 
