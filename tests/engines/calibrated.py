@@ -6,6 +6,7 @@ usage: calibrated.py MODELS [NAME...]
 It leaves MODELS/NAME.stats, for the other engines' checks.
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -18,9 +19,10 @@ from children import Outcome, brief_cause, each_in_a_child, mxcvt
 from mxcvt import _language as language
 from mxcvt import calibrate
 from mxcvt.calibrate._read import predict, read_passages
+from mxcvt.evaluate._divergence import Reference
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
-from divergence import Judge
+from divergence import TEXT, Judge, load_model
 from ranks import save_with_rank
 
 MODELS, PUBLISHED = Path(sys.argv[1]).resolve(), "SmolLM2-135M-Instruct"
@@ -67,7 +69,24 @@ def misses_targets():
         kl = judge.score().kl
         missed |= not kl <= target
         print(f"{format} at rank {rank}: KL {kl:.4f}, and the target is {target}", flush=True)
-    return missed
+    return missed or fitted_model_fails(folder, files[32])
+
+
+def fitted_model_fails(folder, stats):
+    """transformers rounds the activations itself here, so it must agree with mxcvt evaluate."""
+    out, text = MODELS.parent / "calibrated", MODELS.parent / "calibrated.txt"
+    flags = "--format=nvfp4", "--size=125MB", f"--calibration={stats}", "--force"
+    mxcvt("quantize", folder, out, *flags).check_returncode()
+    text.write_text(TEXT)
+    command = "mxcvt", "evaluate", folder, out, f"--text={text}", "--json"
+    ours = json.loads(subprocess.check_output(command))
+    original = load_model(str(folder))
+    passages = language.cut_text(original, language.load_tokenizer(str(folder)), TEXT, 4096)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(out)
+    loaded(passages[0][None])  # which decodes its weights
+    theirs = Reference(original, passages).score(torch.nn.Module.float(loaded))
+    print(f"in 125 MB: KL {ours['kl']:.4f}, and {theirs.kl:.4f} as transformers loads it")
+    return not (abs(ours["kl"] / theirs.kl - 1) < 0.05 and ours["bytes"] <= 125e6)
 
 
 if __name__ == "__main__":

@@ -74,13 +74,39 @@ def types(file):
 def against_llama_quantize(format):
     convert(MODEL)
     mxcvt("quantize", "wide.gguf", "ours.gguf", "--format", format).check_returncode()
-    same = ["--tensor-type", f"attn_|ffn_={format}", "--token-embedding-type", "bf16"]
+    same = ["--tensor-type", f"attn_|ffn_={format}"]
     output_of(PROGRAMS / "llama-quantize", *same, "wide.gguf", "theirs.gguf", "Q8_0")
     if types("ours.gguf") != types("theirs.gguf"):
         return Outcome("FAIL", "the two quantized different tensors")
     ours, theirs = divergences("wide.gguf", ["ours.gguf", "theirs.gguf"], 8, 512)
     return Outcome(
         "ok" if ours < theirs else "FAIL", f"KL {ours:.3f}, and llama-quantize's {theirs:.3f}"
+    )
+
+
+def in_q8_0(format):
+    convert(MODEL)
+    mxcvt("quantize", "wide.gguf", "ours.gguf", "--format", format).check_returncode()
+    output_of(PROGRAMS / "llama-quantize", "wide.gguf", "theirs.gguf", "Q8_0")
+    ours, theirs = (
+        {t.name: (t.tensor_type, t.data.tobytes()) for t in gguf.GGUFReader(file).tensors}
+        for file in ("ours.gguf", "theirs.gguf")
+    )
+    return Outcome("ok" if ours == theirs else "FAIL", f"{len(ours)} tensors, against its bytes")
+
+
+def at_the_size_of(kind):
+    """nvfp4's tensor scales make it 0.02% larger than Q4_0."""
+    convert(MODEL)
+    output_of(PROGRAMS / "llama-quantize", "wide.gguf", "theirs.gguf", kind)
+    output_of("mxcvt", "calibrate", MODEL, "stats", "--tokens=2048")
+    size = [f"--size={Path('theirs.gguf').stat().st_size}"] * (kind != "Q4_0")
+    flags = "--format=nvfp4", "--calibration=stats", *size
+    mxcvt("quantize", "wide.gguf", "ours.gguf", *flags).check_returncode()
+    ours, theirs = divergences("wide.gguf", ["ours.gguf", "theirs.gguf"], 4, 512)
+    share = {"Q4_0": 0.5, "Q4_K_M": 1}[kind]
+    return Outcome(
+        "ok" if ours < share * theirs else "FAIL", f"KL {ours:.3f}, and its {theirs:.3f}"
     )
 
 
@@ -143,5 +169,7 @@ if __name__ == "__main__":
         (in_splits, FORMATS),
         (with_an_imatrix, ["gguf", "dat"]),
         (against_llama_quantize, FORMATS),
+        (in_q8_0, ["q8_0"]),
+        (at_the_size_of, ["Q4_0", "Q4_K_M"]),
     ]
     sys.exit(sum(len(cases) - each_in_a_child(check, cases)["ok"] for check, cases in checks))

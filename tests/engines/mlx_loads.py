@@ -17,6 +17,8 @@ FORMATS = ["mxfp4", "mxfp8", "nvfp4"]
 CASES = [
     *(f"{name} {f}" for name in ("SmolLM2-135M-Instruct", "qwen3_moe", "mixtral") for f in FORMATS),
     "llama nvfp4 --include=lm_head --include=*embed_tokens",
+    "SmolLM2-135M-Instruct nvfp4 --include=*embed_tokens --bits=6",
+    "qwen3_moe mxfp4 --bits=7",
     "qwen3_moe nvfp4 --set=*.self_attn.*=mxfp8 --set=*.2.mlp.experts.*=mxfp4 --skip=*.1.mlp.*",
     "qwen3_5_moe+stacked mxfp4",
     *(f"gpt2-published {f} --skip=h.1.*" for f in FORMATS),

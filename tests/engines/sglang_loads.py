@@ -35,6 +35,7 @@ SWEEP = [
     f"fp8_tensor --layout=fp8 {EVEN_LAYERS}",
     "fp8_tensor --layout=fp8",
     "nvfp4 --set=*experts*=fp8_channel",
+    "nvfp4 --bits=7",
     "nvfp4 --layout=modelopt --skip=*experts*",
     "nvfp4 --layout=modelopt --activations=dynamic --set=*att*=fp8_tensor",
     "fp8_block --skip=*att*",
@@ -44,6 +45,8 @@ MIXTURES = [
     "nvfp4 --set=*.self_attn.*=fp8_block",
     "fp8_block --set=*.2.mlp.*=nvfp4",
     "nvfp4 --layout=modelopt --set=*.self_attn.*=fp8_tensor --activations=dynamic",
+    *(f"nvfp4 --bits={bits}" for bits in (5.5, 7, 9)),
+    "nvfp4 --bits=7 --layout=modelopt --activations=dynamic",
 ]
 # These must load, on one GPU and as the second of two.
 CASES = [
@@ -74,6 +77,7 @@ CASES = [
     ),
     "SmolLM2-135M-Instruct mxfp4",
     "SmolLM2-135M-Instruct nvfp4",
+    "SmolLM2-135M-Instruct nvfp4 --calibration=STATS --size=125MB",
 ]
 
 # What published configs have and SGLang reads, but transformers no longer writes.

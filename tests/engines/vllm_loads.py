@@ -93,6 +93,12 @@ CASES = {
     },
     "SmolLM2-135M-Instruct nvfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
     "SmolLM2-135M-Instruct mxfp4 --calibration=STATS": ("qkv_proj", "lm_head"),
+    "SmolLM2-135M-Instruct nvfp4 --calibration=STATS --size=125MB": ("qkv_proj", "lm_head"),
+    "SmolLM2-135M-Instruct mxfp4 --bits=6": ("qkv_proj", "lm_head"),
+    **{f"qwen3_moe nvfp4 --bits={bits}": ("w13_weight", "lm_head") for bits in (5.5, 7, 9)},
+    "mixtral mxfp4 --bits=7": ("w13_weight", "lm_head"),
+    "mixtral nvfp4 --bits=7 --layout=modelopt --calibration=STATS": ("w13_weight", "lm_head"),
+    "llama nvfp4 --bits=6 --layout=modelopt": ("qkv_proj", "lm_head"),
     "llama fp8_tensor --layout=modelopt --activations=dynamic | fp8_tensor": (
         "qkv_proj",
         "lm_head",
