@@ -17,7 +17,7 @@ void run_convert(const Options *options) {
     if (options->command != DEQUANTIZE && summary.converted && !options->json)
         describe_selection(plan, &summary);
     review_plan(plan, &summary);
-    if ((options->size || options->bits > 0) && !options->json)
+    if (has_size_limit(options) && !options->json)
         describe_fit(plan);
     FOR_EACH (const char, name, options->json ? NULL : destination.side.left_out)
         say("  not copied: %s", name);

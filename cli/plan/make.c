@@ -155,7 +155,7 @@ Plan *make_plan(const Options *options) {
     Texts names = shard_names(plan);
     if (options->command != DEQUANTIZE && !options->like) {
         keep_cache_scales(plan);
-        if (options->size || options->bits > 0)
+        if (has_size_limit(options))
             fit_size(plan, names);
         settle_activations(plan);
         update_output(plan);

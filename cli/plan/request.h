@@ -30,6 +30,10 @@ typedef struct Options {
     bool dry_run, force, resume, json;
 } Options;
 
+static inline bool has_size_limit(const Options *options) {
+    return options->size || options->bits > 0;
+}
+
 /* Each is NULL past the last. */
 static inline const char *activations_name(size_t mode) {
     return (const char *[]){"auto", "none", "dynamic", "static", NULL}[mode];

@@ -58,12 +58,17 @@ static Steps make_steps(const Plan *plan, Weights weights, Choices choices) {
     return steps;
 }
 
-/* Once SGLang has met a stack, it takes all later experts for stacks. */
+/* Once SGLang has met a stack, it takes all later experts for stacks. It may come to load experts
+ * that --size has yet to raise. */
 static bool needs_all_split(const Plan *plan, const Step *step) {
-    return step->stack && step->entry.out.scheme &&
-           (has_trait(&plan->output.model->family, EXPERTS_AS_LINEARS) ||
-            (plan->output.layout->splits_stacks &&
-             splitting_engines(&plan->rules, step->entry.out.scheme) & SGLANG));
+    const Family *family = &plan->output.model->family;
+    if (!step->stack || !step->entry.out.scheme)
+        return false;
+    const Bits engines = has_size_limit(plan->options)
+                             ? family->split_experts
+                             : splitting_engines(&plan->rules, step->entry.out.scheme);
+    return has_trait(family, EXPERTS_AS_LINEARS) ||
+           (plan->output.layout->splits_stacks && engines & SGLANG);
 }
 
 /* A stack whose parts all stay wide is stored whole, unless loaders need all stacks alike. */

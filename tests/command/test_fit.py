@@ -270,6 +270,14 @@ def test_experts_get_quantized_activations_and_attention_does_not(stacked):
     assert len(experts) == 12
 
 
+def test_sglang_gets_no_stack_beside_experts_that_were_raised():
+    """It does not load this family's experts in mxfp4, but it does in FP8."""
+    save_folder(Path("in"), model_tensors(2, stacked=True), config={"model_type": "qwen3_moe"})
+    report = plan("--format=mxfp4", "--bits=9", "--skip=*.0.mlp.experts*")
+    assert "sglang" in loading(report)
+    assert max(len(tensor["shape"]) for tensor in report["tensors"]) == 2
+
+
 def test_an_engine_that_takes_no_mixture_is_named_and_the_last_is_never_lost():
     save_model(experts=2)
     flags = "--format=mxfp4", "--bits=6", "--dry-run"

@@ -48,6 +48,8 @@ def loaded(
             mode = _dequantize(checkpoint, folder)
         elif checkpoint.has_config:
             folder = checkpoint.path
+        elif checkpoint.path.is_dir():
+            shutil.copytree(checkpoint.path, folder, dirs_exist_ok=True)
         else:
             shutil.copy(checkpoint.path, folder / "model.safetensors")
         if not checkpoint.has_config:
