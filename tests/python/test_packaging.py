@@ -51,7 +51,7 @@ def test_command_snippets():
         line
         for block in snippets("README.md", "sh")
         for line in block.splitlines()
-        if line.startswith("mxcvt ")
+        if re.match("mxcvt (?!calibrate|evaluate)", line)  # those two need a whole model
     ]
     assert len(lines) >= 3
     for line in lines:
@@ -62,7 +62,7 @@ def test_the_manual_has_every_flag_and_format():
     help, manual = run("--help").stdout, (ROOT / "docs/mxcvt.1").read_text().replace("\\-", "-")
     flags = re.findall(r'\{"([a-z-]+)", \w+_argument', (ROOT / "cli/options.c").read_text())
     assert len(flags) > 10
-    for word in [*(f"--{flag}" for flag in flags), *mxcvt.FORMATS]:
+    for word in [*(f"--{flag}" for flag in flags), *mxcvt.FORMATS, "q8_0"]:
         assert (word, word in help, word in manual) == (word, True, True)
 
 
