@@ -156,6 +156,8 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
     } else if (flags / 3 % 4 == 3 && options.command == QUANTIZE) {
         options.like = path;
     }
+    if (options.command == QUANTIZE && !options.like && flags / 12 % 2)
+        options.bits = 6.5;
     const Plan *plan = make_plan(&options);
     FOR_EACH (const Step, step, plan->steps)
         read_step(step);

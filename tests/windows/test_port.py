@@ -47,6 +47,22 @@ def expected():
 # ---- The binaries ----
 
 
+def test_a_helper_gets_the_arguments_and_gives_its_status():
+    Path("helper.c").write_text(
+        "#include <stdio.h>\n"
+        'int main(int n, char **v) { while (*++v) printf("[%s]", *v); return n; }'
+    )
+    Path("a b").mkdir()
+    command = ["wine", shutil.copy(WINDOWS[1], "a b")]
+    output_of("x86_64-w64-mingw32-gcc-posix", "helper.c", "-o", "mxcvt-evaluate.exe")
+    words = ["evaluate", "c d", "", 'e"f', "g\\"]
+    missing = on_linux(words, program=command, stdin=subprocess.DEVNULL)  # not in this folder
+    assert (missing.returncode, "pip install" in missing.stderr) == (1, True)
+    shutil.move("mxcvt-evaluate.exe", "a b")
+    done = on_linux(words, program=command, stdin=subprocess.DEVNULL)
+    assert (done.returncode, done.stdout) == (5, '[c d][][e"f][g\\]')
+
+
 def test_the_dll_exports_the_api_and_the_command_nothing():
     def exports(binary):
         return re.findall(
