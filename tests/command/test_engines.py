@@ -282,7 +282,9 @@ def test_the_command_to_serve_keeps_a_path_as_text():
     save({})
     result = run("quantize", "--format", "nvfp4", "--", "in", "-it's $x")
     assert "loads in vLLM: vllm serve './-it'\\''s $x'\n" in result.stdout
-    assert 'loads in transformers: from_pretrained("-it\'s $x")\n' in result.stdout
+    assert (
+        'loads in transformers: from_pretrained("-it\'s $x", dtype="bfloat16")\n' in result.stdout
+    )
 
 
 # ---- Weights that are quantized already ----

@@ -155,6 +155,6 @@ def test_a_broken_params_json_is_found_before_anything_is_written():
 def test_text_in_place_of_statistics_names_the_collector(text):
     save_model()
     Path("text").write_text(text)
-    assert "mxcvt.calibrate" in refusal(
+    assert "mxcvt calibrate" in refusal(
         "quantize", "in", OUT, "--format=nvfp4", "--calibration=text"
     )

@@ -222,7 +222,7 @@ def test_progress_shows_only_on_a_terminal():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "quantize, dequantize, repack, compare or info"),
+        ("", "quantize, dequantize, repack, compare, info, calibrate or evaluate"),
         ("quantise in out", 'not "quantise"'),
         ("quantize in out", "needs --format mxfp8,"),
         ("quantize in --format mxfp4", "IN and OUT"),
