@@ -15,6 +15,15 @@ static const char *find_matrix(const Output *output, Patterns patterns, const Fo
     return NULL;
 }
 
+/* Whether matrices that match are in the group, and in another too. */
+static bool is_mixed(const Output *output, Patterns patterns, const FormatGroup *group) {
+    FOR_EACH (const FormatGroup, other, output->groups) {
+        if (other != group && find_matrix(output, patterns, other))
+            return find_matrix(output, patterns, group);
+    }
+    return false;
+}
+
 /* A condition that one entry is enough for. */
 static bool shows(Condition condition, const Model *model, const Entry *entry, bool is_member) {
     const Family *family = &model->family;
@@ -116,7 +125,8 @@ const char *limit_holds(const Limit *limit, Bits engine, const Output *output,
     if (!(limit->engines & engine) ||
         (limit->formats && !has_text(limit->formats, group->scheme->format)) ||
         (limit->quantized && !find_matrix(output, limit->quantized, group)) ||
-        (limit->unquantized && !find_matrix(output, limit->unquantized, NULL)))
+        (limit->unquantized && !find_matrix(output, limit->unquantized, NULL)) ||
+        (limit->mixed && !is_mixed(output, limit->mixed, group)))
         return NULL;
     const char *which = "";
     for (Condition each = 0; which && (limit->conditions | limit->exceptions) >> each; each++) {

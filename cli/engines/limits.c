@@ -19,6 +19,7 @@ static Limit *read_limit(const Catalog *catalog, const char *name, const Json *e
         {"if", offsetof(Limit, conditions), read_bits, conditions},
         {"unless", offsetof(Limit, exceptions), read_bits, conditions},
         FIELD(Limit, quantized, read_patterns), FIELD(Limit, unquantized, read_patterns),
+        FIELD(Limit, mixed, read_patterns),
         FIELD(Limit, reason, read_text), FIELD(Limit, argument, read_text),
         FIELD(Limit, remark, read_text), FIELD(Limit, silent, read_flag),
         FIELD(Limit, inherited, read_flag), FIELD(Limit, final, read_flag),

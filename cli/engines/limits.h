@@ -29,7 +29,7 @@ typedef struct Limit {
     /* It holds if all of these do that it has. */
     Bits engines, conditions, exceptions; /* the keys "if" and "unless" */
     Texts models, layouts, formats;
-    Patterns quantized, unquantized;
+    Patterns quantized, unquantized, mixed;
     /* What then follows. */
     const char *reason, *argument, *remark;
     bool silent, inherited, final, needs_activations;

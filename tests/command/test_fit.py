@@ -278,6 +278,15 @@ def test_sglang_gets_no_stack_beside_experts_that_were_raised():
     assert max(len(tensor["shape"]) for tensor in report["tensors"]) == 2
 
 
+def test_attention_that_an_engine_builds_without_names_keeps_one_format():
+    save_folder(Path("in"), model_tensors(), config={"model_type": "falcon_h1"})
+    report = plan("--bits=7")
+    assert "sglang" in loading(report)
+    assert {module.split(".")[3] for module in raised(report)} == {"mlp"}
+    assert "sglang" in loading(plan("--set=*.self_attn.*=fp8_channel"))
+    assert loading(plan("--set=*.o_proj=fp8_channel")) == loading(report) - {"sglang"}
+
+
 def test_an_engine_that_takes_no_mixture_is_named_and_the_last_is_never_lost():
     save_model(experts=2)
     flags = "--format=mxfp4", "--bits=6", "--dry-run"
