@@ -188,7 +188,7 @@ static void shift_set(Steps set) {
         step->method.tensor_scale = moves(step) && common.least > 0 ? ldexpf(1, -common.least) : 0;
 }
 
-void settle_unlike_sets(Steps steps, const Model *model) {
+static void settle_unlike_sets(Steps steps, const Model *model) {
     bool moves_any = false;
     FOR_EACH (const Step, step, steps)
         moves_any |= moves(step);
@@ -221,7 +221,8 @@ static void link_ring(Steps set) {
         step->next_fused = set[(step_index + 1) % arrlenu(set)];
 }
 
-void share_scales(Steps steps, const Model *model) {
+void settle_sets(Steps steps, const Model *model) {
+    settle_unlike_sets(steps, model);
     for_each_set(steps, model, sharing_set, link_ring);
 }
 

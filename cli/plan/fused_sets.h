@@ -15,12 +15,10 @@ void spread_choices(Steps steps, const Model *model);
 /* If one of a set is not to be encoded, none is. */
 void spread_reasons(Steps steps, const Model *model);
 
-/* A set keeps its codes only if all of it does, alike, and engines read its scales. Otherwise it is
- * encoded again or, if the user spared it, decoded. */
-void settle_unlike_sets(Steps steps, const Model *model);
-
-/* Links the rings of steps that share a tensor-level scale. */
-void share_scales(Steps steps, const Model *model);
+/* For steps that have their schemes. A set keeps its codes only if all of it does, alike, and
+ * engines read its scales. Otherwise it is encoded again or, if the user spared it, decoded. Then
+ * the steps that share a tensor-level scale are linked in rings. */
+void settle_sets(Steps steps, const Model *model);
 
 /* Engines give a joined matrix one scale of activations, and may give a layer's experts one. */
 void share_input_maxima(Steps steps, const Model *model);

@@ -146,10 +146,8 @@ void imitate(Plan *plan, Weights weights) {
             break;
         }
     }
-    if (output->layout->fuses) {
-        settle_unlike_sets(plan->steps, output->model);
-        share_scales(plan->steps, output->model);
-    }
+    if (output->layout->fuses)
+        settle_sets(plan->steps, output->model);
     find_kept_scales(plan);
     add_extras(plan);
     update_output(plan);

@@ -201,10 +201,8 @@ void select_weights(Plan *plan, Weights weights, Choices choices) {
         else if (!step->reason)
             give_format(plan, step);
     }
-    if (layout->fuses) {
-        settle_unlike_sets(steps, model);
-        share_scales(steps, model);
-    }
+    if (layout->fuses)
+        settle_sets(steps, model);
     finish(plan, steps);
 }
 
@@ -218,9 +216,7 @@ void apply_choices(Plan *plan) {
         if (!step->reason)
             give_format(plan, step);
     }
-    if (plan->output.layout->fuses) {
-        settle_unlike_sets(plan->steps, plan->output.model);
-        share_scales(plan->steps, plan->output.model);
-    }
+    if (plan->output.layout->fuses)
+        settle_sets(plan->steps, plan->output.model);
     update_output(plan);
 }

@@ -11,7 +11,6 @@
 
 enum {
     COPY_PIECE = 1 << 18,
-    BAND_ROWS = 32, /* that the library rounds side by side, with calibration */
     LARGEST_NVFP4 = 6 * 448,
     E8M0_BIAS = 127,
     /* A tensor-level scale takes two passes. In batches, the second finds its input cached. */

@@ -6,7 +6,6 @@
 #include "support/progress.h"
 
 enum {
-    BAND_ROWS = 32,
     SAMPLE_STRIDE = 8,        /* a sample has one band in so many */
     FACTORS_AT_ONCE = 32,     /* their sums fit in registers */
     SCRATCH_BYTES = 48 << 20, /* for the tables and the moments of all threads */

@@ -45,8 +45,10 @@ static inline size_t count_matrices(const Weight *weight) {
     return shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
 }
 
-/* A band of longer rows would not fit a thread's buffers. */
-enum { MAX_CALIBRATED_COLS = 1 << 16 };
+enum {
+    BAND_ROWS = 32,                /* that the library rounds side by side, with calibration */
+    MAX_CALIBRATED_COLS = 1 << 16, /* a band of longer rows would not fit a thread's buffers */
+};
 
 /* The memory of the library's tables, as mxcvt.h gives it. */
 static inline size_t table_bytes(const Input *input, size_t cols) {
