@@ -19,7 +19,7 @@ static const struct {
     const char *flags; /* the letters below */
 } commands[] = {
     [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcasoitnFRjmM"},
-    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dtnFRjmM"},
+    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxtnFRjmM"},
     [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFRjmM"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "ctjmM"},
     [INFO] = {"info", "one checkpoint or none", 0, 1, "jmM"},
@@ -41,6 +41,7 @@ static const struct option flags[] = {
     {"family", required_argument, NULL, 'm'},
     {"models", required_argument, NULL, 'M'},
     {"dtype", required_argument, NULL, 'd'},
+    {"extract", required_argument, NULL, 'x'},
     {"threads", required_argument, NULL, 't'},
     {"dry-run", no_argument, NULL, 'n'},
     {"force", no_argument, NULL, 'F'},
@@ -155,6 +156,7 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'o': append(&o->only, value); break;
     case 'i': append(&o->include, value); break;
     case 'd': o->dtype = (mxcvt_type)(choose("--dtype", value, wide_type) + 1); break;
+    case 'x': append(&o->extract, value); break;
     case 't': o->threads = parse_threads(value); break;
     case 'n': o->dry_run = true; break;
     case 'F': o->force = true; break;

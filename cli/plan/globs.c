@@ -27,6 +27,16 @@ bool any_glob_matches(Texts globs, const Step *step) {
 
 /* ---- Requests without effect ---- */
 
+void check_extracted(Steps steps, Texts globs) {
+    FOR_EACH (const char, glob, globs) {
+        bool is_used = false;
+        FOR_EACH (const Step, step, steps)
+            is_used = is_used || glob_matches(glob, step);
+        if (!is_used)
+            fail("--extract '%s' matches no tensor; mxcvt dequantize --dry-run lists them", glob);
+    }
+}
+
 static bool is_matrix_or_stack(const Step *step) { return step->entry.source->shape.rank >= 2; }
 
 /* One of the weights that it names must be quantized. */

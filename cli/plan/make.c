@@ -2,6 +2,7 @@
 #include "passes.h"
 
 #include "containers/splits.h"
+#include "globs.h"
 #include "layouts/layouts.h"
 #include "models/unlisted.h"
 #include "statistics/statistics.h"
@@ -41,16 +42,22 @@ static void plan_imitation(Plan *plan, Weights weights) {
 
 static void plan_dequantizing(Plan *plan, Weights weights) {
     const Checkpoint *input = plan->input;
+    Texts extract = plan->options->extract;
     check_quantized(input, true, "there is nothing to do");
+    if (extract && plan->to_folder)
+        fail_usage("--extract does not write a whole model, so OUT must be a .safetensors file");
     begin_output(plan, input->files.is_gguf ? input->layout : &plain_layout, ACTIVATIONS_AUTO);
     FOR_EACH (const Weight, weight, weights) {
         Step *step = new_step(weight);
+        if (extract && !any_glob_matches(extract, step))
+            continue;
         if (is_coded(weight) || (is_bare_fp8(weight) && input->layout->has_bare_fp8))
             step->dtype = plan->options->dtype   ? dtype_of(plan->options->dtype)
                           : is_quantized(weight) ? weight->dtype
                                                  : input->dtype;
         append(&plan->steps, step);
     }
+    check_extracted(plan->steps, extract);
     update_output(plan);
 }
 

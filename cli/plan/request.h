@@ -22,7 +22,7 @@ typedef struct Options {
     Activations activations;
     uint64_t size;             /* the most bytes in the files of weights, or 0 */
     double bits;               /* the most for a quantized weight, on average, or 0 */
-    Texts skip, only, include; /* globs */
+    Texts skip, only, include, extract; /* globs */
     mxcvt_type dtype;          /* NONE: the model's */
     const Catalog *catalog;    /* with --models and --family */
     const EngineData *engines;
