@@ -7,7 +7,7 @@ from divergence import SMOL, Judge, projections
 from torch import Tensor
 
 from mxcvt import Statistics
-from mxcvt import _language as language
+from mxcvt._language import loading, writing
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.calibrate._read import read_passages
 from mxcvt.evaluate._configs import USUAL
@@ -51,9 +51,9 @@ def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) 
 
 
 def main() -> None:
-    model, tokenizer = language.load_model(SMOL, "cpu"), language.load_tokenizer(SMOL)
+    model, tokenizer = loading.load_model(SMOL, "cpu"), loading.load_tokenizer(SMOL)
     found = read_passages(
-        model, language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), rank=0
+        model, writing.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), rank=0
     )
     labels = ["None: activations stay wide", "From each input's largest value"]
     labels += [

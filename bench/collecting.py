@@ -9,14 +9,14 @@ from pathlib import Path
 
 import torch
 
-from mxcvt import _language as language
+from mxcvt._language import loading, writing
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.calibrate._read import read_passages
 
 name, passages, rank, out = sys.argv[1:]
-model, tokenizer = language.load_model(name, "cpu"), language.load_tokenizer(name)
+model, tokenizer = loading.load_model(name, "cpu"), loading.load_tokenizer(name)
 started = time.perf_counter()
 if not Path(passages).exists():
-    torch.save(language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), passages)
+    torch.save(writing.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), passages)
 print(time.perf_counter() - started)
 read_passages(model, torch.load(passages), int(rank)).save(out)

@@ -19,7 +19,7 @@ import matplotlib.pyplot as plt
 import report
 from divergence import SMOL, TEXT
 
-from mxcvt import _language as language
+from mxcvt._language import loading, writing
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 
 WORK = Path(os.environ["BENCH_WORK"])
@@ -88,8 +88,8 @@ def measure_gguf() -> list[Point]:
     output_of(sys.executable, converter, folder, "--outtype=bf16", "--outfile=bf16.gguf")
     perplexity("bf16.gguf")
     # The importance matrix is of the very text that mxcvt calibrate reads.
-    model, tokenizer = language.load_model(folder, "cpu"), language.load_tokenizer(folder)
-    passages = language.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0)
+    model, tokenizer = loading.load_model(folder, "cpu"), loading.load_tokenizer(folder)
+    passages = writing.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0)
     Path("seen").write_text("\n".join(map(tokenizer.decode, passages)))
     output_of(LLAMA / "bin/llama-imatrix", "-m", "bf16.gguf", "-f", "seen", "-o", "imatrix.gguf")
 

@@ -1,6 +1,6 @@
 python.install_sources(
   'mxcvt/__init__.py', 'mxcvt/_arrays.py', 'mxcvt/_bound.py', 'mxcvt/_cast.py', 'mxcvt/_checks.py',
-  'mxcvt/_dlpack.py', 'mxcvt/_format.py', 'mxcvt/_indexing.py', 'mxcvt/_language.py',
+  'mxcvt/_dlpack.py', 'mxcvt/_format.py', 'mxcvt/_indexing.py',
   'mxcvt/_library.py', 'mxcvt/_pk8.py', 'mxcvt/_quantize.py',
   'mxcvt/_repack.py', 'mxcvt/_rows.py', 'mxcvt/_statistics.py', 'mxcvt/_strided.py',
   'mxcvt/_system.py', 'mxcvt/_tensor.py', 'mxcvt/_torch_hooks.py', 'mxcvt/_torchao.py',
@@ -10,13 +10,19 @@ python.install_sources(
   pure: false,
 )
 python.install_sources(
+  'mxcvt/_language/__init__.py', 'mxcvt/_language/checkpoint.py', 'mxcvt/_language/loading.py',
+  'mxcvt/_language/text.py', 'mxcvt/_language/widening.py', 'mxcvt/_language/writing.py',
+  subdir: 'mxcvt' / '_language',
+  pure: false,
+)
+python.install_sources(
   'mxcvt/calibrate/__init__.py', 'mxcvt/calibrate/__main__.py', 'mxcvt/calibrate/_collect.py',
   'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_read.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
   pure: false,
 )
 python.install_sources(
-  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py', 'mxcvt/evaluate/_checkpoint.py',
+  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py',
   'mxcvt/evaluate/_configs.py', 'mxcvt/evaluate/_divergence.py', 'mxcvt/evaluate/_loading.py',
   'mxcvt/evaluate/_report.py', 'mxcvt/evaluate/_rounding.py',
   subdir: 'mxcvt' / 'evaluate',

@@ -16,8 +16,9 @@ import torch
 import transformers
 from children import Outcome, brief_cause, each_in_a_child, mxcvt
 
-from mxcvt import _language as language
 from mxcvt import calibrate
+from mxcvt._language import loading
+from mxcvt._language.text import cut_text
 from mxcvt.calibrate._read import predict, read_passages
 from mxcvt.evaluate._divergence import Reference
 
@@ -37,7 +38,7 @@ def examine(name):
         return Outcome("skip", "refused even without statistics")
     torch.manual_seed(0)
     try:
-        model = language.load_model(str(folder), "cpu")
+        model = loading.load_model(str(folder), "cpu")
         passages = [*torch.randint(3, 100, (20, 32))]
         with torch.no_grad():
             predict(model, passages[0][None])
@@ -81,7 +82,7 @@ def fitted_model_fails(folder, stats):
     command = "mxcvt", "evaluate", folder, out, f"--text={text}", "--json"
     ours = json.loads(subprocess.check_output(command))
     original = load_model(str(folder))
-    passages = language.cut_text(original, language.load_tokenizer(str(folder)), TEXT, 4096)
+    passages = cut_text(original, loading.load_tokenizer(str(folder)), TEXT, 4096)
     loaded = transformers.AutoModelForCausalLM.from_pretrained(out)
     loaded(passages[0][None])  # which decodes its weights
     theirs = Reference(original, passages).score(torch.nn.Module.float(loaded))

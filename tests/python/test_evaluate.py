@@ -19,10 +19,10 @@ from samples import weights
 from tiny_models import save_tokenizer, tiny_model
 
 import mxcvt
-from mxcvt import _language as language
 from mxcvt import calibrate
+from mxcvt._language import loading, writing
+from mxcvt._language.checkpoint import Checkpoint
 from mxcvt.evaluate import __main__ as tool
-from mxcvt.evaluate._checkpoint import Checkpoint
 from mxcvt.evaluate._configs import USUAL, reader_for
 from mxcvt.evaluate._divergence import standard_error
 from mxcvt.evaluate._rounding import E2M1, E2M3, E3M2, E4M3, INT8, TENSOR, TOKEN, Rounding
@@ -114,10 +114,10 @@ def test_the_same_codes_score_alike_in_every_layout(evaluate):
 
 def test_its_own_text_is_not_the_collectors(evaluate, monkeypatch):
     model, written = save(), []
-    write = language.write_text
-    monkeypatch.setattr(language, "write_text", lambda *a: written.append(write(*a)) or written[-1])
+    write = writing.write_text
+    monkeypatch.setattr(writing, "write_text", lambda *a: written.append(write(*a)) or written[-1])
     assert "510 tokens that the original wrote" in evaluate("in", "in", text=())
-    collectors = write(model, language.load_tokenizer("in"), 512, 0)
+    collectors = write(model, loading.load_tokenizer("in"), 512, 0)
     assert (torch.stack(written[0]) == torch.stack(collectors)).float().mean() < 0.2
 
 

@@ -43,21 +43,22 @@ def run(arguments: argparse.Namespace) -> None:
     started = time.monotonic()
     _tool.require(*_tool.FOR_MODELS)
     check_destination(arguments.stats, arguments.force)
-    from .. import _language as language  # which takes seconds
+    from .._language import loading, writing  # which takes seconds
+    from .._language import text as texts
     from ._read import read_passages
 
-    language.check_device(arguments.device)
-    text = arguments.text and language.read_text(arguments.text)
-    tokenizer = language.load_tokenizer(arguments.model)
+    loading.check_device(arguments.device)
+    text = arguments.text and texts.read_text(arguments.text)
+    tokenizer = loading.load_tokenizer(arguments.model)
     try:
-        model = language.load_model(arguments.model, arguments.device)
-    except language.UnusableError as error:
+        model = loading.load_model(arguments.model, arguments.device)
+    except loading.UnusableError as error:
         way_out = "load the model yourself, and run it inside mxcvt.calibrate.collect()"
         raise Error(f"{error}; {way_out}") from None
     if text is None:
-        passages = language.write_text(model, tokenizer, arguments.tokens, arguments.seed)
+        passages = writing.write_text(model, tokenizer, arguments.tokens, arguments.seed)
     else:
-        passages = language.cut_text(model, tokenizer, text, arguments.tokens)
+        passages = texts.cut_text(model, tokenizer, text, arguments.tokens)
     collection = read_passages(model, passages, arguments.rank)
     collection.save(arguments.stats)
     for line in collection.shortfalls():

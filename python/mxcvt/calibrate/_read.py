@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._language import Widening, batches
+from .._language.text import batches
+from .._language.widening import Widening
 from ._collect import Collection, collect
 
 

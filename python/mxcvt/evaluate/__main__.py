@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _tool
+from .._language.checkpoint import Checkpoint
 from .._library import Error
 from . import _report
-from ._checkpoint import Checkpoint
 from ._report import Result
 
 DEFAULT_TOKENS = 4096
@@ -34,19 +34,20 @@ def evaluate(
 ) -> Iterator[Result]:
     """One model is in memory at a time."""
     _tool.require(*_tool.FOR_MODELS)
-    from .. import _language as language  # which takes seconds
+    from .._language import loading, writing  # which takes seconds
+    from .._language import text as texts
     from ._divergence import Reference
     from ._loading import loaded
 
-    language.check_device(arguments.device)
-    text = arguments.text and language.read_text(arguments.text)
-    tokenizer = language.load_tokenizer(str(original.path))
+    loading.check_device(arguments.device)
+    text = arguments.text and texts.read_text(arguments.text)
+    tokenizer = loading.load_tokenizer(str(original.path))
     with loaded(original, arguments.device) as (model, rounding):
         if text is None:
             seed = arguments.seed + SEED_OFFSET
-            passages = language.write_text(model, tokenizer, arguments.tokens, seed)
+            passages = writing.write_text(model, tokenizer, arguments.tokens, seed)
         else:
-            passages = language.cut_text(model, tokenizer, text, arguments.tokens)
+            passages = texts.cut_text(model, tokenizer, text, arguments.tokens)
         with rounding:
             reference = Reference(model, passages, _report.shown(original.name))
         config = model.config

@@ -9,8 +9,8 @@ from typing import Any
 
 import safetensors
 
+from .._language.checkpoint import Checkpoint
 from .._library import Error
-from ._checkpoint import Checkpoint
 from ._rounding import E2M1, E2M3, E3M2, E4M3, INT8, TENSOR, TOKEN, Rounding
 
 # The activations that go with each format of weights, where a layout says no more.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._language import batches
+from .._language.text import batches
 from .._library import Error
 
 

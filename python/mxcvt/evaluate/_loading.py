@@ -12,9 +12,9 @@ import safetensors
 import torch
 
 from .._command import report_of
-from .._language import UnusableError, load_model
+from .._language.checkpoint import Checkpoint
+from .._language.loading import UnusableError, load_model
 from .._library import Error
-from ._checkpoint import Checkpoint
 from ._configs import reader_for
 from ._rounding import RoundingInputs
 

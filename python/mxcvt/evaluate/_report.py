@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._checkpoint import Checkpoint
+from .._language.checkpoint import Checkpoint
 
 GGUF_CONTEXT = 512  # llama-perplexity's default, of which it scores the second half
 

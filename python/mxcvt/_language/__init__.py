@@ -1,0 +1,1 @@
+"""Running a language model of transformers on text, for `calibrate` and `evaluate`."""
