@@ -12,6 +12,7 @@ import pytest
 import torch
 from command import (
     COMMAND,
+    assert_same_tensors,
     load,
     read_json,
     refusal,
@@ -185,6 +186,17 @@ def test_compare():
     assert re.search(
         r"-inf .* broken\n +20.00 .* v\n +40.00 .* w\n", run("compare", "a", "b").stdout
     )
+
+
+def test_dequantize_extracts_some_tensors():
+    run("quantize", small_model(Path("in")), "out", "--format=nvfp4")
+    run("dequantize", "out", "all.safetensors")
+    run("dequantize", "out", "some.safetensors", "--extract=*.0.*", "--extract=*.2.mlp.down_proj")
+    expected = {name: x for name, x in load(Path("all.safetensors")).items() if ".1." not in name}
+    assert len(expected) == 2
+    assert_same_tensors(load(Path("some.safetensors")), expected)
+    assert "matches no tensor" in refusal("dequantize", "out", "x.safetensors", "--extract=*.3.*")
+    assert ".safetensors file" in refusal("dequantize", "out", "x", "--extract=*.0.*", status=2)
 
 
 def test_info():
