@@ -1,6 +1,7 @@
 /* mxcvt info: describes this machine, or a checkpoint. */
 #include "commands.h"
 #include "layouts/checkpoint.h"
+#include "statistics/source.h"
 #include "support/message.h"
 
 static void describe_machine(bool as_json) {
@@ -46,7 +47,9 @@ static Json *totals_by_format(const Checkpoint *checkpoint) {
 }
 
 static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
-    Json *formats = totals_by_format(checkpoint);
+    Json *formats = totals_by_format(checkpoint),
+         *source =
+             read_source(metadata_object(checkpoint->files.shards[0], STATISTICS_METADATA_KEY));
     if (as_json) {
         Json *tensors = new_array();
         FOR_EACH (const Weight, weight, checkpoint->weights)
@@ -58,12 +61,15 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
                           MEMBER("model_type", new_string(checkpoint->model.type)),
                           MEMBER("shards", new_count(arrlenu(checkpoint->files.shards))),
                           MEMBER("bytes", new_count(files_size(&checkpoint->files))),
-                          MEMBER("formats", formats), MEMBER("tensors", tensors)));
+                          MEMBER("calibration", source), MEMBER("formats", formats),
+                          MEMBER("tensors", tensors)));
         return;
     }
     say("layout  %s", checkpoint->layout->name);
     if (checkpoint->model.type)
         say("model   %s", checkpoint->model.type);
+    if (source)
+        say("holds   statistics from %s", describe_source(source));
     say("size    %s in %zu shard%s", in_bytes((double)files_size(&checkpoint->files)).text,
         arrlenu(checkpoint->files.shards), arrlenu(checkpoint->files.shards) == 1 ? "" : "s");
     say("%-12s %8s %15s %9s %6s", "format", "tensors", "parameters", "size", "bits");

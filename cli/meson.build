@@ -50,7 +50,7 @@ cli_sources = files(
   'run/destination.c', 'run/fingerprint.c', 'run/read_ahead.c', 'run/rewrite.c', 'run/side_files.c',
   'run/staging.c', 'run/steps.c', 'run/tables.c', 'run/write.c', 'run/write_behind.c',
   'statistics/collected.c', 'statistics/heads.c', 'statistics/imatrix.c', 'statistics/open.c',
-  'statistics/outputs.c', 'statistics/statistics.c',
+  'statistics/outputs.c', 'statistics/source.c', 'statistics/statistics.c',
   'support/basics.c', 'support/collections.c', 'support/file.c', 'support/json.c',
   'support/memory.c', 'support/message.c', 'support/progress.c', 'support/tasks.c',
   'support/terminal.c',

@@ -18,7 +18,7 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcasoitnFRjmM"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcaksoitnFRjmM"},
     [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxtnFRjmM"},
     [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFRjmM"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "ctjmM"},
@@ -35,6 +35,7 @@ static const struct option flags[] = {
     {"scale-rule", required_argument, NULL, 'r'},
     {"calibration", required_argument, NULL, 'c'},
     {"activations", required_argument, NULL, 'a'},
+    {"kv-cache", required_argument, NULL, 'k'},
     {"skip", required_argument, NULL, 's'},
     {"only", required_argument, NULL, 'o'},
     {"include", required_argument, NULL, 'i'},
@@ -65,6 +66,7 @@ static const char *layout_name(size_t i) {
 static const char *format_name(size_t i) {
     return mxcvt_format_name(i) ? mxcvt_format_name(i) : mxcvt_format_name(i - 1) ? Q8_0 : NULL;
 }
+static const char *cache_format(size_t i) { return i == 0 ? "fp8" : NULL; }
 static const char *wide_type(size_t i) {
     return i < MXCVT_BF16 ? mxcvt_type_name((mxcvt_type)(i + 1)) : NULL;
 }
@@ -152,6 +154,7 @@ static void set_option(Options *o, int flag, const char *value) {
         break;
     case 'c': o->calibration = value; break;
     case 'a': o->activations = (Activations)choose("--activations", value, activations_name); break;
+    case 'k': o->fp8_cache = choose("--kv-cache", value, cache_format) == 0; break;
     case 's': append(&o->skip, value); break;
     case 'o': append(&o->only, value); break;
     case 'i': append(&o->include, value); break;
@@ -206,7 +209,7 @@ Options parse_options(int argc, char **argv) {
     FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
             fail_usage("%s does not take --%s", name, flag->name);
-        if (options.like && strchr("fSzblasoi", flag->val))
+        if (options.like && strchr("fSzblaksoi", flag->val))
             fail_usage("--like takes the place of --%s", flag->name);
     }
     if (argc - optind < commands[options.command].least ||
@@ -227,6 +230,8 @@ Options parse_options(int argc, char **argv) {
     if (options.activations == ACTIVATIONS_STATIC && !options.calibration)
         fail_usage("--activations static needs quantize and --calibration STATS; mxcvt "
                    "calibrate collects those");
+    if (options.fp8_cache && !options.calibration)
+        fail_usage("--kv-cache fp8 needs --calibration STATS; mxcvt calibrate collects those");
     if (equal(options.calibration, "") || equal(last['M'], ""))
         fail_usage("a path is empty");
     if (options.command == REPACK && !options.layout)

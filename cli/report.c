@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "statistics/source.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -26,6 +27,8 @@ void describe_selection(const Plan *plan, const Summary *summary) {
     FOR_EACH (const Tally, tally, summary->skipped)
         say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, percent_of(summary, tally),
             tally->fate, tally->largest->entry.name);
+    if (plan->statistics && plan->statistics->source)
+        say("  calibrated by %s", describe_source(plan->statistics->source));
 }
 
 static const char *command_for(const Plan *plan, const Verdict *verdict) {
@@ -121,14 +124,15 @@ void report_in_json(const Plan *plan, Texts not_copied) {
     Json *engines = new_array();
     FOR_EACH (const Verdict, verdict, plan->verdicts)
         push(engines, verdict_json(plan, verdict));
-    const Json *head =
-        OBJECT(MEMBER("layout", new_string(plan->output.layout->name)),
-               MEMBER("model_type", new_string(plan->input->model.type)),
-               MEMBER("suggested_families", list_json(plan->suggestions)),
-               MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
-               MEMBER("bytes", new_count(planned_size(plan))),
-               MEMBER("bits", new_real(planned_bits(plan))), MEMBER("engines", engines),
-               MEMBER("not_copied", list_json(not_copied)));
+    const Json *head = OBJECT(
+        MEMBER("layout", new_string(plan->output.layout->name)),
+        MEMBER("model_type", new_string(plan->input->model.type)),
+        MEMBER("suggested_families", list_json(plan->suggestions)),
+        MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
+        MEMBER("bytes", new_count(planned_size(plan))),
+        MEMBER("bits", new_real(planned_bits(plan))),
+        MEMBER("calibration", plan->statistics ? retain_json(plan->statistics->source) : NULL),
+        MEMBER("engines", engines), MEMBER("not_copied", list_json(not_copied)));
     print_json_text(text("%s,\n  \"tensors\": [", without_suffix(pretty_json(head), "\n}\n")));
     FOR_EACH (const Step, step, plan->steps) {
         Json *tensor = step_json(step, plan->options->command);

@@ -206,7 +206,7 @@ static Json *declare(const Output *output) {
                MEMBER("config_groups", groups), MEMBER("ignore", ignore));
     if (output->cache)
         put(settings, CACHE_KEY,
-            output->source_layout == output->layout
+            output->source_layout == output->layout && is_object(output->cache)
                 ? retain_json(output->cache)
                 : arguments(&(Scheme){.format = "fp8_tensor"}, (Strategy){"tensor", 0}, 8,
                             new_boolean(false)));

@@ -65,9 +65,9 @@ typedef struct Output {
     Entries entries; /* by name */
     LIST(FormatGroup) groups;
     Stacks stacks; /* those that were split */
-    /* What the source declares and the output keeps: the formats whose activations the engine
-     * quantizes, and the description of a quantized KV cache, or NULL. */
+    /* Those whose activations the engine quantizes, because the source declares so. */
     Texts dynamic_formats;
+    /* The source's description of a quantized KV cache, or "FP8", or NULL. */
     const Json *cache;
 } Output;
 

@@ -19,6 +19,13 @@ const char *leaf_of(const char *module) {
     return leaf;
 }
 
+char *without_parts(const char *name, size_t count) {
+    size_t length = strlen(name);
+    while (length > 0 && count > 0)
+        count -= name[--length] == '.';
+    return start_of(name, length);
+}
+
 const char *first_number(const char *module) {
     const char *part = module, *leaf = leaf_of(module);
     while (part != leaf && !is_number(part))

@@ -9,6 +9,8 @@ bool is_number(const char *part);
 /* Its last part, with any numbers that follow: up_proj, or to_out.0. */
 const char *leaf_of(const char *module);
 
+/* A new string: the name without so many parts at its end. */
+char *without_parts(const char *name, size_t count);
 /* The first and the last number before the leaf, or NULL outside a repeated block. */
 const char *first_number(const char *module);
 const char *last_number(const char *module);

@@ -11,9 +11,6 @@
  * a down projection reads is known to need the room. docs/engines.md has the measurements. */
 enum { USUAL_SCALE = 1, DOWN_SCALE = 4 };
 
-/* Over the largest value that calibration saw, since other text reaches further. */
-enum { HEADROOM = 2 };
-
 static bool keeps_format(const Step *step) {
     const Scheme *was = step->entry.source->encoded->scheme;
     return was && same_format(was, step->entry.out.scheme);
@@ -47,7 +44,7 @@ static float new_scale(const Family *family, const Step *step) {
     const char *module = step->entry.source->module;
     float scale = has_text(family->down_projections, leaf_of(module)) ? DOWN_SCALE : USUAL_SCALE;
     if (step->input_amax > 0)
-        scale = fmaxf(step->input_amax / (float)largest_activation(scheme) * HEADROOM, 0x1p-100F);
+        scale = calibrated_scale(step->input_amax, largest_activation(scheme));
     return scheme->divisor ? 1 / scale : scale;
 }
 

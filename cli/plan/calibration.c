@@ -77,8 +77,8 @@ void give_statistics(const Plan *plan) {
         note("warning: %zu of %zu matrices have no usable statistics in %s, and are rounded "
              "without, such as %s",
              census.left_out, census.to_round, path, census.example);
-    if (census.matrices > 0 && census.to_round == 0 &&
+    if (census.matrices > 0 && census.to_round == 0 && !options->fp8_cache &&
         !(statistics->has_maxima && !options->like && measures_input_scales(output)))
         fail("--calibration has no effect here: it is for rounding to FP4 and FP6, and for "
-             "--activations static; leave it out");
+             "--activations static and --kv-cache; leave it out");
 }

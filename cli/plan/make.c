@@ -161,7 +161,7 @@ Plan *make_plan(const Options *options) {
     }
     Texts names = shard_names(plan);
     if (options->command != DEQUANTIZE && !options->like) {
-        keep_cache_scales(plan);
+        (options->fp8_cache ? calibrate_cache_scales : keep_cache_scales)(plan);
         if (has_size_limit(options))
             fit_size(plan, names);
         settle_activations(plan);

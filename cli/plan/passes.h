@@ -51,6 +51,8 @@ Stored *find_cache_scale(const Checkpoint *checkpoint, const char *name);
 /* If the output's layout has a place for the input's, adds a step for each, and has the config
  * declare the cache. They hold in whatever format the weights get. */
 void keep_cache_scales(Plan *plan);
+/* For --kv-cache fp8: the same, with scales from the statistics in place of the input's. */
+void calibrate_cache_scales(Plan *plan);
 
 /* `names` has one for each of the source's shards, or one for all. */
 void make_shards(Plan *plan, Texts names);

@@ -20,11 +20,12 @@ typedef struct Options {
     mxcvt_scale_rule scale_rule;  /* DEFAULT: the format's best */
     const char *calibration;      /* the path of statistics, or NULL */
     Activations activations;
-    uint64_t size;             /* the most bytes in the files of weights, or 0 */
-    double bits;               /* the most for a quantized weight, on average, or 0 */
+    bool fp8_cache;                     /* --kv-cache fp8 */
+    uint64_t size;                      /* the most bytes in the files of weights, or 0 */
+    double bits;                        /* the most for a quantized weight, on average, or 0 */
     Texts skip, only, include, extract; /* globs */
-    mxcvt_type dtype;          /* NONE: the model's */
-    const Catalog *catalog;    /* with --models and --family */
+    mxcvt_type dtype;                   /* NONE: the model's */
+    const Catalog *catalog;             /* with --models and --family */
     const EngineData *engines;
     size_t threads;
     bool dry_run, force, resume, json;

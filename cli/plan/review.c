@@ -1,6 +1,7 @@
 /* The refusals and the warnings that need a finished plan. */
 #include "summary.h"
 
+#include "passes.h"
 #include "support/message.h"
 
 /* A user who asked for FP4 must not get a model of nearly its old size because a name is new. */
@@ -48,9 +49,11 @@ static void check_verdicts(const Plan *plan) {
         add_once(&limits, compact_json(new_string(limit->name)));
     }
     if (limits && !any_loads && !is_asked_for && !plan->reference)
-        fail("%s: no engine would load it (%s); choose another --format, or --layout mxcvt. If an "
-             "engine has caught up, set %s to null under \"limits\" in --models FILE",
-             plan->input->files.path, join_texts(reasons, "; "), as_alternatives(limits));
+        fail(
+            "%s: no engine would load it (%s); %schoose another --format, or --layout mxcvt. If an "
+            "engine has caught up, set %s to null under \"limits\" in --models FILE",
+            plan->input->files.path, join_texts(reasons, "; "),
+            plan->options->fp8_cache ? "leave out --kv-cache, or " : "", as_alternatives(limits));
 }
 
 /* What moving codes does not keep, because the layout has no place for it or the user asks so. */
@@ -72,8 +75,10 @@ static void note_losses(const Plan *plan) {
         note("one layout stores the tensor scale and the other its reciprocal, so that scale may "
              "differ in its last bit");
     FOR_EACH (const Stored, tensor, plan->input->extras) {
-        if (moves_any && strstr(tensor->name, "scale") && is_wide(tensor->dtype->type) &&
-            !in_set(carried, tensor->name)) {
+        const bool is_replaced =
+            plan->options->fp8_cache && find_cache_scale(plan->input, tensor->name);
+        if (moves_any && !is_replaced && strstr(tensor->name, "scale") &&
+            is_wide(tensor->dtype->type) && !in_set(carried, tensor->name)) {
             note("warning: some scales of activations or of the KV cache are not carried over, "
                  "such as %s",
                  tensor->name);

@@ -39,6 +39,8 @@ static char *conversion_of(const Step *step, Command command) {
     if (arrlenu(step->inputs) > 0)
         return text("%s with %s", out->scheme->format,
                     has_feedback(step) ? "error feedback" : "each input's importance");
+    if (step->reason == CACHE_SCALE && step->new_value > 0)
+        return text("scales for an FP8 KV cache");
     if (step->keeps_values)
         return text("nvfp4 with mxfp4's values, wherever its scales reach them");
     if (step->method.action == ENCODE)

@@ -8,12 +8,11 @@
 #include <stdio.h>
 
 #include "models/gguf_names.h"
+#include "source.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
-#define METADATA_KEY "mxcvt_statistics"
-
-enum { VERSION = 1, SIGN_COLUMNS = 128, LEAST_TELLING_COLUMNS = 32 };
+enum { VERSION = 2, SIGN_COLUMNS = 128, LEAST_TELLING_COLUMNS = 32 };
 
 typedef struct Record {
     const char *key;
@@ -110,6 +109,20 @@ static Input *read_input(const Shard *shard, const Stored *mean_squares) {
     return input;
 }
 
+/* The ranges are named for the attention module, of which the weight's module is a child. */
+static void find_cache_ranges(Input *input, const Shard *shard, const char *weight) {
+    char *attention = without_parts(weight, 2);
+    Stored *keys = find_named(shard->tensors, attention, ".key_amax"),
+           *values = find_named(shard->tensors, attention, ".value_amax");
+    release(attention);
+    if (!keys || !values)
+        return;
+    if (lone_value(keys) < 0 || lone_value(values) < 0)
+        fail("%s: %s has a negative range; the file is damaged", shard->file.path, keys->name);
+    input->cache_amax[KEYS] = keys;
+    input->cache_amax[VALUES] = values;
+}
+
 static void add_weight(Collected *collected, const char *name, const Input *input,
                        const Json *all_signs) {
     const char *first = string_of(item_at(all_signs, 0));
@@ -138,19 +151,22 @@ static void forget_ambiguous(LIST(Record) records) {
 
 const Statistics *read_collected(const Shard *shard, const Model *model, Weights weights) {
     const char *path = shard->file.path;
-    Json *record = metadata_object(shard, METADATA_KEY);
+    Json *record = metadata_object(shard, STATISTICS_METADATA_KEY);
     if (!record)
         fail("%s: holds no statistics; mxcvt calibrate collects them", path);
     if (count_at(record, "version") > VERSION)
         fail("%s: written by a newer mxcvt, in version %zu; upgrade", path,
              count_at(record, "version"));
 
-    Collected *collected = NEW(Collected, {shard, true, model, .find = find}, .weights = weights,
-                               .buffers = new_buffers());
+    Collected *collected =
+        NEW(Collected, {shard, true, model, .find = find, .source = read_source(record)},
+            .weights = weights, .buffers = new_buffers());
+    collected->statistics.could_have_cache_ranges = count_at(record, "version") >= 2;
     LIST(Input) inputs = NULL;
     FOR_EACH (const Stored, tensor, shard->tensors) {
         if (ends_with(tensor->name, ".mean_squares"))
             append(&inputs, read_input(shard, tensor));
+        collected->statistics.cache_ranges += ends_with(tensor->name, ".key_amax");
     }
     sort_by_name(inputs);
     FOR_EACH_MEMBER (weight, value_at(record, "weights")) {
@@ -159,6 +175,7 @@ const Statistics *read_collected(const Shard *shard, const Model *model, Weights
         if (!input)
             fail("%s: lacks the input of %s; the file is damaged", path, weight.key);
         input->tokens = count_at(weight.value, "tokens");
+        find_cache_ranges(input, shard, weight.key);
         add_weight(collected, weight.key, input, value_at(weight.value, "signs"));
     }
     release_json(record);

@@ -116,5 +116,6 @@ const Statistics *read_imatrix(const Shard *shard, const Model *model, Weights w
     }
     if (!has_sums)
         fail("%s: is GGUF, but no importance matrix; llama-imatrix makes those", shard->file.path);
-    return NEW(Statistics, shard, false, model, find, find_mismatch(shard, model, weights));
+    return NEW(Statistics, shard, false, model, find,
+               .mismatch = find_mismatch(shard, model, weights));
 }

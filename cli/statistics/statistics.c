@@ -1,10 +1,18 @@
 #include "statistics.h"
 
+#include <math.h>
+
 #include "support/message.h"
 
+float calibrated_scale(float amax, int largest) {
+    enum { HEADROOM = 2 }; /* since other text reaches further */
+    return fmaxf(amax / (float)largest * HEADROOM, 0x1p-100F);
+}
+
 void refuse_statistics(const Statistics *statistics, const char *why) {
-    fail("%s: these are another model's statistics (%s); collect this one's with mxcvt calibrate",
-         statistics->shard->file.path, why);
+    const char *model = string_at(statistics->source, "model");
+    fail("%s: these are another model's statistics (%s%s); collect this one's with mxcvt calibrate",
+         statistics->shard->file.path, model ? text("they are of %s, and ", model) : "", why);
 }
 
 size_t column_in_statistics(HeadOrder order, size_t column) {

@@ -14,6 +14,8 @@ typedef struct HeadOrder {
 /* The statistics' column for one of the weight's. */
 size_t column_in_statistics(HeadOrder order, size_t column);
 
+enum { KEYS, VALUES }; /* what a KV cache holds */
+
 /* Of one matrix. Those that read the same input may share it. */
 typedef struct Input {
     const char *name;
@@ -24,6 +26,8 @@ typedef struct Input {
     float amax;                 /* 0 if it is not known */
     HeadOrder order;
     size_t tokens; /* that it saw, or 0 if that is not known */
+    /* If it is an attention module's, the largest of that one's KEYS and VALUES. Otherwise NULL. */
+    Stored *cache_amax[2];
 } Input;
 
 typedef struct Statistics {
@@ -34,6 +38,9 @@ typedef struct Statistics {
      * model's. */
     const Input *(*find)(const struct Statistics *statistics, const Weight *weight, size_t matrix);
     const char *mismatch; /* why the file as a whole is another model's, or NULL */
+    bool could_have_cache_ranges;
+    size_t cache_ranges; /* how many attention modules have them */
+    const Json *source;  /* see source.h; NULL if the file does not say */
 } Statistics;
 
 /* A stack's matrices are folded into its rows. */
@@ -54,6 +61,9 @@ enum {
 static inline size_t table_bytes(const Input *input, size_t cols) {
     return cols * (8 * input->rank + 140);
 }
+
+/* For values of which calibration saw up to `amax`, in a format that ends at `largest`. */
+float calibrated_scale(float amax, int largest);
 
 _Noreturn void refuse_statistics(const Statistics *statistics, const char *why);
 

@@ -291,7 +291,7 @@ def spoil(change):
         (lambda t, _: t.update({f"{Q}.weight.factors": torch.ones(4, 128)}), "do not fit"),
         (lambda t, _: t.update({f"{Q}.weight.factors": torch.ones(128, 129)}), "limit of 128"),
         (lambda t, _: t.pop(f"{Q}.weight.mean_squares"), "lacks the input"),
-        (lambda _, record: record.update(version=2), "newer mxcvt"),
+        (lambda _, record: record.update(version=3), "newer mxcvt"),
     ],
 )
 def test_damaged_statistics(change, message):
