@@ -3,12 +3,10 @@
 from collections.abc import Callable
 
 import report
-from divergence import SMOL, Judge, projections
+from divergence import SMOL, Judge, projections, with_own_text
 from torch import Tensor
 
 from mxcvt import Statistics
-from mxcvt._language import loading, writing
-from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.calibrate._read import read_passages
 from mxcvt.evaluate._configs import USUAL
 from mxcvt.torch import fake_quantize
@@ -51,10 +49,7 @@ def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) 
 
 
 def main() -> None:
-    model, tokenizer = loading.load_model(SMOL, "cpu"), loading.load_tokenizer(SMOL)
-    found = read_passages(
-        model, writing.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0), rank=0
-    )
+    found = read_passages(*with_own_text(SMOL), rank=0)
     labels = ["None: activations stay wide", "From each input's largest value"]
     labels += [
         *(f"From {headroom} x the largest in calibration" for headroom in HEADROOMS),

@@ -5,10 +5,8 @@ import functools
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +16,7 @@ import operations
 import report
 import torch
 from divergence import GPT2, SMOL, Judge, projections
+from processes import timed
 from ranks import save_with_rank
 from safetensors import safe_open
 
@@ -59,27 +58,11 @@ class Row(NamedTuple):
 
 
 class Results(NamedTuple):
-    writing: float  # seconds, of the collector's
-    collecting: float
-    collector_megabytes: float
-    model_megabytes: float
-    file_megabytes: float
+    collecting: float  # seconds
     rows: list[Row]
 
     def row(self, format: str, method: str) -> Row | None:
         return next((r for r in self.rows if (r.format, r.method) == (format, method)), None)
-
-
-def timed(*command: object) -> tuple[float, float, str]:
-    """Seconds, peak memory and output, of a whole process."""
-    os.sync()
-    started = time.perf_counter()
-    done = subprocess.run(
-        ["time", "-f", "%M", "-o", "peak", *map(str, command)], capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    return time.perf_counter() - started, int(Path("peak").read_text()) / 1024, done.stdout
 
 
 def divergence(judge: Judge, result: str) -> float:
@@ -99,7 +82,7 @@ def measure(model: Model) -> Results:
     )
     Path("passages").unlink(missing_ok=True)
     collector = sys.executable, BENCH / "collecting.py", folder, "passages"
-    collecting, collector_megabytes, writing = timed(*collector, RANK, f"{RANK}.stats")
+    collecting = timed(*collector, RANK, f"{RANK}.stats").seconds
     timed(*collector, HIGHEST_RANK, "highest.stats")
     save_with_rank(f"{RANK}.stats", 0, "0.stats")
     for rank in model.other_ranks:
@@ -135,14 +118,10 @@ def measure(model: Model) -> Results:
             if method in model.left_out:
                 continue
             runs = 3 if command[0] == "mxcvt" else 1
-            seconds, megabytes, _ = sorted(timed(*command) for _ in range(runs))[runs // 2]
-            rows.append(Row(format, method, divergence(judge, "out"), seconds, megabytes))
+            seconds, peak, _ = sorted(timed(*command) for _ in range(runs))[runs // 2]
+            rows.append(Row(format, method, divergence(judge, "out"), seconds, peak / 2**20))
             print(model.name, rows[-1], flush=True)
-    sizes = (
-        Path(file).stat().st_size / 2**20
-        for file in (f"{folder}/model.safetensors", f"{RANK}.stats")
-    )
-    return Results(float(writing), collecting, collector_megabytes, next(sizes), next(sizes), rows)
+    return Results(collecting, rows)
 
 
 def against_the_first_release() -> str:
@@ -181,32 +160,6 @@ def publish_tables(results: dict[str, Results]) -> None:
     ours, peer = report.versions("torch", "transformers"), report.peer_version("llmcompressor")
     where = f"On {report.machine()}, with {ours} and llm-compressor {peer}."
     report.publish("calibration.md", "methods", f"{report.table(header, rows)}\n\n{where}")
-
-    header = [
-        "Model",
-        "Its weights, MiB",
-        "Collector, s",
-        "Of which writing text",
-        "Peak memory, MiB",
-        "STATS, MiB",
-    ]
-    rows = [
-        [
-            model,
-            *(
-                f"{v:.0f}"
-                for v in (
-                    r.model_megabytes,
-                    r.collecting,
-                    r.writing,
-                    r.collector_megabytes,
-                    r.file_megabytes,
-                )
-            ),
-        ]
-        for model, r in results.items()
-    ]
-    report.publish("calibration.md", "collector", report.table(header, rows))
 
     ranks = sorted({RANK, *(rank for model in MODELS.values() for rank in model.other_ranks)})
     names = [IMPORTANCE, *(FEEDBACK if rank == RANK else f"rank {rank}" for rank in ranks)]
@@ -258,8 +211,8 @@ def main(resume: bool) -> None:
     """With `resume`, the models that the last run finished are not measured again."""
     record = operations.WORK / "calibration.json"
     results = {
-        model: Results(*fields[:-1], [Row(*row) for row in fields[-1]])  # type: ignore[call-arg]
-        for model, fields in (json.loads(record.read_text()) if resume else {}).items()
+        model: Results(collecting, [Row(*row) for row in rows])
+        for model, (collecting, rows) in (json.loads(record.read_text()) if resume else {}).items()
     }
     report.publish("calibration.md", "speed", against_the_first_release())
     with tempfile.TemporaryDirectory(dir=os.environ["BENCH_BUILD"]) as scratch:

@@ -1,11 +1,18 @@
 """The models and the text on which the benchmarks use mxcvt evaluate's measure."""
 
+from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
 import torch
 import transformers
 
+from mxcvt._language.architecture import Architecture
+from mxcvt._language.loading import load_as_stored
+from mxcvt._language.runners import Whole
+from mxcvt._language.text import PASSAGE
+from mxcvt._language.writing import write_text
+from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.evaluate._divergence import Reference, Score
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
@@ -28,6 +35,18 @@ def load_model(name: str) -> Any:
     return model.requires_grad_(False)
 
 
+def with_own_text(name: str, passages: Path | None = None) -> tuple[Whole, list[torch.Tensor]]:
+    """The model and the text that mxcvt calibrate takes. A file keeps the text for later."""
+    architecture = Architecture(name)
+    model = load_as_stored(architecture, "cpu")
+    if passages and passages.exists():
+        return Whole(model), torch.load(passages)
+    written = write_text(model, architecture.load_tokenizer(), DEFAULT_TOKENS, PASSAGE, seed=0)
+    if passages:
+        torch.save(written, passages)
+    return Whole(model), written
+
+
 def projections(model: Any) -> dict[str, torch.nn.Linear]:
     """Every Linear but the head."""
     head = model.get_output_embeddings()
@@ -45,7 +64,9 @@ class Judge:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         tokens = torch.tensor(tokenizer(TEXT, verbose=False).input_ids)
         self.model = load_model(name)
-        self.reference = Reference(self.model, [part[:TOKENS] for part in tokens.chunk(PASSAGES)])
+        self.reference = Reference(
+            Whole(self.model), [part[:TOKENS] for part in tokens.chunk(PASSAGES)]
+        )
 
     def score(self) -> Score:
-        return self.reference.score(self.model)
+        return self.reference.score(Whole(self.model))

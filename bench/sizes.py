@@ -17,10 +17,9 @@ from typing import Any, NamedTuple
 import huggingface_hub
 import matplotlib.pyplot as plt
 import report
-from divergence import SMOL, TEXT
+from divergence import SMOL, TEXT, with_own_text
 
-from mxcvt._language import loading, writing
-from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
+from mxcvt._language.architecture import Architecture
 
 WORK = Path(os.environ["BENCH_WORK"])
 LLAMA = WORK / "llama.cpp"
@@ -88,8 +87,7 @@ def measure_gguf() -> list[Point]:
     output_of(sys.executable, converter, folder, "--outtype=bf16", "--outfile=bf16.gguf")
     perplexity("bf16.gguf")
     # The importance matrix is of the very text that mxcvt calibrate reads.
-    model, tokenizer = loading.load_model(folder, "cpu"), loading.load_tokenizer(folder)
-    passages = writing.write_text(model, tokenizer, DEFAULT_TOKENS, seed=0)
+    tokenizer, (_, passages) = Architecture(folder).load_tokenizer(), with_own_text(folder)
     Path("seen").write_text("\n".join(map(tokenizer.decode, passages)))
     output_of(LLAMA / "bin/llama-imatrix", "-m", "bf16.gguf", "-f", "seen", "-o", "imatrix.gguf")
 

@@ -10,21 +10,26 @@ python.install_sources(
   pure: false,
 )
 python.install_sources(
-  'mxcvt/_language/__init__.py', 'mxcvt/_language/checkpoint.py', 'mxcvt/_language/loading.py',
-  'mxcvt/_language/text.py', 'mxcvt/_language/widening.py', 'mxcvt/_language/writing.py',
+  'mxcvt/_language/__init__.py', 'mxcvt/_language/architecture.py', 'mxcvt/_language/attention.py',
+  'mxcvt/_language/chat.py', 'mxcvt/_language/checkpoint.py', 'mxcvt/_language/data.py',
+  'mxcvt/_language/heap.py', 'mxcvt/_language/loading.py', 'mxcvt/_language/memory.py', 'mxcvt/_language/progress.py',
+  'mxcvt/_language/runners.py', 'mxcvt/_language/setup.py', 'mxcvt/_language/tensors.py',
+  'mxcvt/_language/text.py', 'mxcvt/_language/weights.py', 'mxcvt/_language/widening.py',
+  'mxcvt/_language/writing.py',
   subdir: 'mxcvt' / '_language',
   pure: false,
 )
 python.install_sources(
   'mxcvt/calibrate/__init__.py', 'mxcvt/calibrate/__main__.py', 'mxcvt/calibrate/_collect.py',
-  'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_read.py', 'mxcvt/calibrate/_sketch.py',
+  'mxcvt/calibrate/_file.py', 'mxcvt/calibrate/_read.py', 'mxcvt/calibrate/_replay.py',
+  'mxcvt/calibrate/_resume.py', 'mxcvt/calibrate/_run.py', 'mxcvt/calibrate/_sketch.py',
   subdir: 'mxcvt' / 'calibrate',
   pure: false,
 )
 python.install_sources(
-  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py',
-  'mxcvt/evaluate/_configs.py', 'mxcvt/evaluate/_divergence.py', 'mxcvt/evaluate/_loading.py',
-  'mxcvt/evaluate/_report.py', 'mxcvt/evaluate/_rounding.py',
+  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py', 'mxcvt/evaluate/_cache.py',
+  'mxcvt/evaluate/_configs.py', 'mxcvt/evaluate/_divergence.py', 'mxcvt/evaluate/_report.py',
+  'mxcvt/evaluate/_rounding.py', 'mxcvt/evaluate/_run.py',
   subdir: 'mxcvt' / 'evaluate',
   pure: false,
 )

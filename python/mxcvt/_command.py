@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from collections.abc import Iterable
 from typing import Any
 
 from ._library import Error
@@ -19,9 +20,9 @@ def _find() -> str:
     raise Error("the mxcvt command was not found; put its folder on the PATH")
 
 
-def report_of(command: str, *paths: str | os.PathLike[str]) -> Any:
+def report_of(command: str, *paths: str | os.PathLike[str], flags: Iterable[str] = ()) -> Any:
     """What it prints with --json."""
-    words = [_find(), command, "--json", "--", *paths]
+    words = [_find(), command, "--json", *flags, "--", *paths]
     done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise Error(done.stderr.rpartition("mxcvt: ")[2].strip() or f"mxcvt {command} was stopped")

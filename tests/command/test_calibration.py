@@ -234,14 +234,24 @@ def test_memory_holds_few_tables_at_once(count, rows, cols, limit):
     assert peak_megabytes("quantize", "in.safetensors", "out.safetensors", *flags) < limit
 
 
-def test_statistics_in_version_1_open():
-    stats = FROZEN / "statistics-1.safetensors"
-    result = quantize(
-        "--format=nvfp4", "--activations=static", source=FROZEN / "original", stats=stats
-    )
+@pytest.mark.parametrize(("version", "model"), [(1, "original"), (2, "llama")])
+def test_statistics_of_every_version_open(version, model):
+    stats = FROZEN / f"statistics-{version}.safetensors"
+    result = quantize("--format=nvfp4", "--activations=static", source=FROZEN / model, stats=stats)
     assert "with error feedback" in result.stdout
     assert "statistics" not in result.stderr
     assert {s.factors.shape[1] for s in calibrate.load(stats).values()} == {2}
+    assert ("calibrated by" in result.stdout) == (version > 1)
+
+
+def test_version_2_has_its_source_and_the_ranges_of_the_cache():
+    stats = FROZEN / "statistics-2.safetensors"
+    said = quantize("--format=nvfp4", "--kv-cache=fp8", source=FROZEN / "llama", stats=stats).stdout
+    assert "calibrated by llama reading 512 tokens of a.jsonl, with seed 3" in said
+    assert "scales for an FP8 KV cache, in the compressed-tensors layout: 2 of" in said
+    scale = load(Path("out"))["model.layers.0.self_attn.v_scale"]
+    assert float(scale) == pytest.approx(2 * 3.875 / 448)
+    assert calibrate.load(stats).cache_ranges == {"model.layers.0.self_attn": (4.15625, 3.875)}
 
 
 # ---- Refusals ----

@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import multiprocessing.connection
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SECONDS = 120
+CACHE_LAYOUTS = "compressed-tensors", "modelopt", "fp8"
 # A format and a layout in which the scales of a KV cache are kept.
 CACHE_CASES = ["nvfp4 compressed-tensors", "nvfp4 modelopt", "fp8_tensor fp8"]
 
@@ -63,6 +65,44 @@ def check_cache(model, case, loaded_scales):
     run.check_returncode()
     found = loaded_scales("out", run.stdout)
     return Outcome("ok" if found == {0.5, 0.25} else "FAIL", f"the cache's scales are {found}")
+
+
+def check_calibrated_cache(model, stats, engine, loaded_scales, layouts=CACHE_LAYOUTS):
+    """Where the run says that the engine loads the model, it must have each scale that --kv-cache
+    stores. Gives an Outcome for each layout."""
+    from safetensors.torch import load_file
+
+    def check(layout):
+        # SGLang remembers a folder's config, so each gets a name of its own.
+        first, out, claim = f"plain-{layout}", f"out-{layout}", f"^(loads|not) in {engine}: "
+        flags = f"--format={'fp8_tensor' if layout == 'fp8' else 'nvfp4'}", f"--layout={layout}"
+        try:
+            loaded_scales(first, (plain := mxcvt("quantize", model, first, *flags).stdout))
+            assert re.search(claim, plain, re.MULTILINE)[1] == "loads"
+        except Exception:
+            return Outcome("skip", "it does not load even without --kv-cache")
+        run = mxcvt("quantize", model, out, *flags, "--kv-cache=fp8", f"--calibration={stats}")
+        if run.returncode:
+            return Outcome("refused", run.stderr.splitlines()[-1].split(": ", 2)[-1])
+        tensors = load_file(f"{out}/model.safetensors")
+        stored = {float(x) for name, x in tensors.items() if name.endswith(("k_scale", "v_scale"))}
+        is_claimed = re.search(claim, run.stdout, re.MULTILINE)[1] == "loads"
+        try:
+            found = loaded_scales(out, run.stdout if is_claimed else plain)
+            if found is None:
+                return Outcome("elsewhere", "it does not quantize this model's cache")
+            # An engine may hold them in bf16.
+            lacking = [x for x in stored if not any(abs(y / x - 1) < 2**-8 for y in found)]
+            if is_claimed and "ignores this model's scales" in run.stdout and engine == "SGLang":
+                return Outcome("FAIL" if not lacking else "elsewhere", "it is said to ignore them")
+            fault = f"it lacks {len(lacking)} of {len(stored)} scales" if lacking else ""
+        except Exception as error:
+            fault = brief_cause(error)
+        if not is_claimed:
+            return Outcome("elsewhere", fault or "it loads here")
+        return Outcome("FAIL", fault) if fault else Outcome("ok")
+
+    return {f"{stats.stem} {layout}": check(layout) for layout in layouts}
 
 
 def warns_of(engine, said, folder):

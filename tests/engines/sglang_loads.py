@@ -1,11 +1,12 @@
 """Loads the command's checkpoints with SGLang's own loaders, as the printed command says to, and
 compares each parameter with that of their dequantization.
 
-usage: sglang_loads.py MODELS [CASE...]
+usage: sglang_loads.py MODELS [--kv-cache | CASE...]
 
 MODELS is as for vllm_loads.py, with tiny.py's aligned models in a subfolder. A case is a model's
 name, which may be followed by a format and flags. Without any, this runs the cases below, which
-must load, and then every aligned model that SGLang has, in each layout and format.
+must load, and then every aligned model that SGLang has, in each layout and format, and with scales
+for its KV cache. --kv-cache does only the last.
 """
 
 import json
@@ -214,6 +215,17 @@ def cache_scales(folder, _):
     return {float(x) for name, x in weights.items() if name.endswith((".k_scale", ".v_scale"))}
 
 
+def check_caches(folders):
+    def check(folder):
+        stats = Path(f"{folder}.stats")
+        return children.check_calibrated_cache(as_published(folder), stats, "SGLang", cache_scales)
+
+    counts = each_in_a_child(
+        check, [folder for folder in folders if Path(f"{folder}.stats").exists()]
+    )
+    return counts["FAIL"] or not counts["ok"]
+
+
 def main(models, *cases):
     models = Path(models).resolve()
     children.SECONDS = 600
@@ -223,20 +235,21 @@ def main(models, *cases):
     def run(cases):
         return each_in_a_child(lambda case: examine_model(models, case), cases)
 
-    if cases:
-        return run(cases)["FAIL"]
-    folders = sorted(path.parent for path in models.glob("aligned/*/model.safetensors"))
     known = sglang_on_cpu.ModelRegistry.models
+    folders = sorted(path.parent for path in models.glob("aligned/*/model.safetensors"))
+    folders = [folder for folder in folders if config_of(folder)["architectures"][0] in known]
+    if cases:
+        return check_caches(folders) if cases == ("--kv-cache",) else run(cases)["FAIL"]
     caches = each_in_a_child(
         lambda case: children.check_cache(models / "aligned/llama", case, cache_scales),
         children.CACHE_CASES,
     )
     named, swept = (
         run(CASES),
-        run(f.name for f in folders if config_of(f)["architectures"][0] in known),
+        run(folder.name for folder in folders),
     )
     failed = caches["ok"] < len(children.CACHE_CASES) or named["ok"] < len(CASES)
-    return failed or swept["FAIL"] or swept["ok"] < FEWEST_LOADED
+    return check_caches(folders) or failed or swept["FAIL"] or swept["ok"] < FEWEST_LOADED
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """Loads the command's checkpoints with vLLM's own loaders, and compares each weight with that of
 their dequantization.
 
-usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [NAME...]
+usage: vllm_loads.py MODELS [--format NAME] [--layout NAME] [--skip GLOB] [--kv-cache] [NAME...]
 
 MODELS holds tiny.py's models, three published ones, and calibrated.py's statistics.
 Without options this runs the cases below, which must load, and then every tiny model in each
-layout.
+layout, and with scales for its KV cache. --kv-cache does only the last.
 """
 
 import argparse
@@ -163,8 +163,18 @@ def flags_of(command):
 
 def cache_scales(folder, report):
     flags = flags_of(re.search("^loads in vLLM: (.*)", report, re.MULTILINE)[1])
-    buffers = vllm_on_cpu.loaded_model(folder, flags).named_buffers()
-    return {float(x) for name, x in buffers if name.endswith(("._k_scale", "._v_scale"))}
+    modules = vllm_on_cpu.loaded_model(folder, flags).modules()
+    in_fp8 = [m for m in modules if str(getattr(m, "kv_cache_dtype", "")).startswith("fp8")]
+    return {float(x) for m in in_fp8 if hasattr(m, "_k_scale") for x in (m._k_scale, m._v_scale)}
+
+
+def check_caches(models, names):
+    def check(stats):
+        return children.check_calibrated_cache(stats.with_suffix(""), stats, "vLLM", cache_scales)
+
+    files = [models / f"{name}.stats" for name in names]
+    counts = each_in_a_child(check, [file for file in files if file.exists()])
+    return counts["FAIL"] or not counts["ok"]
 
 
 def survives_deep_gemm(models, name):
@@ -194,6 +204,7 @@ def main():
     parser.add_argument("--format", default="nvfp4")
     parser.add_argument("--layout")
     parser.add_argument("--skip")
+    parser.add_argument("--kv-cache", action="store_true")
     options = parser.parse_intermixed_args()
     models, whole = options.models, len(sys.argv) == 2
     torch.set_num_threads(1)
@@ -211,6 +222,9 @@ def main():
     given = {"layout": options.layout, "skip": options.skip}
     flags = options.format + "".join(f" --{flag}={value}" for flag, value in given.items() if value)
     names = options.names or sorted(path.parent.name for path in models.glob("*/model.safetensors"))
+    if options.kv_cache:
+        return check_caches(models, names)
+    failed |= whole and check_caches(models, names)
     counts = each_in_a_child(lambda case: examine(models, case), [f"{n} {flags}" for n in names])
     for listed in LISTS if whole else ():
         cases = [f"{name} {listed} --skip={SECOND_LAYER}" for name in names]

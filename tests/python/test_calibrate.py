@@ -1,5 +1,6 @@
 """Calibrated rounding from Python, and the collector."""
 
+import json
 import multiprocessing
 import resource
 import signal
@@ -11,13 +12,15 @@ import accelerate
 import numpy as np
 import pytest
 import torch
+from command import refusal, run, run_json
 from safetensors.torch import load_file, save_file
 from samples import assert_same_bits, correlated, weights
-from tiny_models import save_tokenizer, tiny_model
+from tiny_models import save_text, save_tokenizer, tiny_model
 from torch import nn
 
 import mxcvt
 from mxcvt import calibrate
+from mxcvt._language.widening import Widening
 from mxcvt.calibrate import __main__ as collector
 
 FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.float64)
@@ -227,14 +230,6 @@ def test_experts_that_are_offloaded_to_the_disk_are_seen():
     assert idle.starved.keys() == expected.keys()
 
 
-@pytest.mark.parametrize("device", ["cuda:99", "no such thing"])
-def test_a_device_that_is_not_there(device):
-    command = [sys.executable, "-m", "mxcvt.calibrate", "model", "stats", "--device", device]
-    said = subprocess.run(command, capture_output=True, text=True).stderr
-    assert f"--device {device} cannot be used" in said
-    assert "Traceback" not in said
-
-
 def test_few_tokens_fall_back_and_are_reported():
     model = nn.ModuleList(nn.Linear(32, 8) for _ in range(3))
     with calibrate.collect(model) as found:
@@ -250,6 +245,18 @@ def test_few_tokens_fall_back_and_are_reported():
 
 
 # ---- mxcvt calibrate ----
+
+
+@pytest.mark.parametrize("tokens", [1, 32, 100])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_widened_product_is_that_of_f32(tokens, has_bias):
+    """The weight takes three pieces, of which the last is short."""
+    x, weight = weights(2, tokens, 2048).half(), weights(1100, 2048, seed=1).half()
+    bias = weights(1100, seed=2).half() if has_bias else None
+    with Widening():
+        found = nn.functional.linear(x, weight, bias)
+    expected = x.double() @ weight.double().T + (bias if has_bias else 0)
+    torch.testing.assert_close(found, expected.half())
 
 
 @pytest.fixture
@@ -316,3 +323,85 @@ def test_a_model_that_loads_with_random_weights_is_refused(folder):
     with pytest.raises(mxcvt.Error, match=r"no values for 1 weights, such as .*v_proj"):
         collect(folder, "stats")
     assert not Path("stats").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in stats --device=cuda:99", "--device cuda:99 cannot be used"),
+        ("in stats --device=gpu", "--device gpu cannot be used"),
+        ("in stats --device=meta", "--device meta cannot be used"),
+        ("in stats --memory=lots", "a size such as 2GB"),
+        ("in stats --memory=0", "a size such as 2GB"),
+        ("in stats --tokens=0", "a whole number from 1 up"),
+        ("in stats --tokens=8k", "a whole number from 1 up"),
+        ("in stats --length=1", "a whole number from 8 up"),
+        ("in stats --length=1000000", "reads at most 131072 tokens"),
+        ("in stats --seed=x", "--seed"),
+        ("in stats --rank=129", "--rank takes 0 to 128"),
+        ("in stats --column=text", "--column needs --text"),
+        ("in stats --text=", "--text is empty"),
+        ("in stats --text=in/model.safetensors", "not UTF-8"),
+        ("in/model.safetensors stats", "in/model.safetensors"),
+        ("a/b/c stats", "no such file or folder"),
+    ],
+)
+def test_a_mistake_gives_a_message(folder, monkeypatch, capsys, arguments, message):
+    monkeypatch.setattr(sys, "argv", ["mxcvt-calibrate", *arguments.split()])
+    with pytest.raises(SystemExit) as raised:
+        collector.main()
+    said = f"{capsys.readouterr().err} {raised.value.code}"
+    assert message in said
+    assert "PYTHONDEVMODE" not in said  # which is for failures that nothing foresaw
+    assert not Path("stats").exists()
+
+
+OWN_CODE = """
+import pathlib, transformers
+
+pathlib.Path("ran").touch()
+
+class Config(transformers.LlamaConfig):
+    model_type = "acme"
+
+class Acme(transformers.LlamaForCausalLM):
+    config_class = Config
+"""
+
+
+def test_a_models_own_code_runs_only_if_it_is_trusted(monkeypatch):
+    tiny_model("llama").save_pretrained("in")
+    save_tokenizer("in"), save_text("text", 600)
+    collect("in", "expected", "--text=text")
+    classes = {"AutoConfig": "acme.Config", "AutoModelForCausalLM": "acme.Acme"}
+    own = {"model_type": "acme", "architectures": ["Acme"], "auto_map": classes}
+    config = Path("in/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | own))
+    Path("in/acme.py").write_text(OWN_CODE)
+    monkeypatch.setenv("HF_MODULES_CACHE", str(Path("modules").absolute()))
+
+    words = "calibrate", "in", "stats", "--text=text"
+    assert refusal(*words).endswith("add --trust-remote-code to run it")
+    assert not Path("ran").exists()
+    run(*words, "--trust-remote-code")
+    assert Path("stats").read_bytes() == Path("expected").read_bytes()
+
+
+def test_statistics_say_where_they_came_from(folder):
+    Path("data").mkdir()
+    name = 'data/"a"\x1b.jsonl'
+    Path(name).write_text(json.dumps({"body": "w2 w3 w4 " * 200}))
+    collect(Path(folder).absolute(), "stats", f"--text={name}", "--seed=7", "--length=100")
+    source = {"model": "in", "data": name[5:], "column": "body"}
+    source |= {"tokens": 600, "length": 100, "seed": 7}
+    assert calibrate.load("stats").source == source
+    assert run_json("info", "stats")["calibration"] == source
+    words = "quantize", folder, "out", "--format=nvfp4", "--calibration=stats", "--dry-run"
+    assert run_json(*words)["calibration"] == source
+    for said in (run(*words).stdout, run("info", "stats").stdout):
+        assert 'in reading 600 tokens of "a"' in said
+        assert ".jsonl, with seed 7" in said
+        assert "\x1b" not in said
+
+    collect(folder, "stats", "--tokens=256")
+    assert "in reading 256 tokens of its own text, with seed 0" in run("info", "stats").stdout

@@ -20,7 +20,7 @@ from tiny_models import save_tokenizer, tiny_model
 
 import mxcvt
 from mxcvt import calibrate
-from mxcvt._language import loading, writing
+from mxcvt._language import setup
 from mxcvt._language.checkpoint import Checkpoint
 from mxcvt.evaluate import __main__ as tool
 from mxcvt.evaluate._configs import USUAL, reader_for
@@ -114,10 +114,10 @@ def test_the_same_codes_score_alike_in_every_layout(evaluate):
 
 def test_its_own_text_is_not_the_collectors(evaluate, monkeypatch):
     model, written = save(), []
-    write = writing.write_text
-    monkeypatch.setattr(writing, "write_text", lambda *a: written.append(write(*a)) or written[-1])
+    write = setup.write_text
+    monkeypatch.setattr(setup, "write_text", lambda *a: written.append(write(*a)) or written[-1])
     assert "510 tokens that the original wrote" in evaluate("in", "in", text=())
-    collectors = write(model, loading.load_tokenizer("in"), 512, 0)
+    collectors = write(model, transformers.AutoTokenizer.from_pretrained("in"), 512, 256, 0)
     assert (torch.stack(written[0]) == torch.stack(collectors)).float().mean() < 0.2
 
 

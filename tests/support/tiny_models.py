@@ -1,5 +1,7 @@
 """Language models of transformers with one block, and a tokenizer of the words w0 to w49."""
 
+from pathlib import Path
+
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -24,3 +26,8 @@ def save_tokenizer(folder):
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="w0")
     tokenizer.save_pretrained(folder)
+
+
+def save_text(path, words):
+    numbers = torch.randint(2, 50, (words,), generator=torch.Generator().manual_seed(0))
+    Path(path).write_text(" ".join(f"w{number}" for number in numbers.tolist()))

@@ -1,5 +1,6 @@
-"""Loading a model."""
+"""Loading a model through transformers: all at once, or without its weights."""
 
+import os
 import sys
 from typing import Any
 
@@ -7,50 +8,78 @@ import torch
 import transformers
 
 from .._library import Error
+from .architecture import Architecture
+from .tensors import Tensors
 
 
 class UnusableError(Error):
     """Of a model. Each tool has its own way out."""
 
-    def __init__(self, name: str, cause: str) -> None:
-        super().__init__(f"{name}: {cause}")
-        self.cause = cause
+
+class _Unread:
+    """It stands in for a tensor in a file, and loads as one without values."""
+
+    def __init__(self, shape: list[int]) -> None:
+        self.shape = shape
+
+    def __getitem__(self, index: object) -> "_Unread":
+        return self
+
+    def to(self, device: object, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(self.shape, dtype=dtype, device="meta")
 
 
-def check_device(device: str | None) -> None:
-    try:
-        if device not in (None, "auto"):
-            torch.empty(1, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:  # by the kind of device
-        cause = str(error).partition("\n")[0]
-        raise Error(
-            f"--device {device} cannot be used ({cause}); leave it out, or say cpu"
-        ) from None
-
-
-def load_model(name: str, device: str | None, dtype: torch.dtype | str = "auto") -> Any:
-    """By default in its own dtype."""
+def _load(architecture: Architecture, name: str | None, **options: Any) -> Any:
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    config = transformers.AutoConfig.from_pretrained(name)
-    named = getattr(transformers, (config.architectures or [""])[0], None)
-    kind: Any = named or transformers.AutoModelForCausalLM
-    if device is None:
-        device = "auto" if torch.accelerator.is_available() else "cpu"
-    model, loading = kind.from_pretrained(
-        name, dtype=dtype, device_map=device, output_loading_info=True, ignore_mismatched_sizes=True
+    # Its threads would read all the weights before any is converted and freed.
+    os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")
+    model, loading = type(architecture.outline).from_pretrained(
+        name,
+        trust_remote_code=architecture.trust_remote_code,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        **options,
     )
-    if model.main_input_name != "input_ids":
-        raise UnusableError(name, "it does not read text")
     # Random weights spoil the inputs of every later layer. None follows a pooler.
     unloaded = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
     if missing := [key for key in unloaded if "pooler" not in key.split(".")]:
         raise UnusableError(
-            name, f"transformers finds no values for {len(missing)} weights, such as {min(missing)}"
+            f"transformers finds no values for {len(missing)} weights, such as {min(missing)}"
         )
     model.set_experts_implementation("eager")  # the batched one multiplies by copies of weights
-    return model.eval()
+    return model.eval().requires_grad_(False)
 
 
-def load_tokenizer(name: str) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(name)
+def load_as_stored(architecture: Architecture, device: str) -> Any:
+    """For weights that only transformers reads. `device` may be auto, for every GPU."""
+    return _load(architecture, architecture.name, dtype="auto", device_map=device)
+
+
+def _load_plain(
+    architecture: Architecture,
+    tensors: Tensors,
+    values: dict[str, Any],
+    device: str,
+    dtype: torch.dtype | None,
+) -> Any:
+    config = architecture.unquantized_config()
+    dtype = dtype or config.dtype or tensors.dtype
+    return _load(
+        architecture, None, config=config, state_dict=values, dtype=dtype, device_map=device
+    )
+
+
+def load_whole(
+    architecture: Architecture, tensors: Tensors, device: str, dtype: torch.dtype | None = None
+) -> Any:
+    """By default in its own dtype."""
+    with tensors.opened(tensors.shapes) as values:
+        return _load_plain(architecture, tensors, values, device, dtype)
+
+
+def load_empty(architecture: Architecture, tensors: Tensors, dtype: torch.dtype | None) -> Any:
+    """What the checkpoint holds is checked, but stays on the meta device. The rest, such as the
+    tables of rotary embeddings, is on the CPU."""
+    values = {name: _Unread(shape) for name, shape in tensors.shapes.items()}
+    return _load_plain(architecture, tensors, values, "cpu", dtype)

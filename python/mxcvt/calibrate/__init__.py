@@ -15,11 +15,11 @@ from .._statistics import DEFAULT_RANK
 __all__ = ["DEFAULT_RANK", "Collection", "collect", "load"]
 
 if TYPE_CHECKING:
-    from ._collect import Collection, collect
-    from ._file import load
+    from ._collect import collect
+    from ._file import Collection, load
 else:
     # Imported on first use, so that the tool can say what to install if torch is missing.
-    _HOMES = {"Collection": "._collect", "collect": "._collect", "load": "._file"}
+    _HOMES = {"Collection": "._file", "collect": "._collect", "load": "._file"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -24,8 +24,18 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         default=DEFAULT_RANK,
         help="the factors kept for each input (%(default)s); 0 keeps only importance",
     )
-    add("--force", action="store_true", help="replace STATS even if it is another kind of file")
+    add(
+        "--force",
+        action="store_true",
+        help="replace STATS even if it is another kind of file, or discard an interrupted run",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="go on from the blocks that an interrupted run finished",
+    )
     arguments = parser.parse_args(words)
+    _tool.check_text(parser, arguments)
     if not 0 <= arguments.rank <= MAX_RANK:
         parser.error(f"--rank takes 0 to {MAX_RANK}")
     return arguments
@@ -43,29 +53,14 @@ def run(arguments: argparse.Namespace) -> None:
     started = time.monotonic()
     _tool.require(*_tool.FOR_MODELS)
     check_destination(arguments.stats, arguments.force)
-    from .._language import loading, writing  # which takes seconds
-    from .._language import text as texts
-    from ._read import read_passages
+    from ._run import calibrate  # which takes seconds
 
-    loading.check_device(arguments.device)
-    text = arguments.text and texts.read_text(arguments.text)
-    tokenizer = loading.load_tokenizer(arguments.model)
-    try:
-        model = loading.load_model(arguments.model, arguments.device)
-    except loading.UnusableError as error:
-        way_out = "load the model yourself, and run it inside mxcvt.calibrate.collect()"
-        raise Error(f"{error}; {way_out}") from None
-    if text is None:
-        passages = writing.write_text(model, tokenizer, arguments.tokens, arguments.seed)
-    else:
-        passages = texts.cut_text(model, tokenizer, text, arguments.tokens)
-    collection = read_passages(model, passages, arguments.rank)
-    collection.save(arguments.stats)
-    for line in collection.shortfalls():
+    weights, tokens, shortfalls = calibrate(arguments)
+    for line in shortfalls:
         print(f"warning: {line}; more --tokens may help", file=sys.stderr)
     print(
-        f"{arguments.stats}: statistics for {len(collection)} weights from "
-        f"{sum(map(len, passages))} tokens, {arguments.stats.stat().st_size / 1e6:.1f} MB "
+        f"{_tool.shown(arguments.stats)}: statistics for {weights} weights from "
+        f"{tokens} tokens, {arguments.stats.stat().st_size / 1e6:.1f} MB "
         f"in {time.monotonic() - started:.0f} s"
     )
 

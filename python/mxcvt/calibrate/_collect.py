@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,36 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .._language.attention import intercepting_cache
 from .._library import MAX_RANK, Error
-from .._statistics import DEFAULT_RANK, Statistics
+from .._statistics import DEFAULT_RANK
 from . import _file
-from ._sketch import LEAST_TOKENS, LEAST_TOKENS_FOR_FACTORS, Sketch
-
-
-class Collection(dict[str, Statistics]):
-    """By the name of each weight. Weights that read the same input share one Statistics."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.signs: dict[str, list[str]] = {}
-        self.starved: dict[str, int] = {}  # the weights that saw too few tokens, and how many
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        if not self:
-            raise Error(f"no layer has seen {LEAST_TOKENS} tokens; run the model inside collect()")
-        _file.save(path, self, self.signs)
-
-    def shortfalls(self) -> list[str]:
-        """A line for each way in which weights that saw too few tokens fall back."""
-        fates = {
-            f"under {LEAST_TOKENS_FOR_FACTORS} tokens, and get no error feedback": True,
-            f"under {LEAST_TOKENS} tokens, and will be rounded without statistics": False,
-        }
-        return [
-            f"{len(names)} weights saw {fate}, such as {names[0]}"
-            for fate, has_some in fates.items()
-            if (names := [name for name in self.starved if (name in self) == has_some])
-        ]
+from ._file import CacheRange, Collection
+from ._sketch import LEAST_TOKENS, Sketch
 
 
 class _Inputs:
@@ -80,12 +55,13 @@ class _Inputs:
             self.sketches[name] = Sketch(len(sums), self.rank, sums.device)
 
     def summarize(self, collection: Collection, expected: list[str]) -> None:
+        """It then forgets those weights."""
         summary = functools.cache(Sketch.statistics)
-        collection.signs = self.signs
         for name in expected:
-            sketch = self.sketches.get(name)
+            sketch = self.sketches.pop(name, None)
+            self.followers.discard(name)
             if sketch and sketch.tokens >= LEAST_TOKENS:
-                collection[name] = summary(sketch)
+                collection[name], collection.signs[name] = summary(sketch), self.signs.pop(name)
             if name not in collection or (self.rank and collection[name].factors is None):
                 collection.starved[name] = sketch.tokens if sketch else 0
 
@@ -161,21 +137,68 @@ def _linear_layers(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             yield name, module
 
 
+class Collector(contextlib.ExitStack):
+    """Watches a model's linear layers, experts and attention, until it is closed."""
+
+    def __init__(self, model: nn.Module, rank: int) -> None:
+        super().__init__()
+        if not 0 <= rank <= MAX_RANK:
+            raise Error(f"rank must be from 0 to {MAX_RANK}, not {rank}")
+        self._inputs, self._paths = _Inputs(rank), {m: path for path, m in model.named_modules()}
+        self._cache_ranges: dict[str, CacheRange] = {}
+        experts = _Experts(model, self._inputs)
+        self._hooks = {
+            name: module.register_forward_pre_hook(
+                functools.partial(_watch, self._inputs, name), with_kwargs=True
+            )
+            for name, module in _linear_layers(model)
+        }
+        self._expected = [*self._hooks, *experts.names()]
+        for hook in self._hooks.values():
+            self.enter_context(hook)
+        self.enter_context(intercepting_cache(self._watch_cache))
+        if experts.stacks:
+            self.enter_context(experts)
+
+    def _watch_cache(
+        self, module: nn.Module, keys: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        has_cache = getattr(module, "is_causal", True)  # unlike an encoder
+        if (path := self._paths.get(module)) and has_cache and keys.numel():
+            seen = (float(x.detach().abs().max()) for x in (keys, values))
+            self._cache_ranges[path] = CacheRange(
+                *map(max, seen, self._cache_ranges.get(path, (0, 0)))
+            )
+        return keys, values
+
+    def take(self, collection: Collection, part: str = "") -> Collection:
+        """Moves what is known of one module, or of all that are left, into the collection."""
+        prefix = part and f"{part}."
+        taken = [name for name in self._expected if name.startswith(prefix)]
+        self._expected = [name for name in self._expected if not name.startswith(prefix)]
+        self._inputs.summarize(collection, taken)
+        for path in [path for path in self._cache_ranges if f"{path}.".startswith(prefix)]:
+            collection.cache_ranges[path] = self._cache_ranges.pop(path)
+        if any(name.startswith(prefix) for name in self._inputs.sketches):
+            raise Error(f"{part} runs more than once, so all of the model must be in memory")
+        return collection
+
+    def ignore(self, part: str) -> None:
+        self.take(Collection(), part)
+        for name, hook in self._hooks.items():
+            if name.startswith(f"{part}."):
+                hook.remove()
+
+
 @contextlib.contextmanager
 def collect(model: nn.Module, rank: int = DEFAULT_RANK) -> Iterator[Collection]:
     """Watches the model's linear layers and experts, on any device, while the block runs it.
 
     The collection is filled when the block ends. A rank of 0 keeps only each input's importance.
     """
-    if not 0 <= rank <= MAX_RANK:
-        raise Error(f"rank must be from 0 to {MAX_RANK}, not {rank}")
-    collection, inputs = Collection(), _Inputs(rank)
-    layers, experts = dict(_linear_layers(model)), _Experts(model, inputs)
-    with contextlib.ExitStack() as stack:
-        for name, module in layers.items():
-            hook = functools.partial(_watch, inputs, name)
-            stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
-        if experts.stacks:
-            stack.enter_context(experts)
+    collection = Collection()
+    if name := getattr(model, "name_or_path", None):
+        collection.source["model"] = _file.public_name(name)
+    with Collector(model, rank) as collector:
         yield collection
-    inputs.summarize(collection, [*layers, *experts.names()])
+    collector.take(collection)

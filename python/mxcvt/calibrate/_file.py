@@ -1,9 +1,14 @@
 """The file of statistics, as docs/calibration.md describes it."""
 
+import contextlib
+import functools
 import json
 import os
-from collections.abc import Mapping
+import re
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -12,9 +17,59 @@ from torch import Tensor
 
 from .._library import Error
 from .._statistics import Statistics
+from ._sketch import LEAST_TOKENS, LEAST_TOKENS_FOR_FACTORS
 
-KEY, VERSION = "mxcvt_statistics", 1
+KEY, VERSION = "mxcvt_statistics", 2
 SIGN_COLUMNS = 128
+
+
+class CacheRange(NamedTuple):
+    """The largest magnitudes in an attention module's KV cache."""
+
+    key_amax: float
+    value_amax: float
+
+
+class Collection(dict[str, Statistics]):
+    """By the name of each weight. Weights that read the same input share one Statistics."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.source: dict[str, Any] = {}  # the model and the data that they came from
+        self.cache_ranges: dict[str, CacheRange] = {}  # by the name of each attention module
+        self.signs: dict[str, list[str]] = {}
+        self.starved: dict[str, int] = {}  # the weights that saw too few tokens, and how many
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if not self:
+            raise Error(f"no layer has seen {LEAST_TOKENS} tokens; run the model inside collect()")
+        with replacing(path) as file:
+            file.write(serialize(self))
+
+    def shortfalls(self) -> list[str]:
+        """A line for each way in which weights that saw too few tokens fall back."""
+        fates = {
+            f"under {LEAST_TOKENS_FOR_FACTORS} tokens, and get no error feedback": True,
+            f"under {LEAST_TOKENS} tokens, and will be rounded without statistics": False,
+        }
+        return [
+            f"{len(names)} weights saw {fate}, such as {names[0]}"
+            for fate, has_some in fates.items()
+            if (
+                names := [
+                    n for n, seen in self.starved.items() if (seen >= LEAST_TOKENS) == has_some
+                ]
+            )
+        ]
+
+
+def public_name(name: str) -> str:
+    """Statistics are published, so they name a file or a folder without the path to it."""
+    if Path(name).exists():
+        path = Path(os.path.abspath(name))  # noqa: PTH100, since resolve() follows links
+        cached = re.search(r"models--([^/]+?)--([^/]+)/snapshots/[^/]+$", path.as_posix())
+        name = "/".join(cached.groups()) if cached else path.name
+    return name.encode(errors="replace").decode()
 
 
 def signs_of(weight: Tensor, cols: int) -> list[str]:
@@ -27,15 +82,32 @@ def signs_of(weight: Tensor, cols: int) -> list[str]:
     return [np.packbits(row).tobytes().hex() for row in bits]
 
 
-def save(
-    path: str | os.PathLike[str], found: Mapping[str, Statistics], signs: Mapping[str, list[str]]
-) -> None:
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The path gets all that is written, or stays as it was."""
+    partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _metadata(source: dict[str, Any], weights: dict[str, Any]) -> dict[str, str]:
+    record = {"version": VERSION, "source": source, "weights": weights}
+    return {KEY: json.dumps(record, separators=(",", ":"), allow_nan=False)}
+
+
+def serialize(found: Collection) -> bytes:
     inputs: dict[Statistics, str] = {}
     weights = {
         name: {
             "input": inputs.setdefault(s, name),
             "tokens": s.tokens,
-            "signs": signs.get(name, []),
+            "signs": found.signs.get(name, []),
         }
         for name, s in found.items()
     }
@@ -46,16 +118,32 @@ def save(
             tensors[f"{name}.factors"] = s.factors
         if s.amax is not None:
             tensors[f"{name}.amax"] = torch.tensor(s.amax, dtype=torch.float32)
-    record = json.dumps({"version": VERSION, "weights": weights}, separators=(",", ":"))
-    partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(safetensors.torch.save(tensors, {KEY: record}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    for name, ranges in found.cache_ranges.items():
+        for field, amax in ranges._asdict().items():
+            tensors[f"{name}.{field}"] = torch.tensor(amax, dtype=torch.float32)
+    return safetensors.torch.save(tensors, _metadata(found.source, weights))
+
+
+def join(path: Path, pieces: list[Path], source: dict[str, Any]) -> None:
+    """Makes one file of several. safetensors would need them all in memory, and the statistics of
+    a large model's experts take gigabytes."""
+    header, weights, starts, size = {}, dict[str, Any](), {}, 0
+    for piece in pieces:
+        with piece.open("rb") as file:
+            entries = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            starts[piece] = file.tell()
+        weights |= json.loads(entries.pop("__metadata__")[KEY])["weights"]
+        for name, entry in entries.items():
+            header[name] = entry | {"data_offsets": [size + at for at in entry["data_offsets"]]}
+        size += piece.stat().st_size - starts[piece]
+    text = json.dumps({"__metadata__": _metadata(source, weights), **header}).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as out:
+        out.write(len(text).to_bytes(8, "little") + text)
+        for piece, start in starts.items():
+            with piece.open("rb") as file:
+                file.seek(start)
+                shutil.copyfileobj(file, out)
 
 
 def read_record(path: str | os.PathLike[str]) -> str | None:
@@ -66,7 +154,7 @@ def read_record(path: str | os.PathLike[str]) -> str | None:
         return None
 
 
-def load(path: str | os.PathLike[str]) -> dict[str, Statistics]:
+def load(path: str | os.PathLike[str]) -> Collection:
     """A file's statistics, by the name of each weight."""
     record = json.loads(read_record(path) or "{}")
     if not record:
@@ -75,9 +163,18 @@ def load(path: str | os.PathLike[str]) -> dict[str, Statistics]:
         raise Error(f"{path} was written by a newer mxcvt, in version {record['version']}; upgrade")
     tensors = safetensors.torch.load_file(path)
 
+    @functools.cache
     def statistics(input: str, tokens: int | None) -> Statistics:
         amax = tensors.get(f"{input}.amax")
         arrays = tensors[f"{input}.mean_squares"], tensors.get(f"{input}.factors")
         return Statistics(*arrays, None if amax is None else float(amax), tokens)
 
-    return {name: statistics(w["input"], w.get("tokens")) for name, w in record["weights"].items()}
+    found = Collection()
+    found.source = record.get("source", {})
+    for name, weight in record["weights"].items():
+        found[name] = statistics(weight["input"], weight.get("tokens"))
+        found.signs[name] = weight.get("signs", [])
+    for name in (key.removesuffix(".key_amax") for key in tensors if key.endswith(".key_amax")):
+        ranges = (float(tensors[f"{name}.{field}"]) for field in CacheRange._fields)
+        found.cache_ranges[name] = CacheRange(*ranges)
+    return found

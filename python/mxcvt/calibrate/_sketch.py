@@ -15,6 +15,11 @@ SPARE_DIRECTIONS = 32  # which may yet grow into the leading ones
 CHUNK = 4096  # tokens
 
 
+def bytes_by_input(rank: int) -> int:
+    """The most that a sketch and its summary hold for each column, between batches."""
+    return 4 * 2 * (rank + SPARE_DIRECTIONS) + 2 * rank
+
+
 class Sketch:
     """`directions` has the same second moments as the tokens, in the directions that matter most.
 

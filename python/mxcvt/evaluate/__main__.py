@@ -12,8 +12,6 @@ from . import _report
 from ._report import Result
 
 DEFAULT_TOKENS = 4096
-# Added to --seed, so that a model is not judged on the text that it was calibrated on.
-SEED_OFFSET = 1 << 31
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -24,38 +22,19 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--plot", metavar="FILE", type=Path, help="draw size against KL, as .png, .svg or .pdf")
     add("--json", action="store_true", help="print a line of JSON for each QUANTIZED")
     arguments = parser.parse_intermixed_args(words)
+    _tool.check_text(parser, arguments)
     if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         parser.error("--plot takes a file whose name ends in .png, .svg or .pdf")
     return arguments
 
 
-def evaluate(
+def _evaluate(
     original: Checkpoint, others: list[Checkpoint], arguments: argparse.Namespace
 ) -> Iterator[Result]:
-    """One model is in memory at a time."""
     _tool.require(*_tool.FOR_MODELS)
-    from .._language import loading, writing  # which takes seconds
-    from .._language import text as texts
-    from ._divergence import Reference
-    from ._loading import loaded
+    from ._run import evaluate  # which takes seconds
 
-    loading.check_device(arguments.device)
-    text = arguments.text and texts.read_text(arguments.text)
-    tokenizer = loading.load_tokenizer(str(original.path))
-    with loaded(original, arguments.device) as (model, rounding):
-        if text is None:
-            seed = arguments.seed + SEED_OFFSET
-            passages = writing.write_text(model, tokenizer, arguments.tokens, seed)
-        else:
-            passages = texts.cut_text(model, tokenizer, text, arguments.tokens)
-        with rounding:
-            reference = Reference(model, passages, _report.shown(original.name))
-        config = model.config
-    for other in others:
-        del model
-        with loaded(other, arguments.device, config) as (model, rounding), rounding:
-            score = reference.score(model, _report.shown(other.name))
-        yield Result(other.name, other.size, bool(rounding.by_row), **score._asdict())
+    return evaluate(original, others, arguments)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -70,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("--plot has nothing to draw, since llama-perplexity scores GGUF; leave it out")
 
     results = []
-    for result in evaluate(original, others, arguments) if others else ():
+    for result in _evaluate(original, others, arguments) if others else ():
         results.append(result)
         if arguments.json:
             _report.print_json(result._asdict())

@@ -1,4 +1,4 @@
-"""What each layout's config says of the activations that a quantized weight is multiplied by."""
+"""What each layout's config has an engine round, besides the weights."""
 
 import fnmatch
 import json
@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from .._language.checkpoint import Checkpoint
+from .._language.tensors import files_of, open_file
 from .._library import Error
 from ._rounding import E2M1, E2M3, E3M2, E4M3, INT8, TENSOR, TOKEN, Rounding
 
@@ -39,9 +38,13 @@ def _settings(path: Path) -> Any:
     return next((place[key] for key in keys for place in places if place.get(key)), {})
 
 
-def _shards(path: Path) -> Iterator[Any]:
-    for shard in path.glob("*.safetensors") if path.is_dir() else [path]:
-        with safetensors.safe_open(shard, "pt") as file:
+def _modelopt_settings(path: Path) -> Any:
+    return _read_json(path / "hf_quant_config.json").get("quantization") or _settings(path)
+
+
+def shards(path: Path) -> Iterator[Any]:
+    for shard in files_of(path):
+        with open_file(shard) as file:
             yield file
 
 
@@ -75,7 +78,7 @@ def _compressed_tensors(path: Path) -> Reader:
 
 
 def _modelopt(path: Path) -> Reader:
-    settings = _read_json(path / "hf_quant_config.json").get("quantization") or _settings(path)
+    settings = _modelopt_settings(path)
 
     def read(module: str, format: str, scale: float | None) -> Rounding | None:
         layer = (settings.get("quantized_layers") or {}).get(module, settings)
@@ -123,9 +126,7 @@ def _auto_round(path: Path) -> Reader:
 
 
 def _torchao(path: Path) -> Reader:
-    metadata = {
-        key: text for file in _shards(path) for key, text in (file.metadata() or {}).items()
-    }
+    metadata = {key: text for file in shards(path) for key, text in (file.metadata() or {}).items()}
 
     def read(module: str, format: str, scale: float | None) -> Rounding | None:
         fields = json.loads(metadata[f"{module}.weight"])["_data"]
@@ -136,7 +137,7 @@ def _torchao(path: Path) -> Reader:
 
 def _comfyui(path: Path) -> Reader:
     markers: dict[str, Any] = {}
-    for file in _shards(path):
+    for file in shards(path):
         described = json.loads((file.metadata() or {}).get("_quantization_metadata", "{}"))
         markers |= {
             name: m for name, m in described.get("layers", {}).items() if isinstance(m, dict)
@@ -184,3 +185,16 @@ def reader_for(checkpoint: Checkpoint) -> Callable[[dict[str, Any]], Rounding | 
         return rounding
 
     return rounding_of
+
+
+def cache_is_fp8(checkpoint: Checkpoint) -> bool | None:
+    """Whether the KV cache is FP8 under stored scales, or None if it is not quantized."""
+    settings = _settings(checkpoint.path) | _modelopt_settings(checkpoint.path)
+    if quark := settings.get("kv_cache_quant_config"):
+        outputs = (layer.get("output_tensors") or {} for layer in quark.values())
+        return all(o.get("dtype") == "fp8_e4m3" and not o.get("is_dynamic") for o in outputs)
+    cache = settings.get("kv_cache_quant_algo") or settings.get("kv_cache_scheme")
+    if not isinstance(cache, dict):
+        return cache.upper() == "FP8" if cache else None
+    is_static = not cache.get("dynamic") and cache.get("strategy") in (None, "tensor", "attn_head")
+    return is_static and (cache.get("type"), cache.get("num_bits")) == ("float", 8)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._language.checkpoint import Checkpoint
+from .._tool import shown
 
 GGUF_CONTEXT = 512  # llama-perplexity's default, of which it scores the second half
 
@@ -20,17 +21,13 @@ class Result(NamedTuple):
     model: str
     bytes: int
     rounds_activations: bool
+    rounds_kv_cache: bool
     kl: float
     kl_error: float
     top1: float
     perplexity: float
     original_perplexity: float
     tokens: int
-
-
-def shown(name: object) -> str:
-    """A path may hold control characters."""
-    return str(name) if str(name).isprintable() else ascii(str(name))
 
 
 def print_json(fields: dict[str, Any]) -> None:
@@ -47,14 +44,15 @@ def _size(size: int) -> str:
     return f"{size / factor:.4g} {unit}"
 
 
-def print_table(original: Checkpoint, results: list[Result], text: Path | None) -> None:
+def print_table(original: Checkpoint, results: list[Result], text: str | None) -> None:
     def row(size: str, kl: str, top1: str, perplexity: str, model: str) -> None:
         print(f"{size:>9}  {kl:>17}  {top1:>8}  {perplexity:>10}  {model}")
 
     row("size", "KL", "same top", "perplexity", "model")
     row(_size(original.size), "", "", f"{results[0].original_perplexity:.2f}", shown(original.name))
     for r in results:
-        model = shown(r.model) + (", with its activations rounded" if r.rounds_activations else "")
+        rounded = ["activations"] * r.rounds_activations + ["KV cache"] * r.rounds_kv_cache
+        model = shown(r.model) + (f", with its {' and '.join(rounded)} rounded" if rounded else "")
         kl = f"{r.kl:.4f} +- {r.kl_error:.4f}"
         row(_size(r.bytes), kl, f"{r.top1:.1%}", f"{r.perplexity:.2f}", model)
     print(
