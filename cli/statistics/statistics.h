@@ -43,15 +43,6 @@ typedef struct Statistics {
     const Json *source;  /* see source.h; NULL if the file does not say */
 } Statistics;
 
-/* A stack's matrices are folded into its rows. */
-static inline size_t matrix_rows_of(const Weight *weight) {
-    return weight->shape.rank < 2 ? weight->rows : weight->shape.dims[weight->shape.rank - 2];
-}
-
-static inline size_t count_matrices(const Weight *weight) {
-    return shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
-}
-
 enum {
     BAND_ROWS = 32,                /* that the library rounds side by side, with calibration */
     MAX_CALIBRATED_COLS = 1 << 16, /* a band of longer rows would not fit a thread's buffers */

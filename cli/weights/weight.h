@@ -32,6 +32,15 @@ Weight *view_of(const Weight *base, View view, const char *name, Shape shape);
 /* With the last two axes swapped. */
 const Weight *transposed(const Weight *base);
 
+/* A stack's matrices are folded into its rows. */
+static inline size_t matrix_rows_of(const Weight *weight) {
+    return weight->shape.rank < 2 ? weight->rows : weight->shape.dims[weight->shape.rank - 2];
+}
+
+static inline size_t count_matrices(const Weight *weight) {
+    return shape_elements(&weight->shape) > 0 ? weight->rows / matrix_rows_of(weight) : 0;
+}
+
 /* With its rows as the scheme has them. */
 static inline const Weight *as_stored_in(const Scheme *scheme, const Weight *weight) {
     return scheme->transposed ? transposed(weight) : weight;
