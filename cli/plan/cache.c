@@ -117,6 +117,10 @@ void calibrate_cache_scales(Plan *plan) {
                    output->layout->name);
     if (!output->groups) /* which review_plan() explains */
         return;
+    if (!statistics->could_have_cache_ranges)
+        fail("%s: lacks the ranges of keys and values that --kv-cache needs; collect them with "
+             "this version's mxcvt calibrate",
+             statistics->shard->file.path);
     /* Linear attention has no such cache, and calibration does not run a vision tower. */
     FOR_EACH (const Step, owner, find_attention(plan)) {
         const Weight *weight = owner->entry.source;
@@ -130,10 +134,6 @@ void calibrate_cache_scales(Plan *plan) {
         }
     }
     const size_t found = (arrlenu(plan->steps) - weights) / 2;
-    if (!statistics->could_have_cache_ranges)
-        fail("%s: lacks the ranges of keys and values that --kv-cache needs; collect them with "
-             "this version's mxcvt calibrate",
-             statistics->shard->file.path);
     if (found == 0 || found < statistics->cache_ranges)
         fail("%s: has no KV cache that mxcvt can give scales to; leave out --kv-cache",
              plan->input->files.path);
