@@ -43,6 +43,9 @@ static void take_form(Step *step, const Weight *model, const char *path, const O
     const Weight *weight = step->entry.source;
     const Encoded *encoded = model->encoded;
     const bool is_float = has_values(weight->dtype) && weight->dtype->type != MXCVT_E8M0;
+    if (is_coded(model) && shape_elements(&model->shape) == 0)
+        fail("%s: %s is quantized but empty, which mxcvt reads but does not write; use --format",
+             path, weight->name);
     if (is_q8_0(model->dtype) && is_float && same_shape(&weight->shape, &model->shape)) {
         step->entry.out.scheme = find_scheme(gguf_layout.schemes(), Q8_0);
         step->method =

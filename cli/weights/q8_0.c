@@ -14,7 +14,10 @@ typedef struct Block {
 static size_t count_blocks(Window window) { return window.rows.count * window.cols.count / BLOCK; }
 
 static void move_blocks(const Stored *data, Window window, Block *blocks, Direction direction) {
-    move_plain(data, shape_cols(&data->shape) / BLOCK,
+    /* A vector is walked as one column, but its blocks lie along it, as in one row. */
+    if (data->shape.rank == 1)
+        window = (Window){window.cols, window.rows};
+    move_plain(data, data->shape.dims[data->shape.rank - 1] / BLOCK,
                (Window){window.rows, {window.cols.first / BLOCK, window.cols.count / BLOCK, 1}},
                blocks, direction);
 }

@@ -237,13 +237,13 @@ Encoded add_tensors(Shard *shard, const Weight *weight, const Scheme *scheme,
     const mxcvt_type usual = (model_dtype ? model_dtype : weight->dtype)->type;
     if (scheme->scales_like_model && is_wide(format.scale) && is_wide(usual))
         format.scale = usual;
-    Encoded out = {.scheme = scheme, .matrix_rows = weight->shape.dims[weight->shape.rank - 2]};
+    Encoded out = {.scheme = scheme, .matrix_rows = matrix_rows_of(weight)};
     check(init_padded(&out.whole, scheme, &format, &weight->shape), weight->name);
 
     out.data = add_data(shard, weight, &out);
     if (scheme->scales)
         out.scales = add_scales(shard, weight, &out);
-    const size_t count = scheme->data_shape == AS_GGUF ? weight->rows / out.matrix_rows : 1;
+    const size_t count = scheme->data_shape == AS_GGUF ? count_matrices(weight) : 1;
     if (scheme->tensor_scale)
         out.tensor_scale =
             add_stored(shard, tensor_name(scheme, weight->name, scheme->tensor_scale),

@@ -179,6 +179,31 @@ def test_q8_0_is_decoded_and_quantized_again_and_is_otherwise_copied():
     np.testing.assert_array_equal(read(OUT)[names[2]].data, stored[names[2]][0])
 
 
+@pytest.mark.parametrize("length", [64, 2**20 + 160])
+def test_a_vector_in_q8_0(length):
+    norm, x = "blk.0.attn_norm.weight", weights(1, length, dtype=torch.float32).numpy()[0]
+    codes = gguf.quantize(x, Type.Q8_0)
+    save({norm: (codes, Type.Q8_0)})
+    run("dequantize", IN, BACK, "--dtype=f32")
+    np.testing.assert_array_equal(read(BACK)[norm].data, gguf.dequantize(codes, Type.Q8_0))
+    assert run_json("compare", BACK, IN)["overall"]["max_error"] == 0
+
+    save({norm: x}, path=Path("wide.gguf"))
+    for source in ("wide.gguf", IN):
+        run("quantize", source, OUT, "--like", IN, "--force")
+        np.testing.assert_array_equal(read(OUT)[norm].data, codes)
+
+
+@pytest.mark.parametrize("dims", [(64, 0), (0, 2), (64, 0, 2), (64, 2, 0)])
+@pytest.mark.parametrize("kind", [Type.Q8_0, Type.MXFP4, Type.NVFP4])
+def test_an_empty_quantized_tensor_is_read_but_not_written(kind, dims):
+    start = header(tensors=[tensor(dims, kind, called=f"{UP}.weight".encode())])
+    IN.write_bytes(start + bytes(-len(start) % 32))
+    run("dequantize", IN, BACK)
+    assert [each["shape"] for each in run_json("info", BACK)["tensors"]] == [[*dims[::-1]]]
+    assert "is quantized but empty" in refusal("quantize", BACK, OUT, "--like", IN)
+
+
 @pytest.mark.parametrize("shape", [(1100, 192), (2, 2**20 + 160)])
 def test_q8_0_has_llama_cpps_bytes(shape):
     x = weights(*shape, dtype=torch.float32).numpy()

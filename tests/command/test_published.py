@@ -160,6 +160,13 @@ def test_a_fine_tune_is_written_like_it(form):
     assert run_json("compare", "in", "out")["changed"]["snr_db"] > 14
 
 
+def test_an_empty_quantized_weight_is_not_imitated():
+    tensors = {name: x[:0] if x.ndim == 2 else x for name, x in encoded("nvfp4")[0].items()}
+    save_folder(Path("ref"), tensors, config={"quantization_config": MODELOPT})
+    run("dequantize", "ref", "in")
+    assert "is quantized but empty" in refusal("quantize", "in", "out", "--like=ref")
+
+
 def test_modelopts_stacks_become_a_matrix_for_each_expert():
     both = weights(3, 128, 96, seed=1), weights(3, 96, 64)
     names = STACK.replace("down", "gate_up"), STACK
