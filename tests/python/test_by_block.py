@@ -229,6 +229,28 @@ def test_an_interrupted_run_goes_on_without_its_finished_blocks(
     assert not PARTIAL.exists()
 
 
+@pytest.mark.parametrize("last", [0, 2, 4])
+def test_blocks_that_share_keys_and_values_are_run_again(too_large, monkeypatch, last):
+    """Blocks 4 and 5 read the keys and values of blocks 2 and 3."""
+    save(
+        "gemma4_text",
+        blocks=6,
+        layer_types=["sliding_attention", "full_attention"] * 3,
+        num_kv_shared_layers=2,
+        global_head_dim=16,
+        vocab_size_per_layer_input=50,
+        hidden_size_per_layer_input=16,
+    )
+    expected = collect(stats="whole")
+    too_large()
+    interrupt(monkeypatch, f"model.layers.{last}")
+    names, opened = [], Tensors.opened
+    monkeypatch.setattr(Tensors, "opened", lambda self, n: names.extend(n) or opened(self, n))
+    assert_same_tensors(collect("--resume"), expected)
+    blocks = {int(name.split(".")[2]) for name in names if ".layers." in name}
+    assert blocks == {*range(min(last + 1, 2), 6)}
+
+
 # It is killed just before the rename that it is told the number of.
 KILLED = """
 import itertools, os, pathlib, signal, sys

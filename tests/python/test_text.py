@@ -1,15 +1,18 @@
 """What --text takes: prose, tables and conversations, from files, folders and the Hub."""
 
+import bz2
 import csv
 import gzip
 import hashlib
 import http.server
 import json
+import lzma
 import os
 import subprocess
 import sys
 import threading
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import pyarrow
@@ -58,8 +61,6 @@ def save(name, rows, encoding="utf-8", delimiter=","):
             writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
             writer.writeheader()
             writer.writerows(rows)
-    elif path.suffix == ".gz":
-        path.write_bytes(gzip.compress(as_lines(rows).encode()))
     else:
         text = json.dumps(rows, indent=1) if path.suffix == ".json" else as_lines(rows) + "\n"
         path.write_text(text, encoding, newline="\r\n")
@@ -74,7 +75,6 @@ def save(name, rows, encoding="utf-8", delimiter=","):
     [
         ("a.jsonl", {"encoding": "utf-8-sig"}),
         ("a.jsonl", {"encoding": "utf-16"}),
-        ("a.jsonl.gz", {}),
         ("a.json", {}),
         ("a.json", {"encoding": "utf-16"}),
         ("lines.txt", {}),
@@ -90,15 +90,45 @@ def test_every_kind_of_file_gives_the_same_passages(read, name, options):
     assert read(save(name, ROWS, **options)) == expected
 
 
-def test_a_folder_a_pipe_and_an_array_of_strings(read):
+def save_any(name):
+    if name.endswith(".txt"):
+        Path(name).write_text("\n".join(TEXTS))
+    else:
+        save(name, ROWS)
+    return Path(name)
+
+
+TOLD_BY_CONTENT = "a.txt", "a.jsonl", "a.json"
+
+
+@pytest.mark.parametrize("name", [*TOLD_BY_CONTENT, "a.csv"])
+def test_a_text_file_may_be_compressed(read, name):
+    expected = read(path := save_any(name))
+    for suffix, library in {"gz": gzip, "bz2": bz2, "xz": lzma}.items():
+        Path(f"{name}.{suffix}").write_bytes(library.compress(path.read_bytes()))
+        assert read(f"{name}.{suffix}") == expected
+    with zipfile.ZipFile(f"{name}.zip", "w") as archive:
+        archive.write(name)
+    assert read(f"{name}.zip") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "pipe"),
+    [*((name, "63") for name in TOLD_BY_CONTENT), ("a.csv", "b.csv"), ("a.parquet", "b.parquet")],
+)
+def test_a_file_may_come_through_a_pipe(read, name, pipe):
+    expected = read(path := save_any(name))
+    os.mkfifo(pipe)
+    threading.Thread(target=Path(pipe).write_bytes, args=[path.read_bytes()], daemon=True).start()
+    assert read(pipe) == expected
+
+
+def test_a_folder_and_an_array_of_strings(read):
     expected = read(save("clean.jsonl", ROWS))
     save("set/train-0.parquet", ROWS[:25]), save("set/train-1.parquet", ROWS[25:])
     save("set/test.parquet", ROWS[:3])
     assert read("set") == expected
     assert read(save("strings.json", TEXTS)) == expected
-    os.mkfifo("pipe")
-    threading.Thread(target=Path("pipe").write_text, args=[as_lines(ROWS)], daemon=True).start()
-    assert read("pipe") == expected
 
 
 def test_cells_of_a_csv_file_stay_text(read):

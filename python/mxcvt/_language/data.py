@@ -216,7 +216,7 @@ def opened(name: str, column: str | None, seed: int) -> Iterator[TextFile | Tabl
     path = Path(name)
     with tempfile.TemporaryDirectory(prefix="mxcvt-", ignore_cleanup_errors=True) as scratch:
         if path.is_fifo() or path.is_char_device():  # which cannot be read twice
-            with path.open("rb") as pipe, (path := Path(scratch, "text")).open("wb") as copy:
+            with path.open("rb") as pipe, (path := Path(scratch, path.name)).open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
         try:
             yield _open(name, path, column, seed)
