@@ -10,12 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import huggingface_hub
 import matplotlib.pyplot as plt
 import operations
 import report
 import torch
-from divergence import GPT2, SMOL, Judge, projections
+from divergence import GPT2, SMOL, Judge, download, projections
 from processes import timed
 from ranks import save_with_rank
 from safetensors import safe_open
@@ -77,9 +76,7 @@ def divergence(judge: Judge, result: str) -> float:
 
 
 def measure(model: Model) -> Results:
-    folder = huggingface_hub.snapshot_download(
-        model.name, allow_patterns=["*.json", "*.txt", "model.safetensors"]
-    )
+    folder = download(model.name)
     Path("passages").unlink(missing_ok=True)
     collector = sys.executable, BENCH / "collecting.py", folder, "passages"
     collecting = timed(*collector, RANK, f"{RANK}.stats").seconds

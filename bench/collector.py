@@ -12,24 +12,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-import huggingface_hub
 import psutil
 import report
 import torch
 import transformers
 from calibration import divergence
-from divergence import SMOL, TEXT, Judge
+from divergence import SMOL, TEXT, Judge, download
 from processes import Run, timed
 from safetensors.torch import load_file, save_file
 
 LAST_RELEASE = Path(os.environ["BENCH_WORK"], "last-package")
 SEEDS, PAIRS = 6, 3
 FORMATS = "nvfp4", "mxfp4"
-
-
-def download(name: str) -> str:
-    patterns = ["*.json", "*.txt", "model.safetensors"]
-    return str(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
 
 
 def megabytes(size: float) -> str:

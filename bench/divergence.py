@@ -4,6 +4,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
+import huggingface_hub
 import torch
 import transformers
 
@@ -19,6 +20,11 @@ SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 PASSAGES, TOKENS = 8, 512
 # The language reference that Python ships for help(). No model is calibrated on it.
 TEXT = "\n".join(topics[topic] for topic in sorted(topics))
+
+
+def download(name: str) -> str:
+    patterns = ["*.json", "*.txt", "model*.safetensors"]
+    return str(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
 
 
 def load_model(name: str) -> Any:

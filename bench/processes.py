@@ -18,7 +18,10 @@ def timed(*command: object) -> Run:
     os.sync()
     started = time.perf_counter()
     done = subprocess.run(
-        ["time", "-f", "%M", "-o", "peak", *map(str, command)], capture_output=True, text=True
+        ["time", "-f", "%M", "-o", "peak", *map(str, command)],
+        capture_output=True,
+        text=True,
+        errors="replace",
     )
     if done.returncode:
         sys.exit(done.stdout + done.stderr)

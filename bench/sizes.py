@@ -8,16 +8,14 @@ import os
 import re
 import shutil
 import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import matplotlib.pyplot as plt
 import report
-from divergence import SMOL, TEXT, with_own_text
+from divergence import SMOL, TEXT, download, with_own_text
+from processes import Run, timed
 
 from mxcvt._language.architecture import Architecture
 
@@ -34,16 +32,12 @@ CHUNKS, ROUNDS = 8, 7
 
 
 def output_of(*words: object) -> str:
-    done = subprocess.run([*map(str, words)], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    return done.stdout
+    return timed(*words).output
 
 
 def prepare(name: str) -> tuple[str, str]:
     """The model's folder, and the option for its statistics, which later runs keep."""
-    wanted = ["*.json", "*.txt", "*.safetensors"]
-    folder, stats = huggingface_hub.snapshot_download(name, allow_patterns=wanted), Path(name).name
+    folder, stats = download(name), Path(name).name
     if not Path(f"{stats}.stats").exists():
         output_of("mxcvt", "calibrate", folder, f"{stats}.stats")
     return folder, f"--calibration={stats}.stats"
@@ -196,14 +190,9 @@ def compare_bits() -> None:
 
 
 def compare_times() -> None:
-    def cost(folder: str, *options: str) -> tuple[float, float]:
-        """Seconds and MiB."""
+    def cost(folder: str, *options: str) -> Run:
         shutil.rmtree("out", ignore_errors=True)
-        os.sync()
-        started = time.perf_counter()
-        words = "mxcvt", "quantize", folder, "out", "--format=nvfp4", *options
-        output_of("time", "-f", "%M", "-o", "peak", *words)
-        return time.perf_counter() - started, int(Path("peak").read_text()) / 1024
+        return timed("mxcvt", "quantize", folder, "out", "--format=nvfp4", *options)
 
     rows = []
     for label, name in MODELS.items():
@@ -214,8 +203,8 @@ def compare_times() -> None:
                 (cost(folder, *options), cost(folder, *options, "--bits=5.5"))
                 for _ in range(ROUNDS)
             ]
-            ratio = statistics.median(fitted[0] / plain[0] for plain, fitted in pairs)
-            rows[-1] += [f"{ratio:.2f}", f"{max(fitted[1] for _, fitted in pairs):.0f}"]
+            ratio = statistics.median(fitted.seconds / plain.seconds for plain, fitted in pairs)
+            rows[-1] += [f"{ratio:.2f}", f"{max(fitted.peak for _, fitted in pairs) / 2**20:.0f}"]
     header = [
         "Model",
         "Calibrated: time",
