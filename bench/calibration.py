@@ -89,6 +89,8 @@ def measure(model: Model) -> Results:
     if model.name == GPT2:  # whose Conv1D layers llm-compressor does not take
         source, layout = "linear", "mxcvt"
         judge.model.save_pretrained(source)
+        # Or dequantize would turn the peer's Linears back into Conv1D layers.
+        Path(source, "config.json").write_text("{}")
     peer, rows = os.environ["BENCH_PEER_PYTHON"], []
     for format in model.formats:
         preset = f"{format.upper()}A16"
