@@ -17,7 +17,8 @@ import torch
 from compressed_tensors.quantization import fake_quantize as their_fake_quantize
 from compressed_tensors.quantization import preset_name_to_scheme
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
-from divergence import GPT2, SMOL, Judge, projections
+from divergence import Judge
+from pretrained import GPT2, SMOL, projections
 from torch import Tensor
 
 import mxcvt

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import report
-from divergence import SMOL, Judge, projections, with_own_text
+from divergence import Judge, with_own_text
+from pretrained import SMOL, projections
 from torch import Tensor
 
 from mxcvt import Statistics

@@ -14,7 +14,8 @@ import matplotlib.pyplot as plt
 import operations
 import report
 import torch
-from divergence import GPT2, SMOL, Judge, download, projections
+from divergence import Judge
+from pretrained import GPT2, SMOL, download, projections
 from processes import timed
 from ranks import save_with_rank
 from safetensors import safe_open

@@ -17,7 +17,8 @@ import report
 import torch
 import transformers
 from calibration import divergence
-from divergence import SMOL, TEXT, Judge, download
+from divergence import TEXT, Judge
+from pretrained import SMOL, download
 from processes import Run, timed
 from safetensors.torch import load_file, save_file
 

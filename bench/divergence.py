@@ -1,12 +1,11 @@
-"""The models and the text on which the benchmarks use mxcvt evaluate's measure."""
+"""The texts on which the benchmarks calibrate, and use mxcvt evaluate's measure."""
 
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
 
-import huggingface_hub
 import torch
 import transformers
+from pretrained import load_model
 
 from mxcvt._language.architecture import Architecture
 from mxcvt._language.loading import load_as_stored
@@ -16,29 +15,9 @@ from mxcvt._language.writing import write_text
 from mxcvt.calibrate.__main__ import DEFAULT_TOKENS
 from mxcvt.evaluate._divergence import Reference, Score
 
-SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 PASSAGES, TOKENS = 8, 512
 # The language reference that Python ships for help(). No model is calibrated on it.
 TEXT = "\n".join(topics[topic] for topic in sorted(topics))
-
-
-def download(name: str) -> str:
-    patterns = ["*.json", "*.txt", "model*.safetensors"]
-    return str(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
-
-
-def load_model(name: str) -> Any:
-    """In f32, and with a Linear for each Conv1D, which is one stored transposed."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    for path, module in list(model.named_modules()):
-        if isinstance(module, transformers.Conv1D):
-            linear = torch.nn.Linear(module.nx, module.nf, device="meta")
-            linear.weight, linear.bias = (
-                torch.nn.Parameter(module.weight.T.contiguous()),
-                module.bias,
-            )
-            model.set_submodule(path, linear)
-    return model.requires_grad_(False)
 
 
 def with_own_text(name: str, passages: Path | None = None) -> tuple[Whole, list[torch.Tensor]]:
@@ -51,16 +30,6 @@ def with_own_text(name: str, passages: Path | None = None) -> tuple[Whole, list[
     if passages:
         torch.save(written, passages)
     return Whole(model), written
-
-
-def projections(model: Any) -> dict[str, torch.nn.Linear]:
-    """Every Linear but the head."""
-    head = model.get_output_embeddings()
-    return {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) and module is not head
-    }
 
 
 class Judge:

@@ -8,9 +8,9 @@ import sys
 import torch
 from compressed_tensors.quantization import preset_name_to_scheme
 from compressed_tensors.quantization.lifecycle.forward import forward_quantize
-from divergence import load_model, projections
 from llmcompressor import oneshot
 from llmcompressor.modifiers.gptq import GPTQModifier
+from pretrained import load_model, projections
 from safetensors.torch import save_file
 from torch.utils.data import DataLoader
 

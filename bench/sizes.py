@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import report
-from divergence import SMOL, TEXT, download, with_own_text
+from divergence import TEXT, with_own_text
+from pretrained import SMOL, download
 from processes import Run, timed
 
 from mxcvt._language.architecture import Architecture
