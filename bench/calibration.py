@@ -114,11 +114,15 @@ def measure(model: Model) -> Results:
             GPTQ: (*theirs, "default", "wide.safetensors"),
             TUNED: (*theirs, OBSERVERS[format], "wide.safetensors"),
         }
+        # The command's runs are interleaved, or the first method would always follow a heavy
+        # process, which leaves the machine slow for longer than these runs take.
+        quick = {method: command for method, command in commands.items() if command[0] == "mxcvt"}
+        rounds = [{method: timed(*command) for method, command in quick.items()} for _ in range(6)]
         for method, command in commands.items():
             if method in model.left_out:
                 continue
-            runs = 3 if command[0] == "mxcvt" else 1
-            seconds, peak, _ = sorted(timed(*command) for _ in range(runs))[runs // 2]
+            runs = [timed(*command), *(times[method] for times in rounds if method in quick)]
+            seconds, peak, _ = sorted(runs)[len(runs) // 2]
             rows.append(Row(format, method, divergence(judge, "out"), seconds, peak / 2**20))
             print(model.name, rows[-1], flush=True)
     return Results(collecting, rows)
