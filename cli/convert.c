@@ -31,7 +31,7 @@ void run_convert(const Options *options) {
     }
     const double in = (double)files_size(&plan->input->files), out = (double)planned_size(plan);
     describe_verdicts(plan);
-    say("%s: %s -> %s (%.1f%%)%s", options->paths[1], in_bytes(in).text, in_bytes(out).text,
+    say("%s: %s -> %s (%.1f%%)%s", plan->path, in_bytes(in).text, in_bytes(out).text,
         100 * out / in,
         options->dry_run ? "; nothing was written"
                          : text(" in %.2f s, %s/s on %s", seconds, in_bytes(bytes / seconds).text,

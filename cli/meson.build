@@ -46,7 +46,7 @@ cli_sources = files(
   'plan/activations.c', 'plan/cache.c', 'plan/calibration.c', 'plan/candidates.c', 'plan/choose.c',
   'plan/config.c', 'plan/fit.c', 'plan/formats.c', 'plan/fused_sets.c', 'plan/gains.c',
   'plan/globs.c', 'plan/like.c', 'plan/make.c', 'plan/plan.c', 'plan/review.c', 'plan/select.c',
-  'plan/shards.c', 'plan/summary.c',
+  'plan/sharding.c', 'plan/shards.c', 'plan/summary.c',
   'run/destination.c', 'run/fingerprint.c', 'run/read_ahead.c', 'run/rewrite.c', 'run/side_files.c',
   'run/staging.c', 'run/steps.c', 'run/tables.c', 'run/write.c', 'run/write_behind.c',
   'statistics/collected.c', 'statistics/heads.c', 'statistics/imatrix.c', 'statistics/open.c',

@@ -18,9 +18,9 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcaksoitnFRjmM"},
-    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxtnFRjmM"},
-    [REPACK] = {"repack", "IN and OUT", 2, 2, "laitnFRjmM"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcaksoiZtnFRjmM"},
+    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxZtnFRjmM"},
+    [REPACK] = {"repack", "IN and OUT", 2, 2, "laiZtnFRjmM"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "ctjmM"},
     [INFO] = {"info", "one checkpoint or none", 0, 1, "jmM"},
 };
@@ -43,6 +43,7 @@ static const struct option flags[] = {
     {"models", required_argument, NULL, 'M'},
     {"dtype", required_argument, NULL, 'd'},
     {"extract", required_argument, NULL, 'x'},
+    {"max-shard-size", required_argument, NULL, 'Z'},
     {"threads", required_argument, NULL, 't'},
     {"dry-run", no_argument, NULL, 'n'},
     {"force", no_argument, NULL, 'F'},
@@ -103,7 +104,7 @@ static double parse_decimal(const char *value, const char **rest) {
 }
 
 /* As the Hub and disks count: GB is 10^9, and GiB is 2^30. */
-static uint64_t parse_size(const char *value) {
+static uint64_t parse_size(const char *flag, const char *value) {
     const char *unit;
     const double number = parse_decimal(value, &unit);
     unit = in_lower_case(unit + strspn(unit, " "));
@@ -114,7 +115,7 @@ static uint64_t parse_size(const char *value) {
     unit += prefix ? 1 + is_binary : 0;
     if ((*unit && !equal(unit, "b")) || bytes < 1 || bytes > 1e18)
         fail_usage(
-            "--size takes a size such as 20GB, 7.5GiB or 125MB, or a number of bytes, not \"%s\"",
+            "%s takes a size such as 20GB, 7.5GiB or 125MB, or a number of bytes, not \"%s\"", flag,
             value);
     return (uint64_t)bytes;
 }
@@ -145,7 +146,8 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'm':
     case 'M': break; /* of which the last counts */
     case 'S': append(&o->settings, parse_setting(value)); break;
-    case 'z': o->size = parse_size(value); break;
+    case 'z': o->size = parse_size("--size", value); break;
+    case 'Z': o->max_shard_size = parse_size("--max-shard-size", value); break;
     case 'b': o->bits = parse_bits(value); break;
     case 'L': o->like = value; break;
     case 'l': o->layout = writable_layout(choose("--layout", value, layout_name)); break;

@@ -32,7 +32,7 @@ void describe_selection(const Plan *plan, const Summary *summary) {
 }
 
 static const char *command_for(const Plan *plan, const Verdict *verdict) {
-    const char *path = plan->options->paths[1];
+    const char *path = plan->path;
     const bool names_file = plan->to_folder && plan->output.layout->is_one_file;
     return loading_command(verdict,
                            names_file ? join_path(path, plan->shards[0]->shard.name) : path);

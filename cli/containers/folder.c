@@ -260,6 +260,6 @@ char *make_index(const Files *source, Tensors tensors) {
     Json *index = OBJECT(MEMBER("metadata", metadata), MEMBER("weight_map", weight_map));
     char *json = pretty_json(index);
     release_json(index);
-    check_json_limits(json, strlen(json), source->index_name);
+    check_json_limits(json, strlen(json), "the output's index");
     return json;
 }

@@ -46,6 +46,8 @@ typedef struct GgufMetadata {
     uint64_t alignment;
 } GgufMetadata;
 
+const GgufMetadata no_gguf_metadata = {.alignment = DEFAULT_ALIGNMENT};
+
 static const Dtype *numbered_dtype(uint64_t number) {
     if (number >= COUNT_OF(tensor_types))
         return NULL;
@@ -233,7 +235,9 @@ static void emit_name(Writer *w, const char *name) {
 
 /* Returns how many it wrote. llama.cpp insists on each key's type. */
 static size_t emit_changed(Writer *w, const char *key, const Json *value) {
-    const unsigned type = equal(key, GGUF_SPLIT_TENSORS) ? I32 : U32;
+    const unsigned type = equal(key, GGUF_SPLIT_TENSORS) ? I32
+                          : starts_with(key, "split.")   ? U16
+                                                         : U32;
     if (!value)
         return 0;
     emit_name(w, key);

@@ -14,6 +14,9 @@
 
 enum { MAX_GGUF_HEADER = 100000000 };
 
+/* For a split after the first. */
+extern const struct GgufMetadata no_gguf_metadata;
+
 bool is_gguf_file(const char *path);
 Shard *read_gguf(const char *path);
 

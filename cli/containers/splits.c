@@ -17,6 +17,13 @@ char *split_path(const char *path, size_t number) {
     return text("%.*s%05zu%s", stem, path, number + 1, path + stem + strlen("00001"));
 }
 
+char *first_split_path(const char *path, size_t splits) {
+    if (splits > UINT16_MAX)
+        fail("%s: GGUF allows at most %d splits; raise --max-shard-size", path, UINT16_MAX);
+    const size_t stem = strlen(path) - (has_extension(path, ".gguf") ? strlen(".gguf") : 0);
+    return text("%.*s-00001-of-%05zu.gguf", (int)stem, path, splits);
+}
+
 Shards read_splits(const char *path) {
     Shard *named = read_gguf(path);
     const size_t count = count_at(named->metadata, GGUF_SPLIT_COUNT);
@@ -50,7 +57,7 @@ Shards read_splits(const char *path) {
 }
 
 void mark_split(Shard *shard, size_t splits, size_t all_tensors) {
+    put(shard->metadata, GGUF_SPLIT_NUMBER, splits > 1 ? new_count(shard->number) : NULL);
+    put(shard->metadata, GGUF_SPLIT_COUNT, splits > 1 ? new_count(splits) : NULL);
     put(shard->metadata, GGUF_SPLIT_TENSORS, splits > 1 ? new_count(all_tensors) : NULL);
-    if (splits == 1)
-        put(put(shard->metadata, GGUF_SPLIT_NUMBER, NULL), GGUF_SPLIT_COUNT, NULL);
 }

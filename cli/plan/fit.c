@@ -15,13 +15,13 @@ typedef struct Usage {
 } Usage;
 
 /* Exact, since the shards are laid out just as they would be written. */
-static Usage find_usage(Plan *plan, Texts shard_names) {
+static Usage find_usage(Plan *plan) {
     const Options *options = plan->options;
     silence_notes(true);
     settle_activations(plan);
     silence_notes(false);
     update_output(plan);
-    make_shards(plan, shard_names);
+    make_shards(plan);
 
     Usage usage = {0};
     double quantized = 0, all = 0;
@@ -96,8 +96,8 @@ static void note_lost_engines(const Plan *plan, Bits before) {
     }
 }
 
-void fit_size(Plan *plan, Texts shard_names) {
-    const Usage least = find_usage(plan, shard_names);
+void fit_size(Plan *plan) {
+    const Usage least = find_usage(plan);
     check_reachable(plan, least);
     const Bits engines = loading_engines(&plan->rules);
     Candidates candidates = plan->candidates = find_candidates(plan);
@@ -113,7 +113,7 @@ void fit_size(Plan *plan, Texts shard_names) {
     const Choice *usual = candidates[0]->steps[0]->choice;
     for (double budget = least.allowed - least.used + least.headers;;) {
         const double spent = spend(plan, usual, budget),
-                     excess = find_usage(plan, shard_names).used - least.allowed;
+                     excess = find_usage(plan).used - least.allowed;
         if (excess <= 0 || spent == 0)
             break;
         budget = spent - excess;

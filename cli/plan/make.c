@@ -98,19 +98,27 @@ static void check_output_name(const Plan *plan) {
                    out, arrlenu(files->shards));
 }
 
-static Texts shard_names(const Plan *plan) {
-    const Files *files = &plan->input->files;
-    const char *out = last_name_of(plan->options->paths[1]);
-    Texts names = NULL;
-    if (!plan->to_folder && !named_splits(out)) {
-        append(&names, out);
-    } else if (files->index_name && plan->output.layout->is_one_file) {
-        append(&names, DEFAULT_SHARD_NAME);
-    } else {
-        FOR_EACH (const Shard, shard, files->shards)
-            append(&names, files->is_gguf ? split_path(out, shard_index) : usual_name(shard->name));
-    }
-    return names;
+static void check_max_shard_size(const Plan *plan) {
+    const char *out = plan->options->paths[1];
+    if (plan->input->files.is_gguf && named_splits(out))
+        fail_usage("%s: --max-shard-size numbers the splits, so leave the numbers out of OUT", out);
+    if (plan->output.layout->is_one_file)
+        fail_usage("the %s layout is always one file; leave out --max-shard-size",
+                   plan->output.layout->name);
+    if (!plan->to_folder && !plan->input->files.is_gguf)
+        fail_usage("--max-shard-size needs IN and OUT to be folders, or GGUF files");
+}
+
+static void note_large_shards(const Plan *plan) {
+    const PlannedShard *largest = plan->shards[0];
+    FOR_EACH (const PlannedShard, out, plan->shards)
+        largest = shard_size(&out->shard) > shard_size(&largest->shard) ? out : largest;
+    if (shard_size(&largest->shard) > plan->options->max_shard_size)
+        note("warning: %s passes --max-shard-size with %s, since %s", largest->shard.name,
+             in_bytes((double)shard_size(&largest->shard)).text,
+             largest->steps[0]->home->shard->is_unlisted
+                 ? "loaders look for its weights in a file of that name"
+                 : text("%s cannot be divided", largest->steps[0]->entry.name));
 }
 
 static void add_json(Plan *plan, const char *name, const Json *value) {
@@ -159,20 +167,22 @@ Plan *make_plan(const Options *options) {
         append(&plan->inputs, &plan->statistics->shard->file);
         give_statistics(plan);
     }
-    Texts names = shard_names(plan);
+    if (options->max_shard_size)
+        check_max_shard_size(plan);
     if (options->command != DEQUANTIZE && !options->like) {
         (options->fp8_cache ? calibrate_cache_scales : keep_cache_scales)(plan);
         if (has_size_limit(options))
-            fit_size(plan, names);
+            fit_size(plan);
         settle_activations(plan);
         update_output(plan);
     }
 
-    make_shards(plan, names);
+    make_shards(plan);
+    if (options->max_shard_size)
+        note_large_shards(plan);
     Tensors tensors = checked_tensors(plan);
-    if (plan->to_folder && files->index_name && !plan->output.layout->is_one_file)
-        append(&plan->texts,
-               NEW(TextFile, usual_name(files->index_name), make_index(files, tensors)));
+    if (plan->index_name)
+        append(&plan->texts, NEW(TextFile, plan->index_name, make_index(files, tensors)));
     if (will_have_config(plan))
         add_configs(plan);
     /* A reference's config is not ours to vouch for, but its formats mislead the same engines. And

@@ -29,8 +29,8 @@ void imitate(Plan *plan, Weights weights);
 void give_statistics(const Plan *plan);
 
 /* For --size and --bits. Fails if the plan is too large already, and otherwise raises to 8 bits the
- * weights that gain the most for a byte. `shard_names` are as for make_shards(). */
-void fit_size(Plan *plan, Texts shard_names);
+ * weights that gain the most for a byte. */
+void fit_size(Plan *plan);
 /* Its parts. The first leaves out what would cost the model one of its engines, if it can. */
 Candidates find_candidates(Plan *plan);
 void estimate_gains(const Plan *plan, Candidates candidates);
@@ -54,8 +54,8 @@ void keep_cache_scales(Plan *plan);
 /* For --kv-cache fp8: the same, with scales from the statistics in place of the input's. */
 void calibrate_cache_scales(Plan *plan);
 
-/* `names` has one for each of the source's shards, or one for all. */
-void make_shards(Plan *plan, Texts names);
+/* Gives each step its tensors, in a shard that has its header. */
+void make_shards(Plan *plan);
 /* Undoes that. */
 void discard_shards(Plan *plan);
 

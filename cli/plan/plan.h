@@ -17,6 +17,8 @@ typedef struct PlannedShard {
     char *header;
 } PlannedShard;
 
+typedef LIST(PlannedShard) PlannedShards;
+
 /* Weights that --size or --bits may raise to 8 bits, all together. */
 typedef struct Candidate {
     Steps steps;
@@ -41,7 +43,9 @@ typedef struct Plan {
     Output output;                /* their entries, as the layout gets them */
     Rules rules;
     Candidates candidates;
-    LIST(PlannedShard) shards;
+    PlannedShards shards;
+    const char *path;           /* OUT, or its first split if --max-shard-size made several */
+    const char *index_name;     /* or NULL */
     LIST(const TextFile) texts; /* with the config last */
     Verdicts verdicts;          /* with --like, only those of engines that would load it wrongly */
     Texts suggestions;          /* families, if the model is not known */

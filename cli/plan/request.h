@@ -23,6 +23,7 @@ typedef struct Options {
     bool fp8_cache;                     /* --kv-cache fp8 */
     uint64_t size;                      /* the most bytes in the files of weights, or 0 */
     double bits;                        /* the most for a quantized weight, on average, or 0 */
+    uint64_t max_shard_size;            /* the most bytes in one of those files, or 0 */
     Texts skip, only, include, extract; /* globs */
     mxcvt_type dtype;                   /* NONE: the model's */
     const Catalog *catalog;             /* with --models and --family */

@@ -1,9 +1,10 @@
-/* Which file each step goes to, and the tensors that it becomes there. */
+/* The tensors that each step becomes, and the headers of the files that hold them. */
 #include "passes.h"
 
 #include "containers/safetensors.h"
 #include "containers/splits.h"
 #include "layouts/layouts.h"
+#include "sharding.h"
 #include "support/message.h"
 #include "weights/tensors.h"
 
@@ -45,19 +46,6 @@ static void add_wide(Shard *shard, Step *step) {
     }
 }
 
-/* The source's, but for what described its quantization. */
-static Json *kept_metadata(const Output *output, const Shard *source) {
-    Json *metadata = new_object();
-    if (source->gguf)
-        return metadata;
-    FOR_EACH_MEMBER (each, source->metadata) {
-        if (string_of(each.value) && !is_layout_metadata(each.key) &&
-            !output->source_layout->owns_metadata)
-            put(metadata, each.key, retain_json(each.value));
-    }
-    return put(metadata, "format", new_string(output->model->is_mlx_own ? "mlx" : "pt"));
-}
-
 /* For a layout that mxcvt does not describe there itself. */
 static void imitate_metadata(Shard *shard, const Layout *layout, const Files *reference) {
     FOR_EACH (const Shard, other, reference->shards) {
@@ -69,56 +57,28 @@ static void imitate_metadata(Shard *shard, const Layout *layout, const Files *re
     }
 }
 
-static int by_home(const void *a, const void *b) {
-    const Step *x = a, *y = b;
-    const size_t x_start = x->entry.source->start, y_start = y->entry.source->start;
-    if (x->home->shard != y->home->shard)
-        return x->home->shard->number < y->home->shard->number ? -1 : 1;
-    if (x->home->offset != y->home->offset)
-        return x->home->offset < y->home->offset ? -1 : 1;
-    if (x_start != y_start)
-        return x_start < y_start ? -1 : 1;
-    return strcmp(x->entry.name, y->entry.name);
+/* With an estimate for each tensor's entry in the header. */
+static uint64_t bytes_from(Tensors tensors, size_t first) {
+    enum { BESIDES_THE_NAME = 100 };
+    uint64_t bytes = 0;
+    for (size_t i = first; i < arrlenu(tensors); i++)
+        bytes += tensors[i]->size + strlen(tensors[i]->name) + BESIDES_THE_NAME;
+    return bytes;
 }
 
-static LIST(PlannedShard) deal_steps(const Plan *plan, Texts names) {
-    const Output *output = &plan->output;
-    LIST(PlannedShard) shards = NULL;
-    Steps order = NULL;
-    FOR_EACH (Step, step, plan->steps)
-        append(&order, step);
-    sort(order, by_home);
-    size_t dealt = 0;
-    FOR_EACH (const char, name, names) {
-        const Shard *source = output->source->shards[name_index];
-        PlannedShard *out =
-            NEW(PlannedShard,
-                .shard = {name, arrlenu(shards),
-                          .is_unlisted = source->is_unlisted && arrlenu(names) > 1,
-                          .metadata = kept_metadata(output, source), .gguf = source->gguf});
-        for (;
-             dealt < arrlenu(order) && (arrlenu(names) == 1 || order[dealt]->home->shard == source);
-             dealt++)
-            append(&out->steps, order[dealt]);
-        /* GGUF's splits count one another, and the first may hold only metadata. */
-        if (arrlenu(out->steps) > 0 || source->gguf)
-            append(&shards, out);
-    }
-    arrfree(order);
-    return shards;
-}
-
-void make_shards(Plan *plan, Texts names) {
+static void lay_out(Plan *plan, PlannedShards shards) {
     const Output *output = &plan->output;
     const Layout *layout = output->layout;
-    LIST(PlannedShard) shards = plan->shards = deal_steps(plan, names);
+    plan->shards = shards;
     size_t tensors = 0;
     FOR_EACH (PlannedShard, out, shards) {
         FOR_EACH (Step, step, out->steps) {
+            const size_t first = arrlenu(out->shard.tensors);
             if (step->entry.out.scheme)
                 add_quantized(output, &out->shard, step);
             else
                 add_wide(&out->shard, step);
+            step->file_bytes = bytes_from(out->shard.tensors, first);
         }
         tensors += arrlenu(out->shard.tensors);
     }
@@ -134,10 +94,37 @@ void make_shards(Plan *plan, Texts names) {
         if (out_index == 0 && output->model->record && output->groups && !layout->is_gguf)
             put_metadata_object(&out->shard, FAMILY_METADATA_KEY,
                                 retain_json(output->model->record));
-        if (out->shard.gguf && arrlenu(output->source->shards) > 1)
+        if (out->shard.gguf && (arrlenu(output->source->shards) > 1 || arrlenu(shards) > 1))
             mark_split(&out->shard, arrlenu(shards), tensors);
         out->header = (out->shard.gguf ? lay_out_gguf : lay_out_safetensors)(&out->shard);
     }
+}
+
+/* Returns whether any shard is too large that could have had fewer steps. */
+static bool raise_overheads(const Plan *plan, uint64_t overheads[2]) {
+    bool has_raised = false;
+    FOR_EACH (const PlannedShard, out, plan->shards) {
+        const uint64_t size = shard_size(&out->shard);
+        if (size <= plan->options->max_shard_size || arrlenu(out->steps) == 1 ||
+            out->steps[0]->home->shard->is_unlisted)
+            continue;
+        uint64_t *overhead = &overheads[out_index > 0];
+        *overhead = MAX(*overhead, size - bytes_from(out->shard.tensors, 0));
+        has_raised = true;
+    }
+    return has_raised;
+}
+
+/* Only a finished header tells its size, and that of a shard depends on which steps it gets. */
+void make_shards(Plan *plan) {
+    lay_out(plan, shard_like_input(plan));
+    if (!plan->options->max_shard_size)
+        return;
+    uint64_t overheads[2] = {0};
+    do {
+        discard_shards(plan);
+        lay_out(plan, shard_by_size(plan, overheads));
+    } while (raise_overheads(plan, overheads));
 }
 
 void discard_shards(Plan *plan) {

@@ -44,6 +44,7 @@ typedef struct Step {
     const Dtype *dtype;  /* if it is wide, and not of its own */
     const Encoded *like; /* another checkpoint's tensors, to have the same */
     float new_value;     /* of a lone scale, in place of the one that it is copied from; or 0 */
+    uint64_t file_bytes; /* about what it adds to its shard, once that has been laid out */
 
     LIST(const Input)
     inputs;           /* empty, or for each of its matrices the input to round it for, or NULL */

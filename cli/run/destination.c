@@ -21,6 +21,11 @@ Destination find_destination(const Plan *plan) {
         d.side_bytes += file.status.size;
         close_handle(file.handle);
     }
+    FOR_EACH (const PlannedShard, shard, plan->options->max_shard_size ? plan->shards : NULL) {
+        if (has_text(d.side.files, shard->shard.name))
+            fail("%s: has the name that a new shard would get; move it away",
+                 join_path(files->path, shard->shard.name));
+    }
     if (plan->to_folder)
         d.texts = rewrite_side_files(plan, d.side.files);
     FOR_EACH (const TextFile, file, d.texts)
@@ -100,8 +105,7 @@ static bool survey_files(const Destination *d, Texts *replaced) {
     const Plan *plan = d->plan;
     bool occupied = false;
     FOR_EACH (const PlannedShard, out, plan->shards) {
-        const char *path =
-            out_index == 0 ? plan->options->paths[1] : join_path(d->folder, out->shard.name);
+        const char *path = out_index == 0 ? plan->path : join_path(d->folder, out->shard.name);
         check_replaceable(d, path);
         occupied |= exists(path);
         if (exists(path) && arrlenu(plan->shards) > 1)

@@ -13,7 +13,16 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from command import COMMAND, refusal, run, save_folder, small_model, snapshot
+from command import (
+    COMMAND,
+    assert_same_tensors,
+    load,
+    refusal,
+    run,
+    save_folder,
+    small_model,
+    snapshot,
+)
 from safetensors.torch import save_file
 from samples import weights
 
@@ -145,10 +154,10 @@ def test_old_gguf_files_never_mix_with_new_ones(with_fault, fault, names):
     assert step > (15 if len(outs) > 1 else 10)
 
 
-def interrupt_after_one_shard(with_fault):
+def interrupt_after_one_shard(with_fault, *flags):
     for step in itertools.count(1):
         shutil.rmtree(OUT, ignore_errors=True)
-        with_fault(int(signal.SIGKILL), step, *QUANTIZE)
+        with_fault(int(signal.SIGKILL), step, *QUANTIZE, *flags)
         if (STAGING / "0").exists():
             return
 
@@ -161,6 +170,15 @@ def test_resume_keeps_finished_shards(with_fault, finished):
     assert "1 of 3 shards finished" in run(*QUANTIZE, "--resume").stderr
     assert (OUT / "model-00001-of-00003.safetensors").stat().st_mtime_ns == kept.st_mtime_ns
     assert snapshot(OUT) == finished
+
+
+def test_resume_helps_an_unsharded_model_that_is_given_shards(with_fault):
+    run("quantize", small_model(Path("three")), "expected", *QUANTIZE[3:])
+    save_folder(IN, load(Path("three")))
+    flags = ["--max-shard-size", "10kB"]
+    interrupt_after_one_shard(with_fault, *flags)
+    assert "1 of 3 shards finished" in run(*QUANTIZE, *flags, "--resume").stderr
+    assert_same_tensors(load(OUT), load(Path("expected")))
 
 
 @pytest.mark.parametrize("flags", [[], ["--scale-rule", "amax"], ["--skip", "*.2.*"]])

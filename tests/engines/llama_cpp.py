@@ -136,7 +136,9 @@ def in_splits(format):
         ("wide.gguf", "whole.gguf"),
     ]:
         mxcvt("quantize", source, out, "--format", format).check_returncode()
-    worst = max(divergences("whole.gguf", files, 4, 64))
+    flags = "--format", format, "--max-shard-size=40MB"
+    mxcvt("quantize", "wide.gguf", "new.gguf", *flags).check_returncode()
+    worst = max(divergences("whole.gguf", [*files, "new-00001-of-00003.gguf"], 4, 64))
     return Outcome("ok" if worst < 1e-4 else "FAIL", f"KL {worst} from the whole file's")
 
 
