@@ -260,7 +260,7 @@ void run_compare(const Options *options) {
         bytes += pair->task.bytes;
         append(&tasks, &pair->task);
     }
-    begin_progress(bytes);
+    begin_progress(bytes, false);
     run_tasks(tasks, options->threads);
     end_progress();
     if (options->calibration)

@@ -19,14 +19,14 @@ void run_convert(const Options *options) {
     review_plan(plan, &summary);
     if (has_size_limit(options) && !options->json)
         describe_fit(plan);
-    FOR_EACH (const char, name, options->json ? NULL : destination.side.left_out)
-        say("  not copied: %s", name);
+    if (!options->json)
+        describe_side_files(&destination);
     fflush(stdout);
 
     const double bytes = options->dry_run ? 0 : write_output(&destination),
                  seconds = seconds_now() - started;
     if (options->json) {
-        report_in_json(plan, destination.side.left_out);
+        report_in_json(&destination);
         return;
     }
     const double in = (double)files_size(&plan->input->files), out = (double)planned_size(plan);

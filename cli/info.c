@@ -69,7 +69,7 @@ static void describe_checkpoint(const Checkpoint *checkpoint, bool as_json) {
     if (checkpoint->model.type)
         say("model   %s", checkpoint->model.type);
     if (source)
-        say("holds   statistics from %s", describe_source(source));
+        say("holds   statistics of %s", describe_source(source));
     say("size    %s in %zu shard%s", in_bytes((double)files_size(&checkpoint->files)).text,
         arrlenu(checkpoint->files.shards), arrlenu(checkpoint->files.shards) == 1 ? "" : "s");
     say("%-12s %8s %15s %9s %6s", "format", "tensors", "parameters", "size", "bits");

@@ -1,10 +1,11 @@
 # In a wheel or on Windows, the command must run where nothing else is installed.
 json = dependency('json-c', version: '>=0.15', include_type: 'system', static: for_python or on_windows,
                   required: false)
+yaml = dependency('yaml-0.1', include_type: 'system', static: for_python or on_windows, required: false)
 # Only its header is used, which may also be on the compiler's own path.
 stb = dependency('stb', include_type: 'system', required: false).partial_dependency(compile_args: true)
-has_libraries = json.found() and cc.has_header('stb_ds.h', dependencies: stb)
-get_option('cli').require(has_libraries, error_message: 'install libjson-c-dev, libstb-dev and pkg-config')
+has_libraries = json.found() and yaml.found() and cc.has_header('stb_ds.h', dependencies: stb)
+get_option('cli').require(has_libraries, error_message: 'install libjson-c-dev, libyaml-dev, libstb-dev and pkg-config')
 if get_option('cli').disabled() or not has_libraries
   subdir_done()
 endif
@@ -25,12 +26,14 @@ foreach name, paths : {'data': data, 'help': ['help.txt']}
 endforeach
 
 cli_includes = include_directories('.')
-cli_libraries = declare_dependency(dependencies: [json, stb], compile_args: '-Wno-overlength-strings')
+cli_libraries = declare_dependency(dependencies: [json, yaml, stb],
+                                   compile_args: ['-Wno-overlength-strings', '-DYAML_DECLARE_STATIC'])
 cli_deps = [cli_libraries, libm, dependency('threads'), mxcvt_static_dep]
 # All but how it starts and stops, which the fuzzer replaces.
 cli_sources = files(
   'compare.c', 'convert.c', 'helpers.c', 'info.c', 'options.c', 'report.c', 'report_fit.c',
-  'containers/folder.c', 'containers/gguf.c', 'containers/imatrix_dat.c',
+  'card/card.c', 'card/markdown.c', 'card/metadata.c', 'card/read.c', 'card/section.c',
+  'containers/folder.c', 'containers/gguf.c', 'containers/hub.c', 'containers/imatrix_dat.c',
   'containers/safetensors.c', 'containers/shape.c', 'containers/shard.c', 'containers/splits.c',
   'engines/conditions.c', 'engines/kernels.c', 'engines/limits.c', 'engines/rules.c',
   'engines/unquantized.c', 'engines/verdicts.c',
@@ -53,7 +56,7 @@ cli_sources = files(
   'statistics/outputs.c', 'statistics/source.c', 'statistics/statistics.c',
   'support/basics.c', 'support/collections.c', 'support/file.c', 'support/json.c',
   'support/memory.c', 'support/message.c', 'support/progress.c', 'support/tasks.c',
-  'support/terminal.c',
+  'support/terminal.c', 'support/yaml.c',
   'weights/codes.c', 'weights/encoded.c', 'weights/foreign.c', 'weights/q8_0.c',
   'weights/scheme.c', 'weights/tensors.c', 'weights/weight.c',
   'support/system' / system + '.c',

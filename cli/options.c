@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "containers/hub.h"
 #include "embedded_help.h"
 #include "layouts/layouts.h"
 #include "support/message.h"
@@ -18,9 +19,9 @@ static const struct {
     int least, most;
     const char *flags; /* the letters below */
 } commands[] = {
-    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcaksoiZtnFRjmM"},
-    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxZtnFRjmM"},
-    [REPACK] = {"repack", "IN and OUT", 2, 2, "laiZtnFRjmM"},
+    [QUANTIZE] = {"quantize", "IN and OUT", 2, 2, "fSzbLlrcaksoiZBtnFRjPmM"},
+    [DEQUANTIZE] = {"dequantize", "IN and OUT", 2, 2, "dxZBtnFRjPmM"},
+    [REPACK] = {"repack", "IN and OUT", 2, 2, "laiZBtnFRjPmM"},
     [COMPARE] = {"compare", "two checkpoints", 2, 2, "ctjmM"},
     [INFO] = {"info", "one checkpoint or none", 0, 1, "jmM"},
 };
@@ -44,11 +45,13 @@ static const struct option flags[] = {
     {"dtype", required_argument, NULL, 'd'},
     {"extract", required_argument, NULL, 'x'},
     {"max-shard-size", required_argument, NULL, 'Z'},
+    {"base-model", required_argument, NULL, 'B'},
     {"threads", required_argument, NULL, 't'},
     {"dry-run", no_argument, NULL, 'n'},
     {"force", no_argument, NULL, 'F'},
     {"resume", no_argument, NULL, 'R'},
     {"json", no_argument, NULL, 'j'},
+    {"progress", no_argument, NULL, 'P'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -140,6 +143,25 @@ static Setting *parse_setting(const char *value) {
     return NEW(Setting, start_of(value, (size_t)(sign - value)), parse_format("--set", sign + 1));
 }
 
+static const char *parse_base_model(const char *value) {
+    const char *name = hub_name(without_suffix(value, "/"));
+    if (!name)
+        fail_usage("--base-model takes a model's name on the Hub, as OWNER/NAME, not \"%s\"",
+                   value);
+    return name;
+}
+
+/* Only the options that shape the output, with the help's own words in place of paths. */
+static void add_public_words(Texts *words, const struct option *flag, const char *value) {
+    if (!value || strchr("tB", flag->val))
+        return;
+    append(words, text("--%s", flag->name));
+    append(words, flag->val == 'L'   ? "REF"
+                  : flag->val == 'c' ? "STATS"
+                  : flag->val == 'M' ? "FILE"
+                                     : value);
+}
+
 static void set_option(Options *o, int flag, const char *value) {
     switch (flag) {
     case 'f':
@@ -162,11 +184,13 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'i': append(&o->include, value); break;
     case 'd': o->dtype = (mxcvt_type)(choose("--dtype", value, wide_type) + 1); break;
     case 'x': append(&o->extract, value); break;
+    case 'B': o->base_model = parse_base_model(value); break;
     case 't': o->threads = parse_threads(value); break;
     case 'n': o->dry_run = true; break;
     case 'F': o->force = true; break;
     case 'R': o->resume = true; break;
     case 'j': o->json = true; break;
+    case 'P': o->progress = true; break;
     case 'h': fputs(EMBEDDED_HELP, stdout); exit(EXIT_SUCCESS);
     default: say("mxcvt %s", mxcvt_version()); exit(EXIT_SUCCESS);
     }
@@ -179,7 +203,7 @@ static void check_spelling(const char *typed, const struct option *flag) {
 }
 
 Options parse_options(int argc, char **argv) {
-    Options options = {.threads = usable_cores()};
+    Options options = {.threads = usable_cores(), .public_words = split_text("IN OUT", " ")};
     LIST(const struct option) given = NULL;
     const char *last[UCHAR_MAX] = {0}; /* each flag's value */
     for (int flag, index = -1; (flag = getopt_long(argc, argv, ":h", flags, &index)) != -1;
@@ -193,6 +217,8 @@ Options parse_options(int argc, char **argv) {
         if (index >= 0) {
             check_spelling(argv[optind - 1 - (optarg == argv[optind - 1])], &flags[index]);
             append(&given, &flags[index]);
+            add_public_words(&options.public_words, &flags[index],
+                             flags[index].has_arg ? optarg : NULL);
         }
         set_option(&options, flag, last[flag] = optarg);
     }
@@ -208,6 +234,7 @@ Options parse_options(int argc, char **argv) {
         fail_usage("put %s before its options", command_name(command));
     options.command = (Command)command;
     const char *name = commands[options.command].name;
+    arrins(options.public_words, 0, name);
     FOR_EACH (const struct option, flag, given) {
         if (!strchr(commands[options.command].flags, flag->val))
             fail_usage("%s does not take --%s", name, flag->name);

@@ -28,7 +28,15 @@ void describe_selection(const Plan *plan, const Summary *summary) {
         say("  skipped %zu (%.1f%%): %s, such as %s", tally->tensors, percent_of(summary, tally),
             tally->fate, tally->largest->entry.name);
     if (plan->statistics && plan->statistics->source)
-        say("  calibrated by %s", describe_source(plan->statistics->source));
+        say("  calibrated on %s", describe_source(plan->statistics->source));
+}
+
+void describe_side_files(const Destination *destination) {
+    FOR_EACH (const char, name, destination->side.left_out)
+        say("  not copied: %s", name);
+    if (destination->card.content && !destination->card.base_model &&
+        destination->plan->options->command != DEQUANTIZE)
+        say("  the card names no base model; to publish it, add --base-model OWNER/NAME");
 }
 
 static const char *command_for(const Plan *plan, const Verdict *verdict) {
@@ -51,9 +59,8 @@ void describe_verdicts(const Plan *plan) {
             advice);
     FOR_EACH (const Verdict, verdict, plan->verdicts) {
         if (!verdict->limit)
-            say(verdict->is_claimed ? "loads in %s: %s%s%s" : "if %s has this model: %s%s%s",
-                verdict->engine->name, command_for(plan, verdict), verdict->remarks ? "  # " : "",
-                join_texts(verdict->remarks, "; "));
+            say(verdict->is_claimed ? "loads in %s: %s" : "if %s has this model: %s",
+                verdict->engine->name, with_remarks(verdict, command_for(plan, verdict)));
     }
     FOR_EACH (const Verdict, verdict, plan->verdicts) {
         if (verdict->limit)
@@ -120,19 +127,21 @@ static Json *step_json(const Step *step, Command command) {
 }
 
 /* The tensors go one at a time, since a tree of them all would take a kilobyte for each. */
-void report_in_json(const Plan *plan, Texts not_copied) {
+void report_in_json(const Destination *destination) {
+    const Plan *plan = destination->plan;
     Json *engines = new_array();
     FOR_EACH (const Verdict, verdict, plan->verdicts)
         push(engines, verdict_json(plan, verdict));
     const Json *head = OBJECT(
         MEMBER("layout", new_string(plan->output.layout->name)),
         MEMBER("model_type", new_string(plan->input->model.type)),
+        MEMBER("base_model", new_string(destination->card.base_model)),
         MEMBER("suggested_families", list_json(plan->suggestions)),
         MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
         MEMBER("bytes", new_count(planned_size(plan))),
         MEMBER("bits", new_real(planned_bits(plan))),
         MEMBER("calibration", plan->statistics ? retain_json(plan->statistics->source) : NULL),
-        MEMBER("engines", engines), MEMBER("not_copied", list_json(not_copied)));
+        MEMBER("engines", engines), MEMBER("not_copied", list_json(destination->side.left_out)));
     print_json_text(text("%s,\n  \"tensors\": [", without_suffix(pretty_json(head), "\n}\n")));
     FOR_EACH (const Step, step, plan->steps) {
         Json *tensor = step_json(step, plan->options->command);

@@ -20,6 +20,7 @@ CLI = [
     "layouts",
     "engines",
     "plan",
+    "card",
     "run",
     ".",
 ]

@@ -44,7 +44,7 @@ jobs:
         with:
           msystem: UCRT64
           install: diffutils
-          pacboy: gcc:p meson:p pkgconf:p json-c:p stb:p cmocka:p
+          pacboy: gcc:p meson:p pkgconf:p json-c:p libyaml:p stb:p cmocka:p
       - run: meson setup build -Dcli=enabled -Dtests=enabled && meson test -C build --print-errorlogs
 
   macos:
@@ -52,7 +52,7 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: brew install meson pkgconf json-c cmocka
+      - run: brew install meson pkgconf json-c libyaml cmocka
       - run: git clone --depth 1 https://github.com/nothings/stb "$RUNNER_TEMP/stb" && echo "CPATH=$RUNNER_TEMP/stb" >>"$GITHUB_ENV"
       - run: meson setup build -Dcli=enabled -Dtests=enabled && meson test -C build --print-errorlogs
         env:

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "hub.h"
 #include "safetensors.h"
 #include "splits.h"
 #include "support/message.h"
@@ -195,27 +196,19 @@ static const char *find_entry(const char *folder) {
     return shards[0];
 }
 
-/* As owner/name, where no such owner is here. mxcvt never uses the network. */
-static void explain_hub_id(const char *path) {
-    static const char *const prefixes[] = {"hf://", "https://huggingface.co/"};
-    const char *id = path;
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        id += starts_with(path, prefixes[i]) ? strlen(prefixes[i]) : 0;
-    const char *allowed = LETTERS_AND_DIGITS "_-.";
-    const size_t owner = strspn(id, allowed);
-    if (owner == 0 || id[owner] != '/' || exists(start_of(id, owner)) ||
-        matches_any(id, "*.safetensors *.gguf [-.]* */[-.]*"))
-        return;
-    const char *name = id + owner + 1;
-    if (*name && !name[strspn(name, allowed)])
+/* For OWNER/NAME, where no folder has the owner's name. */
+static void explain_hub_name(const char *path) {
+    const char *id = hub_name(path), *name = id ? strchr(id, '/') : NULL;
+    if (name && !exists(start_of(id, (size_t)(name - id))) &&
+        !matches_any(id, "*.safetensors *.gguf"))
         fail("%s: no such file or folder; if it is on the Hub, first run: hf download %s "
              "--local-dir %s",
-             path, id, name);
+             path, id, name + 1);
 }
 
 Files open_files(const char *path) {
     if (!exists(path))
-        explain_hub_id(path);
+        explain_hub_name(path);
     Files *files = &(Files){.path = path, .is_folder = is_folder(path)};
     files->is_gguf = !files->is_folder && is_gguf_file(path);
     if (files->is_folder)

@@ -40,6 +40,7 @@ static Limit *read_limit(const Catalog *catalog, const char *name, const Json *e
 const EngineData *read_engines(const Catalog *catalog) {
     static const Field fields[] = {FIELD(EngineInfo, name, read_text),
                                    FIELD(EngineInfo, command, read_text),
+                                   FIELD(EngineInfo, hub_library, read_text),
                                    FIELD(EngineInfo, python, read_flag),
                                    FIELD(EngineInfo, layouts, read_names),
                                    {.key = "release"},

@@ -6,6 +6,7 @@
 
 typedef struct EngineInfo {
     const char *name, *command;
+    const char *hub_library; /* for a card's library_name, or NULL */
     bool python;
     Texts layouts;
 } EngineInfo;

@@ -80,3 +80,8 @@ char *loading_command(const Verdict *verdict, const char *path) {
     return filled_in(verdict->engine->command, "{path}",
                      text("%s%s%s", operand, gap, join_texts(verdict->arguments, gap)));
 }
+
+char *with_remarks(const Verdict *verdict, const char *command) {
+    return text("%s%s%s", command, verdict->remarks ? "  # " : "",
+                join_texts(verdict->remarks, "; "));
+}

@@ -25,3 +25,5 @@ static inline bool misloads(const Verdict *verdict) {
 
 /* A new string, for a shell or for Python. */
 char *loading_command(const Verdict *verdict, const char *path);
+/* A new string: that command, with any remarks as a comment. */
+char *with_remarks(const Verdict *verdict, const char *command);

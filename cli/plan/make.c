@@ -91,6 +91,8 @@ static void check_output_name(const Plan *plan) {
     if (!plan->to_folder && (is_folder(out) || ends_in_separator(out)))
         fail_usage("%s: OUT must name a file here, such as %s", out,
                    join_path(out, files->is_gguf ? "model.gguf" : DEFAULT_SHARD_NAME));
+    if (!plan->to_folder && plan->options->base_model)
+        fail_usage("--base-model is for the model card, which only a folder has; leave it out");
     if (named_splits(out) &&
         (named_splits(out) != arrlenu(files->shards) || !equal(out, split_path(out, 0))))
         fail_usage("%s: to keep the input's splits, end OUT in -00001-of-%05zu.gguf; any other "

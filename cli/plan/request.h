@@ -28,8 +28,10 @@ typedef struct Options {
     mxcvt_type dtype;                   /* NONE: the model's */
     const Catalog *catalog;             /* with --models and --family */
     const EngineData *engines;
+    const char *base_model; /* its name on the Hub, or NULL */
+    Texts public_words;     /* the command line as a card gives it, with no paths */
     size_t threads;
-    bool dry_run, force, resume, json;
+    bool dry_run, force, resume, json, progress;
 } Options;
 
 static inline bool has_size_limit(const Options *options) {

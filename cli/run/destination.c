@@ -27,9 +27,7 @@ Destination find_destination(const Plan *plan) {
                  join_path(files->path, shard->shard.name));
     }
     if (plan->to_folder)
-        d.texts = rewrite_side_files(plan, d.side.files);
-    FOR_EACH (const TextFile, file, d.texts)
-        add_once(&d.side.files, file->name);
+        rewrite_side_files(&d);
     return d;
 }
 

@@ -1,8 +1,7 @@
-/* The side files that say how a model is quantized: its card, and Mistral's params.json. */
+/* The side files that describe the weights, and so must change with them. */
 #pragma once
 
-#include "plan/plan.h"
+#include "destination.h"
 
-/* Those of the side files that are not copied as they are, in the order of their names. A model
- * without a card gets one if an engine would load it wrongly. */
-LIST(const TextFile) rewrite_side_files(const Plan *plan, Texts names);
+/* Makes the destination's card and its texts, and lists them among its side files. */
+void rewrite_side_files(Destination *destination);

@@ -35,8 +35,11 @@ static void write_shard(const Destination *destination, PlannedShard *out) {
     end_staged(&out->shard.file, out->shard.number);
 }
 
-static void copy_side_file(Texts *names, const char *folder, const char *name) {
-    const File from = open_file(join_path(folder, name)), to = begin_staged(name);
+static void copy_side_file(Texts *names, const Destination *destination, const char *name) {
+    const bool is_renamed = destination->unread_card && equal(name, UNREAD_CARD_NAME);
+    const File from = open_file(join_path(destination->plan->input->files.path,
+                                          is_renamed ? destination->unread_card : name)),
+               to = begin_staged(name);
     char buffer[1 << 16];
     const size_t size = (size_t)from.status.size;
     for (size_t done = 0; done < size; done += sizeof buffer) {
@@ -81,7 +84,7 @@ double write_output(const Destination *destination) {
         note("resuming with %zu of %zu shards finished", kept, arrlenu(plan->shards));
     check_space(destination->folder, to_write);
 
-    begin_progress(to_read);
+    begin_progress(to_read, plan->options->progress);
     begin_reading_ahead(steps);
     FOR_EACH (PlannedShard, out, plan->shards) {
         if (!is_staged(out_index))
@@ -94,7 +97,7 @@ double write_output(const Destination *destination) {
         if (rewritten)
             write_text(&names, name, rewritten->content);
         else
-            copy_side_file(&names, plan->input->files.path, name);
+            copy_side_file(&names, destination, name);
     }
     FOR_EACH (const TextFile, file, plan->texts)
         write_text(&names, file->name, file->content);

@@ -145,7 +145,7 @@ void measure_outputs(LIST(Probe) probes, size_t threads) {
         bytes += probe->task.bytes;
         append(&tasks, &probe->task);
     }
-    begin_progress(bytes);
+    begin_progress(bytes, false);
     run_tasks(tasks, MIN(threads, MAX(SCRATCH_BYTES / scratch, 1)));
     end_progress();
     arrfree(tasks);

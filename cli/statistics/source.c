@@ -9,10 +9,10 @@ char *describe_source(const Json *source) {
     const char *model = string_at(source, "model"), *data = string_at(source, "data");
     const size_t tokens = count_at(source, "tokens");
     if (!data) /* null stands for the model's own */
-        data = has_key(source, "data") ? "its own text" : "unnamed data";
-    return text("%s reading %s%s%s", model ? model : "an unnamed model",
-                tokens ? text("%zu tokens of ", tokens) : "", data,
+        data = has_key(source, "data") ? "text that the model wrote" : "unnamed data";
+    return text("%s%s, collected from %s%s", tokens ? text("%zu tokens of ", tokens) : "", data,
+                model ? model : "an unnamed model",
                 is_count(value_at(source, "seed"))
-                    ? text(", with seed %s", compact_json(value_at(source, "seed")))
+                    ? text(" with seed %s", compact_json(value_at(source, "seed")))
                     : "");
 }

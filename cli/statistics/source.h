@@ -8,5 +8,5 @@
 /* From the file's metadata under that key. NULL if it does not say. */
 Json *read_source(const Json *record);
 
-/* A new string, such as "SmolLM2 reading 8192 tokens of train.jsonl, with seed 0". */
+/* A new string, such as "8192 tokens of train.jsonl, collected from SmolLM2 with seed 0". */
 char *describe_source(const Json *source);

@@ -88,6 +88,12 @@ Texts split_text(const char *string, const char *separators) {
     return parts;
 }
 
+const char *for_posix_shell(const char *word) {
+    if (*word && !word[strspn(word, LETTERS_AND_DIGITS "_-+.,/")])
+        return word;
+    return text("'%s'", join_texts(split_text(word, "'"), "'\\''"));
+}
+
 char *join_texts(Texts texts, const char *separator) {
     size_t size = 1;
     FOR_EACH (const char, each, texts)

@@ -40,6 +40,9 @@ bool matches_any(const char *string, const char *globs);
 /* A new string: the regular expression that matches just this text. */
 char *as_regex(const char *string);
 
+/* As one word, in quotes if it needs them. */
+const char *for_posix_shell(const char *word);
+
 /* A new string: the first `length` bytes. */
 char *start_of(const char *string, size_t length);
 

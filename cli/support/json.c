@@ -6,11 +6,6 @@
 
 #include "message.h"
 
-static void need_memory(bool had) {
-    if (!had)
-        stop(EXIT_FAILURE, "out of memory");
-}
-
 static Json *made(Json *value) {
     need_memory(value);
     return value;

@@ -4,9 +4,13 @@
 
 #include "stop.h"
 
-static void *checked(void *memory) {
-    if (!memory)
+void need_memory(bool had) {
+    if (!had)
         stop(EXIT_FAILURE, "out of memory");
+}
+
+static void *checked(void *memory) {
+    need_memory(memory);
     return memory;
 }
 

@@ -14,13 +14,16 @@ static pthread_cond_t advanced = PTHREAD_COND_INITIALIZER;
 static struct {
     double total, done, started, drawn;
     double awaited;
-    bool has_ended;
+    bool has_ended, in_lines;
+    int told; /* the percent in the last line */
 } bar;
 
-void begin_progress(double total_bytes) {
+void begin_progress(double total_bytes, bool always) {
     begin_status();
+    bar.in_lines = always && !has_terminal();
     bar.total = total_bytes;
     bar.done = 0;
+    bar.told = 0;
     bar.has_ended = false;
     bar.started = seconds_now();
 }
@@ -33,13 +36,20 @@ static void draw(double now) {
     snprintf(line, sizeof line, "[%-*s] %3.0f%%  %s/s  %ld:%02ld left", BAR_WIDTH, cells,
              100 * share, in_bytes(rate).text, left / 60, left % 60);
     draw_status(line);
+    const int percent = (int)(100 * share);
+    if (bar.in_lines && percent > bar.told) {
+        snprintf(line, sizeof line, "%d%% done, %s/s, %ld:%02ld left", percent, in_bytes(rate).text,
+                 left / 60, left % 60);
+        print_note(line);
+        bar.told = percent;
+    }
     bar.drawn = now;
 }
 
 void advance_progress(double bytes) {
     pthread_mutex_lock(&lock);
     bar.done += bytes;
-    if (bytes > 0 && (seconds_now() - bar.drawn) * DRAWS_PER_SECOND >= 1)
+    if (bytes > 0 && (seconds_now() - bar.drawn) * (bar.in_lines ? 1 : DRAWS_PER_SECOND) >= 1)
         draw(seconds_now());
     if (bar.done >= bar.awaited)
         pthread_cond_signal(&advanced);
@@ -59,6 +69,9 @@ bool wait_for_progress(double bytes) {
 void end_progress(void) {
     pthread_mutex_lock(&lock);
     bar.has_ended = true;
+    bar.done = bar.total;
+    if (bar.in_lines && bar.total > 0)
+        draw(seconds_now());
     pthread_cond_signal(&advanced);
     pthread_mutex_unlock(&lock);
     end_status();

@@ -4,7 +4,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 work=$root/build-scripts
 
 # Debian's names for the packages. Without dpkg-dev, Meson installs in a lib64 that Debian never searches.
-basic_packages=(gcc libc6-dev dpkg-dev meson ninja-build pkg-config libjson-c-dev libstb-dev libsimde-dev)
+basic_packages=(gcc libc6-dev dpkg-dev meson ninja-build pkg-config libjson-c-dev libyaml-dev libstb-dev libsimde-dev)
 [[ $(uname -m) != x86_64 ]] || basic_packages+=(libcpuid-dev)
 
 heading() { printf '\n== %s (%d:%02d)\n' "$*" $((SECONDS / 60)) $((SECONDS % 60)); }

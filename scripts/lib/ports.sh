@@ -13,20 +13,22 @@ fetch_source() {
     quietly dpkg-source -x "$folder/$1"_*.dsc "$folder/$1"
 }
 
-# build_dependencies SYSTEM CMAKE_OPTIONS...: installs json-c, stb_ds and cmocka in $work/SYSTEM-root,
+# build_dependencies SYSTEM CMAKE_OPTIONS...: installs json-c, libyaml, stb_ds and cmocka in $work/SYSTEM-root,
 # and has pkg-config look nowhere else.
 build_dependencies() {
     local prefix=$work/$1-root package
     need cmake
-    for package in json-c:OFF cmocka:ON; do
+    for package in json-c:OFF libyaml:OFF cmocka:ON; do
         local name=${package%:*} shared=${package#*:}
-        [[ ! -f $prefix/lib/pkgconfig/$name.pc ]] || continue
+        [[ ! -f $prefix/$name/install_manifest.txt ]] || continue
         fetch_source "$name"
         quietly cmake -G Ninja -S "$work/sources/$name" -B "$prefix/$name" -DCMAKE_INSTALL_PREFIX="$prefix" \
             -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS="$shared" -DBUILD_TESTING=OFF \
             -DBUILD_APPS=OFF -DDISABLE_WERROR=ON -DDISABLE_EXTRA_LIBS=ON -DWITH_EXAMPLES=OFF "${@:2}"
         quietly ninja -C "$prefix/$name" install
     done
+    printf 'Name: yaml\nDescription: yaml\nVersion: 0\nCflags: -I%s\nLibs: -L%s -lyaml\n' "$prefix/include" "$prefix/lib" \
+        >"$prefix/lib/pkgconfig/yaml-0.1.pc" # which its CMake build does not write
     # This one is only a header, and the same for every system.
     cp "$(pkg-config --variable=includedir stb)/stb_ds.h" "$prefix/include"
     printf 'Name: stb\nDescription: stb\nVersion: 0\nCflags: -I%s\n' "$prefix/include" >"$prefix/lib/pkgconfig/stb.pc"

@@ -72,7 +72,7 @@ def test_the_run_and_the_card_both_warn(kind, flags, engine, has_card):
 def test_some_families_take_mxfp4_experts_in_sglang(kind):
     save(experts(), model_type=kind)
     assert "SGLang" in engines(quantize("mxfp4"))
-    assert not (OUT / "README.md").exists()
+    assert "Do not load this model in SGLang" not in (OUT / "README.md").read_text()
 
 
 def test_fp8_block_has_the_target_that_sglang_reads():

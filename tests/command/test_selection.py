@@ -268,29 +268,6 @@ def test_mistakes_in_the_command_line(arguments, message):
     assert [path.name for path in Path().iterdir()] == ["in"]
 
 
-@pytest.mark.parametrize(
-    ("head", "body"),
-    [
-        ("---\nlicense: mit\n---\n", "\n# Model\n---\n"),
-        ("\ufeff---\r\nlicense: mit\r\n---\r\n", "# Model\r\n"),
-        ("", "# Modèle\n"),
-        ("", "---\nno end"),
-    ],
-)
-def test_a_card_says_how_the_model_was_quantized(head, body):
-    (small_model(Path("in"), shards=1) / "README.md").write_bytes((head + body).encode())
-    for arguments, words in [
-        ("quantize in a --format=nvfp4", "compressed-tensors layout.*nvfp4 with the search rule"),
-        ("repack a b --layout=modelopt", "modelopt layout.*nvfp4 with its codes unchanged"),
-        ("dequantize b c", "Dequantized.*nvfp4 decoded to bf16"),
-    ]:
-        run(*arguments.split())
-        card = Path(arguments.split()[2], "README.md").read_bytes().decode()
-        notice = f"<!-- mxcvt -->[^<]*{words}[^<]*<!-- /mxcvt -->(\r?\n){{2}}"
-        assert re.fullmatch(re.escape(head) + notice + re.escape(body), card, re.DOTALL)
-        assert card.count("mxcvt -->") == 2
-
-
 @pytest.mark.parametrize("path", ["Qwen/Qwen3-0.6B", "hf://Qwen/Qwen3-0.6B"])
 def test_a_hub_id_gets_the_command_to_download_it(path):
     command = "hf download Qwen/Qwen3-0.6B --local-dir Qwen3-0.6B"

@@ -158,11 +158,13 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
     }
     if (options.command == QUANTIZE && !options.like && flags / 12 % 2)
         options.bits = 6.5;
+    if (flags / 24 % 2)
+        options.max_shard_size = 1000;
     const Plan *plan = make_plan(&options);
     FOR_EACH (const Step, step, plan->steps)
         read_step(step);
-    Texts files = path == folder ? list_folder(folder) : NULL;
-    rewrite_side_files(plan, files);
+    if (path == folder)
+        rewrite_side_files(&(Destination){plan, .side.files = list_folder(folder)});
 }
 
 static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {

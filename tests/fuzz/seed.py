@@ -177,7 +177,7 @@ PUBLISHED = [
 ]
 MISTRAL = {"qformat_weight": "fp8_e4m3", "qscheme_weight": "BLOCK"}
 PARAMS = json.dumps({"quantization": MISTRAL | {"block_size_out": 2, "block_size_in": 2}})
-CARD = "\ufeff---\r\na: b\r\n--- \r\n<!-- mxcvt -->x<!-- /mxcvt -->\r\n\r\n# A"
+CARD = "\ufeff---\r\ntags: &a [b]\r\nc: *a\r\n--- \r\n<!-- mxcvt -->\nx\n<!-- /mxcvt -->\r\n\r\n# A"
 
 
 def header(tensors, metadata):

@@ -64,12 +64,7 @@ double seconds_now(void) {
 
 bool matches_glob(const char *string, const char *glob) { return fnmatch(glob, string, 0) == 0; }
 
-const char *for_a_shell(const char *path) {
-    if (!path[strspn(path, LETTERS_AND_DIGITS "_-+.,/")])
-        return path;
-    Texts pieces = split_text(path, "'");
-    return text("'%s'", join_texts(pieces, "'\\''"));
-}
+const char *for_a_shell(const char *path) { return for_posix_shell(path); }
 
 bool has_terminal(void) { return isatty(STDERR_FILENO); }
 
