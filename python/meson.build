@@ -1,6 +1,6 @@
 python.install_sources(
   'mxcvt/__init__.py', 'mxcvt/_arrays.py', 'mxcvt/_bound.py', 'mxcvt/_cast.py', 'mxcvt/_checks.py',
-  'mxcvt/_dlpack.py', 'mxcvt/_format.py', 'mxcvt/_indexing.py',
+  'mxcvt/_checkpoint.py', 'mxcvt/_dlpack.py', 'mxcvt/_format.py', 'mxcvt/_hub.py', 'mxcvt/_indexing.py',
   'mxcvt/_library.py', 'mxcvt/_pk8.py', 'mxcvt/_quantize.py',
   'mxcvt/_repack.py', 'mxcvt/_rows.py', 'mxcvt/_statistics.py', 'mxcvt/_strided.py',
   'mxcvt/_system.py', 'mxcvt/_tensor.py', 'mxcvt/_torch_hooks.py', 'mxcvt/_torchao.py',
@@ -27,7 +27,7 @@ python.install_sources(
   pure: false,
 )
 python.install_sources(
-  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py', 'mxcvt/evaluate/_cache.py',
+  'mxcvt/evaluate/__init__.py', 'mxcvt/evaluate/__main__.py', 'mxcvt/evaluate/_cache.py', 'mxcvt/evaluate/_card.py',
   'mxcvt/evaluate/_configs.py', 'mxcvt/evaluate/_divergence.py', 'mxcvt/evaluate/_report.py',
   'mxcvt/evaluate/_rounding.py', 'mxcvt/evaluate/_run.py',
   subdir: 'mxcvt' / 'evaluate',

@@ -3,12 +3,15 @@
     q = mxcvt.quantize(x, "mxfp4")
     y = mxcvt.dequantize(q)
 
+Tensors must be on the CPU. `quantize_checkpoint` quantizes a whole model on the disk.
+
 Importing this does not import torch. `mxcvt.torch` has the custom ops and `fake_quantize`, and
 `mxcvt.calibrate` collects statistics of a model's inputs.
 """
 
 from . import _system  # noqa: F401 - first, since it lets Windows find the library
 from ._cast import amax, convert
+from ._checkpoint import quantize_checkpoint
 from ._dlpack import from_dlpack, to_dlpack
 from ._library import (
     FORMATS,
@@ -44,6 +47,7 @@ __all__ = [
     "pk8_decode",
     "pk8_encode",
     "quantize",
+    "quantize_checkpoint",
     "repack",
     "supported_isas",
     "to_dlpack",

@@ -109,7 +109,7 @@ def convert(
 
 @untraced
 def amax(x: Array, *, isa: str = "auto", threads: int | None = None) -> float:
-    """The largest magnitude in a wide array: NaN if it holds one, 0 if it is empty."""
+    """The largest magnitude in an array of floats: NaN if it holds one, 0 if it is empty."""
     backend, x = adopt(x)
     wide = lib.TYPES[backend.type_named(x.dtype, lib.SOURCE_TYPES, "x.dtype")]
     options = lib.make_options(backend.threads(threads), isa)

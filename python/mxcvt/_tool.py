@@ -57,7 +57,7 @@ def new_parser(tool: str, description: str | None, tokens: int) -> argparse.Argu
         metavar="N",
         type=whole_number(1),
         default=tokens,
-        help="how many to read (%(default)s)",
+        help="how many tokens to read (%(default)s)",
     )
     add(
         "--length",
@@ -65,14 +65,20 @@ def new_parser(tool: str, description: str | None, tokens: int) -> argparse.Argu
         type=whole_number(SHORTEST_PASSAGE),
         help="the most tokens in a passage (256)",
     )
-    add("--seed", metavar="N", type=seed, default=0, help="for writing text, or sampling rows")
+    add(
+        "--seed",
+        metavar="N",
+        type=seed,
+        default=0,
+        help="chooses the text that is written or sampled",
+    )
     add("--device", help="cpu, cuda:1 and so on; the default is every GPU, or else the CPU")
     add(
         "--memory",
         metavar="SIZE",
         type=size,
-        help="the most to use on that device, such as 2GB; the default is what is free. A model "
-        "that does not fit is read block by block, and needs --text",
+        help="the most memory to use on that device, such as 2GB; the default is what is free. "
+        "A model that does not fit is read block by block, and needs --text",
     )
     add(
         "--trust-remote-code",

@@ -100,15 +100,29 @@ def _(
 
 @torch.library.custom_op("mxcvt::_round_trip", mutates_args=())
 def _round_trip_op(
-    x: Tensor, format: str, scale_rule: str, rounding: str, seed: int, drawn_seed: Tensor | None
+    x: Tensor,
+    format: str,
+    scale_rule: str,
+    rounding: str,
+    seed: int,
+    drawn_seed: Tensor | None,
+    amax: Tensor | None,
+    tensor_scale: Tensor | None,
 ) -> Tensor:
-    seed = seed if drawn_seed is None else int(drawn_seed)
-    q = _quantize.quantize(x, format, scale_rule=scale_rule, rounding=rounding, seed=seed)
+    q = _quantize.quantize(
+        x,
+        format,
+        scale_rule=scale_rule,
+        rounding=rounding,
+        seed=seed if drawn_seed is None else int(drawn_seed),
+        amax=None if amax is None else float(amax),
+        tensor_scale=None if tensor_scale is None else float(tensor_scale),
+    )
     return _quantize.dequantize(q, overflow="saturate")  # type: ignore[no-any-return]
 
 
 _round_trip_op.register_fake(lambda x, *_: x.new_empty(x.shape))
-_round_trip_op.register_autograd(lambda _, gradient: (gradient, *[None] * 5))
+_round_trip_op.register_autograd(lambda _, gradient: (gradient, *[None] * 7))
 
 
 def _fake_quantize_op(
@@ -118,8 +132,11 @@ def _fake_quantize_op(
     rounding: str = "nearest",
     seed: int = 0,
     drawn_seed: Tensor | None = None,
+    amax: Tensor | None = None,
+    tensor_scale: Tensor | None = None,
 ) -> Tensor:
-    settings = format, scale_rule, rounding, seed, drawn_seed
+    shared = (None if each is None else each.detach() for each in (amax, tensor_scale))
+    settings = format, scale_rule, rounding, seed, drawn_seed, *shared
     in_forward_mode = forward_ad.unpack_dual(x).primal is not x  # type: ignore[no-untyped-call]
     if not in_forward_mode and not torch._C._are_functorch_transforms_active():
         return _round_trip_op(x, *settings)  # type: ignore[no-any-return]
@@ -135,6 +152,13 @@ torch.library.define(
 torch.library.impl("mxcvt::fake_quantize", "CompositeImplicitAutograd", _fake_quantize_op)
 
 
+def _as_tensor(number: float | Tensor | None) -> Tensor | None:
+    """A compiled graph can take a new tensor at each step, whereas a float would be a constant."""
+    if number is None or isinstance(number, Tensor):
+        return number
+    return torch.scalar_tensor(number, dtype=torch.float64, device="cpu")
+
+
 def fake_quantize(
     x: Tensor,
     format: str,
@@ -142,13 +166,18 @@ def fake_quantize(
     scale_rule: str = "default",
     rounding: str = "nearest",
     seed: int | None = None,
+    amax: float | Tensor | None = None,
+    tensor_scale: float | Tensor | None = None,
 ) -> Tensor:
     """`x` after a round trip through the format. Its derivatives pass straight through.
 
     seed: of stochastic rounding. Without it, each call draws one from torch's generator.
+    amax: the largest magnitude among all the tensors that share x's tensor-level scale.
+    tensor_scale: nvfp4's own. It and amax may be tensors of one element, and get no gradient.
     """
     drawn = None
     if seed is None and rounding == "stochastic":
         # Unlike randint, this op keeps eager's sequence when it is compiled.
         drawn = torch.ops.aten.random.default(x.new_empty((), dtype=torch.int64))
-    return torch.ops.mxcvt.fake_quantize(x, format, scale_rule, rounding, seed or 0, drawn)  # type: ignore[no-any-return]
+    settings = scale_rule, rounding, seed or 0, drawn, _as_tensor(amax), _as_tensor(tensor_scale)
+    return torch.ops.mxcvt.fake_quantize(x, format, *settings)  # type: ignore[no-any-return]

@@ -14,6 +14,7 @@ import pytest
 import torch
 import transformers
 from command import COMMAND, launch, load, read_json, refusal, run
+from huggingface_hub import ModelCard
 from safetensors.torch import save_file
 from samples import weights
 from tiny_models import save_tokenizer, tiny_model
@@ -342,3 +343,35 @@ def test_a_tool_says_what_to_install(name):
         [sys.executable, "-c", module, "in", "in"], capture_output=True, text=True
     )
     assert done.stderr == f"mxcvt {name}: it needs torch; pip install 'mxcvt[{name}]'\n"
+
+
+def test_the_card_gets_the_latest_figures_and_no_path(evaluate):
+    save()
+    text = Path("text").rename("`my` <b>text").absolute()
+    Path("in/README.md").write_text("---\nlicense: mit\n---\nThe original's.\n")
+    card = Path(quantize("out", "--format=nvfp4"), "README.md")
+    files, before = {*Path("out").iterdir()}, ModelCard.load(card)
+    evaluate("in", "out", "--card", text=())
+    (result,) = evaluate(
+        str(Path("in").absolute()), "out", "--card", "--json", text=[f"--text={text}"]
+    )
+    after = ModelCard.load(card)
+    assert after.data.to_dict() == before.data.to_dict()
+    assert after.text.count("## Quality") == 1
+    assert f"| {result['kl']:.4f} ± {result['kl_error']:.4f} |" in after.text
+    assert f"with `in`, on {result['tokens']} tokens of `` `my` <b>text ``" in after.text
+    assert after.text.endswith("The original's.\n")
+    assert Path.cwd().name not in after.text
+    assert {*Path("out").iterdir()} == files
+
+    card.write_text("Another tool's card")
+    evaluate("in", "out", "--card", text=())
+    assert card.read_text().startswith("Another tool's card\n\n<!-- mxcvt -->")
+    run("quantize", "out", "again", "--format=mxfp4")
+    assert "## Quality" not in Path("again/README.md").read_text()
+
+
+def test_a_card_needs_a_folder(evaluate):
+    for name in ("out.safetensors", "some/model"):
+        with pytest.raises(mxcvt.Error, match="--card needs a folder"):
+            evaluate("in", name, "--card")

@@ -3,8 +3,6 @@
 import bz2
 import csv
 import gzip
-import hashlib
-import http.server
 import json
 import lzma
 import os
@@ -15,6 +13,7 @@ import tracemalloc
 import zipfile
 from pathlib import Path
 
+import hub
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -255,48 +254,17 @@ def test_passages_have_the_length_asked_for(read, name):
 # ---- The Hub ----
 
 
-class Hub(http.server.BaseHTTPRequestHandler):
-    """It has one data set, with two subsets."""
-
-    COMMIT = "1" * 40
-    CARD = "---\nconfigs:\n- {config_name: a, data_files: a.jsonl, default: true}\n"
-    FILES = (
-        ("README.md", CARD + "- {config_name: b, data_files: b.jsonl}\n---\n"),
-        ("a.jsonl", as_lines([{"text": "w2 w3"}])),
-        ("b.jsonl", as_lines([{"messages": MESSAGES}])),
-    )
-
-    def answer(self):
-        path, files = self.path.partition("?")[0], dict(self.FILES)
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if "/some/set" not in path:
-            return None
-        if "/resolve/" in path:
-            return files.get(path.rpartition("/")[2])
-        if "/tree/" in path or "/paths-info/" in path:
-            return json.dumps(
-                [{"type": "file", "path": n, "size": len(x), "oid": n} for n, x in files.items()]
-            )
-        return json.dumps({"id": "some/set", "sha": self.COMMIT})
-
-    def do_GET(self):
-        text = self.answer()
-        body = (text or "").encode()
-        self.send_response(404 if text is None else 200)
-        self.send_header(
-            "X-Error-Code", "EntryNotFound" if "/some/" in self.path else "RepoNotFound"
-        )
-        self.send_header("X-Repo-Commit", self.COMMIT)
-        self.send_header("ETag", hashlib.sha1(body).hexdigest())
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body if self.command != "HEAD" else b"")
-
-    do_HEAD = do_POST = do_GET  # noqa: N815
-
-    def log_message(self, *_):
-        pass
-
+CARD = """---
+configs:
+- {config_name: a, data_files: a.jsonl, default: true}
+- {config_name: b, data_files: b.jsonl}
+---
+"""
+DATA_SET = {
+    "README.md": CARD.encode(),
+    "a.jsonl": as_lines([{"text": "w2 w3"}]).encode(),
+    "b.jsonl": as_lines([{"messages": MESSAGES}]).encode(),
+}
 
 READ_FROM_THE_HUB = """
 import datasets, mxcvt
@@ -313,17 +281,9 @@ for name in "some/set", "some/set:b", "some/set:c", "other/set":
 
 
 def test_a_data_set_on_the_hub():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        environment = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(Path("home").absolute()),
-            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-        }
+    with hub.serving("some/set", DATA_SET) as (environment, _):
         command = [sys.executable, "-c", READ_FROM_THE_HUB]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        server.shutdown()
     assert done.returncode == 0, done.stderr
     default, subset, no_subset, no_set = done.stdout.splitlines()
     assert (default, subset) == ("['w2 w3']", str([MESSAGES]))

@@ -47,6 +47,27 @@ def test_compiles_as_one_graph_for_any_batch():
         assert torch.equal(compiled(x), model(x))
 
 
+@pytest.mark.parametrize("keyword", ["amax", "tensor_scale"])
+def test_a_shared_scale_is_a_number_or_a_tensor(keyword):
+    def f(w, value):
+        return fake_quantize(w, "nvfp4", **{keyword: value})
+
+    x = weights(4, 32, dtype=torch.float32).requires_grad_()
+    compiled = torch.compile(f, fullgraph=True, backend="aot_eager")
+    compiled(x, torch.tensor(1.0, requires_grad=True))
+    for value in (0.3, 0.07):
+        expected = mxcvt.dequantize(mxcvt.quantize(x, "nvfp4", **{keyword: value}))
+        given = torch.tensor(value, requires_grad=True)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            results = [f(x, value), f(x, given), compiled(x, given)]
+        for y in [*results, compiled(x, value)]:
+            assert torch.equal(y, expected)
+            to_x, to_scale = torch.autograd.grad(y.sum(), (x, given), allow_unused=True)
+            assert to_x.eq(1).all()
+            assert to_scale is None or to_scale == 0
+        assert not torch.equal(expected, fake_quantize(x, "nvfp4"))
+
+
 def test_the_gradient_passes_straight_through():
     x, upstream = weights(4, 32).requires_grad_(), weights(4, 32, seed=1)
     y = fake_quantize(x, "mxfp4", scale_rule="search")

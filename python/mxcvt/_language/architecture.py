@@ -8,8 +8,8 @@ import torch
 import transformers
 from torch import nn
 
+from .._hub import check_name
 from .._library import Error
-from .checkpoint import check_name
 
 
 def _outline(name: str, trust_remote_code: bool) -> tuple[Any, Any]:

@@ -1,33 +1,8 @@
 """A checkpoint that the user names, before any of it is loaded."""
 
-from pathlib import Path
-
 from .._command import report_of
+from .._hub import find_model
 from .._library import Error
-
-
-def check_name(name: str) -> None:
-    """A mistake in a path must not be taken for a name on the Hub."""
-    is_path = name.count("/") > 1 or Path(name).suffix.lower() in (".gguf", ".safetensors")
-    if is_path and not Path(name).exists():
-        raise Error(f"{name}: no such file or folder")
-
-
-def _download(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        folder = huggingface_hub.snapshot_download(
-            name,
-            allow_patterns=["*.safetensors", "*.json"],
-            ignore_patterns=["*/*", "consolidated*"],
-        )
-    except (ValueError, OSError) as error:
-        cause = str(error).partition("\n")[0]
-        raise Error(
-            f"{name}: no such file or folder, and the Hub gave no such model ({cause})"
-        ) from None
-    return Path(folder)
 
 
 class UnreadableError(Error):
@@ -38,9 +13,12 @@ class Checkpoint:
     """Making one checks that the command can read it."""
 
     def __init__(self, name: str) -> None:
-        check_name(name)
         self.name = name
-        self.path = Path(name) if Path(name).exists() else _download(name)
+        self.path = find_model(
+            name,
+            allow_patterns=["*.safetensors", "*.json"],
+            ignore_patterns=["*/*", "consolidated*"],
+        )
         try:
             info = report_of("info", self.path)
         except Error as error:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .._hub import public_name
 from .._language.attention import intercepting_cache
 from .._library import MAX_RANK, Error
 from .._statistics import DEFAULT_RANK
@@ -198,7 +199,7 @@ def collect(model: nn.Module, rank: int = DEFAULT_RANK) -> Iterator[Collection]:
     """
     collection = Collection()
     if name := getattr(model, "name_or_path", None):
-        collection.source["model"] = _file.public_name(name)
+        collection.source["model"] = public_name(name)
     with Collector(model, rank) as collector:
         yield collection
     collector.take(collection)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,15 +60,6 @@ class Collection(dict[str, Statistics]):
                 ]
             )
         ]
-
-
-def public_name(name: str) -> str:
-    """Statistics are published, so they name a file or a folder without the path to it."""
-    if Path(name).exists():
-        path = Path(os.path.abspath(name))  # noqa: PTH100, since resolve() follows links
-        cached = re.search(r"models--([^/]+?)--([^/]+)/snapshots/[^/]+$", path.as_posix())
-        name = "/".join(cached.groups()) if cached else path.name
-    return name.encode(errors="replace").decode()
 
 
 def signs_of(weight: Tensor, cols: int) -> list[str]:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._hub import public_name
 from .._language import loading
 from .._language.checkpoint import Checkpoint, UnreadableError
 from .._language.runners import ByBlock, Runner, Whole
@@ -11,7 +12,7 @@ from .._language.setup import Setup
 from .._language.tensors import Tensors, files_of
 from .._library import VERSION, Error
 from . import _resume
-from ._file import Collection, public_name
+from ._file import Collection
 from ._read import read_by_block, read_passages
 from ._sketch import LEAST_TOKENS, bytes_by_input
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import _tool
 from .._language.checkpoint import Checkpoint
 from .._library import Error
-from . import _report
+from . import _card, _report
 from ._report import Result
 
 DEFAULT_TOKENS = 4096
@@ -20,6 +20,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("original", metavar="ORIGINAL", help="a Hugging Face folder, or a model's name on the Hub")
     add("quantized", metavar="QUANTIZED", nargs="+", help="such a model, or a file of its weights")
     add("--plot", metavar="FILE", type=Path, help="draw size against KL, as .png, .svg or .pdf")
+    add("--card", action="store_true", help="add the figures to the README.md in each QUANTIZED")
     add("--json", action="store_true", help="print a line of JSON for each QUANTIZED")
     arguments = parser.parse_intermixed_args(words)
     _tool.check_text(parser, arguments)
@@ -41,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         _tool.check_writable(arguments.plot)
         _tool.require("matplotlib")
+    for name in arguments.quantized if arguments.card else ():
+        _card.check_card(name)
     original, *quantized = map(Checkpoint, [arguments.original, *arguments.quantized])
     others = [each for each in quantized if not each.is_gguf]
     if others and not original.has_config:
@@ -51,6 +54,8 @@ def run(arguments: argparse.Namespace) -> None:
     results = []
     for result in _evaluate(original, others, arguments) if others else ():
         results.append(result)
+        if arguments.card:
+            _card.add_to_card(result, arguments)
         if arguments.json:
             _report.print_json(result._asdict())
     if results and not arguments.json:

@@ -44,6 +44,12 @@ def _size(size: int) -> str:
     return f"{size / factor:.4g} {unit}"
 
 
+def what_is_rounded(result: Result) -> str:
+    """Besides the weights."""
+    parts = ["activations"] * result.rounds_activations + ["KV cache"] * result.rounds_kv_cache
+    return " and ".join(parts)
+
+
 def print_table(original: Checkpoint, results: list[Result], text: str | None) -> None:
     def row(size: str, kl: str, top1: str, perplexity: str, model: str) -> None:
         print(f"{size:>9}  {kl:>17}  {top1:>8}  {perplexity:>10}  {model}")
@@ -51,8 +57,8 @@ def print_table(original: Checkpoint, results: list[Result], text: str | None) -
     row("size", "KL", "same top", "perplexity", "model")
     row(_size(original.size), "", "", f"{results[0].original_perplexity:.2f}", shown(original.name))
     for r in results:
-        rounded = ["activations"] * r.rounds_activations + ["KV cache"] * r.rounds_kv_cache
-        model = shown(r.model) + (f", with its {' and '.join(rounded)} rounded" if rounded else "")
+        rounded = what_is_rounded(r)
+        model = shown(r.model) + (f", with its {rounded} rounded" if rounded else "")
         kl = f"{r.kl:.4f} +- {r.kl_error:.4f}"
         row(_size(r.bytes), kl, f"{r.top1:.1%}", f"{r.perplexity:.2f}", model)
     print(
