@@ -76,10 +76,14 @@ has_release() {
     git -C "$root" cat-file -e "${releases[$1]}" 2>/dev/null || { echo "skipped: the $1 release, since this copy lacks its history" && false; }
 }
 
-# build_release first|last NAME [MESON OPTIONS...]: its source is left in $work/first-source or $work/last-source.
+# unpack_release first|last: into $work/first-source or $work/last-source.
+unpack_release() {
+    mkdir -p "$work/$1-source"
+    git -C "$root" archive "${releases[$1]}" | tar -x -C "$work/$1-source"
+}
+
+# build_release first|last NAME [MESON OPTIONS...]
 build_release() {
-    local source=$work/$1-source
-    mkdir -p "$source"
-    git -C "$root" archive "${releases[$1]}" | tar -x -C "$source"
-    root=$source build "$2" "${only_the_library[@]}" "${@:3}"
+    unpack_release "$1"
+    root=$work/$1-source build "$2" "${only_the_library[@]}" "${@:3}"
 }
