@@ -51,7 +51,7 @@ def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) 
 
 def main() -> None:
     found = read_passages(*with_own_text(SMOL), rank=0)
-    labels = ["None: activations stay wide", "From each input's largest value"]
+    labels = ["None: activations are not quantized", "From each input's largest value"]
     labels += [
         *(f"From {headroom} x the largest in calibration" for headroom in HEADROOMS),
         *SCALES,

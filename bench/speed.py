@@ -123,7 +123,7 @@ def against_the_machine(isa: str) -> str:
     shares = ["Of limit", *["x fastest peer"] * has_peers]
     header = [
         "Format",
-        "Wide",
+        "Type",
         "Encode, G/s",
         *shares,
         "Decode, G/s",
@@ -241,7 +241,7 @@ def rarer_inputs() -> str:
                 continue
             base, ours = timings([usual.run(direction), c.run(direction)], ROUNDS)
             rows[-1] += [f"{rate(c.count, ours):.1f}", f"{speedup(base, ours):.1f}"]
-    return report.table(["Format", "Wide", "Encode, G/s", "Cost", "Decode, G/s", "Cost"], rows)
+    return report.table(["Format", "Type", "Encode, G/s", "Cost", "Decode, G/s", "Cost"], rows)
 
 
 def one_row() -> str:

@@ -15,7 +15,7 @@ data = []
 foreach name : ['common', 'engines', 'exceptions', 'gguf_names', 'models']
   data += '../data' / name + '.json'
 endforeach
-foreach name, paths : {'data': data, 'help': ['help.txt']}
+foreach name, paths : {'data': data, 'help': ['help.txt'], 'options': ['options.txt']}
   literals = []
   foreach path : paths
     content = import('fs').read(path)

@@ -10,6 +10,7 @@
 
 #include "containers/hub.h"
 #include "embedded_help.h"
+#include "embedded_options.h"
 #include "layouts/layouts.h"
 #include "support/message.h"
 #include "support/system.h"
@@ -191,7 +192,6 @@ static void set_option(Options *o, int flag, const char *value) {
     case 'R': o->resume = true; break;
     case 'j': o->json = true; break;
     case 'P': o->progress = true; break;
-    case 'h': fputs(EMBEDDED_HELP, stdout); exit(EXIT_SUCCESS);
     default: say("mxcvt %s", mxcvt_version()); exit(EXIT_SUCCESS);
     }
 }
@@ -205,7 +205,8 @@ static void check_spelling(const char *typed, const struct option *flag) {
 Options parse_options(int argc, char **argv) {
     Options options = {.threads = usable_cores(), .public_words = split_text("IN OUT", " ")};
     LIST(const struct option) given = NULL;
-    const char *last[UCHAR_MAX] = {0}; /* each flag's value */
+    const char *last[UCHAR_MAX] = {0};                            /* each flag's value */
+    const bool starts_with_command = argc > 1 && *argv[1] != '-'; /* before getopt reorders them */
     for (int flag, index = -1; (flag = getopt_long(argc, argv, ":h", flags, &index)) != -1;
          index = -1) {
         if (flag == ':')
@@ -214,6 +215,10 @@ Options parse_options(int argc, char **argv) {
             fail_usage("unknown option %s; see mxcvt --help",
                        optopt && strncmp(argv[optind - 1], "--", 2) != 0 ? text("-%c", optopt)
                                                                          : argv[optind - 1]);
+        if (flag == 'h') {
+            fputs(starts_with_command ? EMBEDDED_OPTIONS : EMBEDDED_HELP, stdout);
+            exit(EXIT_SUCCESS);
+        }
         if (index >= 0) {
             check_spelling(argv[optind - 1 - (optarg == argv[optind - 1])], &flags[index]);
             append(&given, &flags[index]);

@@ -5,7 +5,7 @@
 #include "weights/tensors.h"
 
 void list_steps(const Plan *plan) {
-    say("%-12s %9s  %s", "fate", "size", "tensor");
+    say("%-12s %9s  %s", "result", "size", "tensor");
     FOR_EACH (const Step, step, plan->steps) {
         const Encoded *out = &step->entry.out;
         const char *fate = step->method.action == ENCODE   ? out->scheme->format
@@ -34,7 +34,7 @@ void describe_selection(const Plan *plan, const Summary *summary) {
 void describe_side_files(const Destination *destination) {
     FOR_EACH (const char, name, destination->side.left_out)
         say("  not copied: %s", name);
-    if (destination->card.content && !destination->card.base_model &&
+    if (destination->side.card.content && !destination->side.card.base_model &&
         destination->plan->options->command != DEQUANTIZE)
         say("  the card names no base model; to publish it, add --base-model OWNER/NAME");
 }
@@ -48,7 +48,7 @@ static const char *command_for(const Plan *plan, const Verdict *verdict) {
 
 void describe_verdicts(const Plan *plan) {
     const Model *model = &plan->input->model;
-    const char *advice = model->like         ? text(", which was taken for %s", model->like)
+    const char *advice = model->like         ? text(", which was treated as %s", model->like)
                          : plan->suggestions ? text("; its tensors match --family %s",
                                                     as_alternatives(plan->suggestions))
                                              : "";
@@ -135,7 +135,7 @@ void report_in_json(const Destination *destination) {
     const Json *head = OBJECT(
         MEMBER("layout", new_string(plan->output.layout->name)),
         MEMBER("model_type", new_string(plan->input->model.type)),
-        MEMBER("base_model", new_string(destination->card.base_model)),
+        MEMBER("base_model", new_string(destination->side.card.base_model)),
         MEMBER("suggested_families", list_json(plan->suggestions)),
         MEMBER("input_bytes", new_count(files_size(&plan->input->files))),
         MEMBER("bytes", new_count(planned_size(plan))),

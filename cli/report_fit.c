@@ -50,7 +50,7 @@ void describe_fit(const Plan *plan) {
     const char *limit = options->size ? text("%s", in_bytes((double)options->size).text)
                                       : text("%g bits", options->bits);
     if (!plan->candidates) {
-        say("it fits in %s with %.2f bits a weight, and no weight can be raised to 8", limit,
+        say("it fits in %s with %.2f bits a weight, and no weight can get 8 bits", limit,
             planned_bits(plan));
         return;
     }
@@ -59,8 +59,8 @@ void describe_fit(const Plan *plan) {
         if (is_raised(candidate))
             append(&raised, candidate);
     }
-    say("to fit in %s, %zu of %zu groups of weights are raised by their %s, for a mean of %.2f "
-        "bits",
+    say("to fit in %s, %zu of %zu groups of weights get 8 bits, chosen by their %s; the mean is "
+        "%.2f bits",
         limit, arrlenu(raised), arrlenu(plan->candidates),
         plan->statistics ? "measured error" : "place in the model", planned_bits(plan));
 

@@ -32,7 +32,7 @@
 
 /* Of this header. mxcvt_version() gives the library's. */
 #define MXCVT_VERSION_MAJOR 1
-#define MXCVT_VERSION_MINOR 1
+#define MXCVT_VERSION_MINOR 2
 #define MXCVT_VERSION_PATCH 0
 
 #if defined __GNUC__ && !defined _WIN32
@@ -90,7 +90,7 @@ MXCVT_API const char *mxcvt_status_text(mxcvt_status status);
 
 typedef enum mxcvt_type {
     MXCVT_NONE = 0,
-    /* The wide types. */
+    /* The high-precision types, which this header calls wide. */
     MXCVT_F32,
     MXCVT_F16,
     MXCVT_BF16,
@@ -350,14 +350,14 @@ MXCVT_API mxcvt_status mxcvt_quantize_calibrated(mxcvt_tensor *dst, const void *
 
 /* ---- This machine --------------------------------------------------------------------------- */
 
-/* Whether this build has the tier and this CPU can run it. */
+/* Whether this build has kernels for the instruction set, and this CPU can run them. */
 MXCVT_API int mxcvt_isa_supported(mxcvt_isa isa);
 
-/* The best supported tier, or the one that the environment variable MXCVT_ISA named at the first
+/* The best supported one, or the one that the environment variable MXCVT_ISA named at the first
  * call; AUTO if that one cannot run. */
 MXCVT_API mxcvt_isa mxcvt_default_isa(void);
 
-/* "avx2" and so on, as MXCVT_ISA spells it; NULL for an unknown tier. */
+/* "avx2" and so on, as MXCVT_ISA spells it; NULL for an unknown value. */
 MXCVT_API const char *mxcvt_isa_name(mxcvt_isa isa);
 
 MXCVT_API const char *mxcvt_cpu_name(void);

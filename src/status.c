@@ -6,16 +6,17 @@ static const char *const texts[] = {
     [MXCVT_ERROR_NULL_POINTER] = "a required pointer is null",
     [MXCVT_ERROR_RESERVED] = "a reserved field is not zero: clear the struct before filling it",
     [MXCVT_ERROR_FORMAT_NAME] = "unknown format name",
-    [MXCVT_ERROR_WIDE_TYPE] =
-        "the wide type must be f32, f16 or bf16; f64 can only be read, and not by packed-8",
+    [MXCVT_ERROR_WIDE_TYPE] = "the high-precision type must be f32, f16 or bf16; f64 can only be "
+                              "read, and not by packed-8",
     [MXCVT_ERROR_ELEMENT_TYPE] = "the element type must be FP8, FP6, FP4 or, with a scale, int8",
     [MXCVT_ERROR_CONVERT_TYPE] =
         "a cast needs two float types: int8 is not one, and e8m0 and f64 can only be read",
     [MXCVT_ERROR_SCALE_TYPE] = "the scale type must be e8m0, none, e4m3 (for e2m1 elements), or "
                                "f32, f16 or bf16 (for FP8 elements)",
     [MXCVT_ERROR_BLOCK_SHAPE] =
-        "the block shape does not suit the scale type: e8m0 and wide scales take 1 x N, N x 1 and "
-        "N x N, where N is 1 or a power of two from 8 to 256; wide scales also 1 x all and "
+        "the block shape does not suit the scale type: e8m0, f32, f16 and bf16 scales take 1 x N, "
+        "N x 1 and "
+        "N x N, where N is 1 or a power of two from 8 to 256; the last three also take 1 x all and "
         "all x all; e4m3 takes 1 x 16 and 16 x 16",
     [MXCVT_ERROR_PACKING] = "unknown or unsuitable packing: high-first is for FP4, and GGUF for "
                             "mxfp4 with a multiple of 32 columns or nvfp4 with one of 64",

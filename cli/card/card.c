@@ -1,3 +1,5 @@
+#include "card.h"
+
 #include "parts.h"
 
 Card make_card(const Plan *plan, const char *input_name) {

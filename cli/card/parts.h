@@ -1,7 +1,7 @@
 /* The parts of a card, each of which has a file. */
 #pragma once
 
-#include "card.h"
+#include "plan/plan.h"
 #include "support/yaml.h"
 
 /* Each is a whole line. mxcvt evaluate --card looks for these too. */

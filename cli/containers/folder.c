@@ -191,7 +191,8 @@ static const char *find_entry(const char *folder) {
         explain_no_weights(folder, names);
     const char *numbering = strstr(shards[0], "-of-");
     if (arrlenu(shards) > 1 || (numbering && strtoul(numbering + strlen("-of-"), NULL, 10) > 1))
-        fail("%s: no one index says which files make the model; download it, or name one file",
+        fail("%s: there is no single index that says which files make the model; download the "
+             "index, or name one file",
              folder);
     return shards[0];
 }

@@ -104,7 +104,6 @@ void check_model(const Rules *rules) {
              "[\"!renamed_modules\"] with --models",
              path);
     if (layout->splits_stacks && model->is_mlx_own)
-        fail(
-            "%s: MLX saved it, and changes this model's tensors as it does; use the original model",
-            path);
+        fail("%s: MLX changed this model's tensors when it saved them; use the original model",
+             path);
 }

@@ -46,7 +46,7 @@ const Layout mlx_layout = {
     .config_key = CONFIG_KEY,
     .eight_bit_formats = {"mxfp8"},
     .fuses = true,
-    .lacks_activations = "is not for the mlx layout, whose activations stay wide",
+    .lacks_activations = "is not for the mlx layout, whose activations are never quantized",
     .mark_shard = mark_stacks,
     .declare = declare,
 };

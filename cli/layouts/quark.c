@@ -18,7 +18,7 @@ static void study(const Files *files, const Json *spec, Findings *found) {
         refuse_to_read(files, text("the Quark scheme %s", compact_json(spec)));
     if ((fp6 && found->fp6 && !equal(fp6, found->fp6)) ||
         (tile && found->tile && !equal(compact_json(tile), compact_json(found->tile))))
-        refuse_to_read(files, "Quark schemes that shapes do not tell apart");
+        refuse_to_read(files, "a mixture of Quark schemes that have the same shapes");
     *found = (Findings){tile ? tile : found->tile, fp6 ? fp6 : found->fp6};
 }
 

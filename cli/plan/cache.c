@@ -93,7 +93,7 @@ static Steps find_attention(const Plan *plan) {
         const Weight *weight = step->entry.source;
         const char *leaf = leaf_of(weight->module);
         if (equal(leaf, "kv_b_proj"))
-            fail("%s: its latent attention caches other values than calibration measures; leave "
+            fail("%s: calibration cannot measure the cache of its latent attention; leave "
                  "out --kv-cache",
                  plan->input->files.path);
         if (weight->shape.rank != 2 || (!has_text(family->query_key_projections, leaf) &&

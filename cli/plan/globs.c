@@ -93,7 +93,8 @@ static void note_setting(Steps steps, const Setting *setting) {
         count_if(is_chosen && !step->reason && !glob_matches(setting->glob, step), &drawn, step);
     }
     if (drawn.first)
-        note("engines fuse what --set '%s' names with others, so the whole set is %s: %zu more, "
+        note("engines fuse the weights that --set '%s' names with others, so the whole set is %s: "
+             "%zu more, "
              "such as %s",
              setting->glob, setting->format, drawn.count, drawn.first->entry.name);
 }
@@ -137,6 +138,6 @@ void note_surprises(Steps steps, const Options *options) {
              "are decoded, such as %s: %s",
              decoded.count, decoded.first->entry.name, reason_text(decoded.first->obstacle));
     if (overruled.first)
-        note("%zu of the weights that --include names must stay wide, such as %s: %s",
+        note("%zu of the weights that --include names must stay unquantized, such as %s: %s",
              overruled.count, overruled.first->entry.name, reason_text(overruled.first->reason));
 }

@@ -26,7 +26,7 @@ static void plan_imitation(Plan *plan, Weights weights) {
     const Checkpoint *reference = plan->reference =
         open_checkpoint(plan->options->like, plan->options->catalog);
     const Layout *layout = reference->layout;
-    check_quantized(reference, true, "there is nothing to be like");
+    check_quantized(reference, true, "--like has nothing to imitate");
     check_layout(layout, &plan->input->files,
                  layout->side_file || quantization_settings(&reference->files) ||
                      layout->config_key,
@@ -34,7 +34,8 @@ static void plan_imitation(Plan *plan, Weights weights) {
     FOR_EACH (const File, file, reference->files.opened)
         append(&plan->inputs, file);
     if (reference->model.is_mlx_own != plan->input->model.is_mlx_own)
-        fail("%s: MLX saved only one of the two, and changes this model's tensors as it does; use "
+        fail("%s: MLX saved only one of the two checkpoints, and it changes this model's tensors "
+             "when it saves them; use "
              "--format and --layout",
              reference->files.path);
     imitate(plan, weights);

@@ -49,11 +49,11 @@ static void check_verdicts(const Plan *plan) {
         add_once(&limits, compact_json(new_string(limit->name)));
     }
     if (limits && !any_loads && !is_asked_for && !plan->reference)
-        fail(
-            "%s: no engine would load it (%s); %schoose another --format, or --layout mxcvt. If an "
-            "engine has caught up, set %s to null under \"limits\" in --models FILE",
-            plan->input->files.path, join_texts(reasons, "; "),
-            plan->options->fp8_cache ? "leave out --kv-cache, or " : "", as_alternatives(limits));
+        fail("%s: no engine would load it (%s); %schoose another --format, or --layout mxcvt. If a "
+             "newer engine no longer has that limit, set %s to null under \"limits\" in --models "
+             "FILE",
+             plan->input->files.path, join_texts(reasons, "; "),
+             plan->options->fp8_cache ? "leave out --kv-cache, or " : "", as_alternatives(limits));
 }
 
 /* What moving codes does not keep, because the layout has no place for it or the user asks so. */
@@ -125,11 +125,12 @@ void review_plan(const Plan *plan, const Summary *summary) {
         note("warning: most of the model, %.0f%%, stays unquantized; the main reason: %s",
              percent_of(summary, &summary->wide), most->fate);
     if (layout->declare && !plan->reference && !plan->input->model.has_blocks)
-        note("warning: the model has no repeated blocks, so each matrix is taken for a Linear's");
+        note("warning: the model has no repeated blocks, so every matrix is treated as a Linear's "
+             "weight");
     if (plan->output.stacks && layout->splits_stacks && !plan->reference &&
         guesses_stacks(plan->output.model))
-        note(
-            "warning: each stack of experts is taken to have all its gate rows before its up rows");
+        note("warning: each stack of experts is assumed to have all its gate rows before its up "
+             "rows");
     note_losses(plan);
     check_verdicts(plan);
 }

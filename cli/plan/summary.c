@@ -42,7 +42,7 @@ static char *conversion_of(const Step *step, Command command) {
     if (step->reason == CACHE_SCALE && step->new_value > 0)
         return text("scales for an FP8 KV cache");
     if (step->keeps_values)
-        return text("nvfp4 with mxfp4's values, wherever its scales reach them");
+        return text("nvfp4 with mxfp4's values, as far as its scales allow");
     if (step->method.action == ENCODE)
         return text("%s with the %s rule", out->scheme->format,
                     scale_rule_name(step->method.scale_rule));

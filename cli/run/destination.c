@@ -27,7 +27,7 @@ Destination find_destination(const Plan *plan) {
                  join_path(files->path, shard->shard.name));
     }
     if (plan->to_folder)
-        rewrite_side_files(&d);
+        rewrite_side_files(plan, &d.side);
     return d;
 }
 

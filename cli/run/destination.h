@@ -1,7 +1,7 @@
 /* Where the output goes, and whether it may. Nothing here writes. */
 #pragma once
 
-#include "card/card.h"
+#include "plan/plan.h"
 #include "side_files.h"
 
 /* In the staging folder, beside files that have numbers for names. */
@@ -9,16 +9,11 @@
 #define WRITING_NAME "writing"
 #define STAMP_SUFFIX ".stamp"
 
-#define UNREAD_CARD_NAME "README.source.md"
-
 typedef struct Destination {
     const Plan *plan;
     const char *folder;  /* OUT, or the folder of that file */
     const char *staging; /* on the same file system */
     SideFiles side;
-    LIST(const TextFile) texts; /* by name: side files that are rewritten, or new */
-    Card card;                  /* all zero unless OUT is a folder */
-    const char *unread_card;    /* the side file that is copied as UNREAD_CARD_NAME, or NULL */
     uint64_t side_bytes;
     LIST(const File) inputs; /* all that is read, as it was when first opened */
 } Destination;

@@ -17,8 +17,8 @@ static const char *with_quantization(const Plan *plan) {
 }
 
 /* The Hub reads a card under one spelling only. */
-static void rewrite_card(Destination *d) {
-    Texts files = d->side.files;
+static void rewrite_card(const Plan *plan, SideFiles *side) {
+    Texts files = side->files;
     size_t place = arrlenu(files);
     FOR_EACH (const char, name, files) {
         if (equal(name, CARD_NAME) ||
@@ -26,29 +26,28 @@ static void rewrite_card(Destination *d) {
             place = name_index;
     }
     const char *input_name = place < arrlenu(files) ? files[place] : NULL;
-    d->card = make_card(d->plan, input_name);
+    side->card = make_card(plan, input_name);
     if (input_name)
         files[place] = CARD_NAME;
-    add_once(&d->side.files, CARD_NAME);
-    append(&d->texts, NEW(TextFile, CARD_NAME, d->card.content));
-    if (d->card.holds_input)
+    add_once(&side->files, CARD_NAME);
+    append(&side->texts, NEW(TextFile, CARD_NAME, side->card.content));
+    if (side->card.holds_input)
         return;
-    const char *path = join_path(d->plan->input->files.path, input_name);
-    if (has_text(d->side.files, UNREAD_CARD_NAME))
+    const char *path = join_path(plan->input->files.path, input_name);
+    if (has_text(side->files, UNREAD_CARD_NAME))
         fail("%s: is not UTF-8 text of up to 4 MiB; save it as such, or move it away", path);
     note("warning: %s is not UTF-8 text of up to 4 MiB, so the new card lacks its licence and its "
          "text; it is copied as " UNREAD_CARD_NAME,
          path);
-    d->unread_card = input_name;
-    append(&d->side.files, UNREAD_CARD_NAME);
+    side->unread_card = input_name;
+    append(&side->files, UNREAD_CARD_NAME);
 }
 
-void rewrite_side_files(Destination *destination) {
-    rewrite_card(destination);
-    const char *params = has_text(destination->side.files, MISTRAL_CONFIG_NAME)
-                             ? with_quantization(destination->plan)
-                             : NULL;
+void rewrite_side_files(const Plan *plan, SideFiles *side) {
+    rewrite_card(plan, side);
+    const char *params =
+        has_text(side->files, MISTRAL_CONFIG_NAME) ? with_quantization(plan) : NULL;
     if (params)
-        append(&destination->texts, NEW(TextFile, MISTRAL_CONFIG_NAME, params));
-    sort_by_name(destination->texts);
+        append(&side->texts, NEW(TextFile, MISTRAL_CONFIG_NAME, params));
+    sort_by_name(side->texts);
 }

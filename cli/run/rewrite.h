@@ -1,7 +1,7 @@
 /* The side files that describe the weights, and so must change with them. */
 #pragma once
 
-#include "destination.h"
+#include "side_files.h"
 
-/* Makes the destination's card and its texts, and lists them among its side files. */
-void rewrite_side_files(Destination *destination);
+/* Gives them their new texts, and adds a card if they have none. */
+void rewrite_side_files(const Plan *plan, SideFiles *side);

@@ -36,9 +36,9 @@ static void write_shard(const Destination *destination, PlannedShard *out) {
 }
 
 static void copy_side_file(Texts *names, const Destination *destination, const char *name) {
-    const bool is_renamed = destination->unread_card && equal(name, UNREAD_CARD_NAME);
+    const bool is_renamed = destination->side.unread_card && equal(name, UNREAD_CARD_NAME);
     const File from = open_file(join_path(destination->plan->input->files.path,
-                                          is_renamed ? destination->unread_card : name)),
+                                          is_renamed ? destination->side.unread_card : name)),
                to = begin_staged(name);
     char buffer[1 << 16];
     const size_t size = (size_t)from.status.size;
@@ -93,7 +93,7 @@ double write_output(const Destination *destination) {
     end_progress();
     end_reading_ahead();
     FOR_EACH (const char, name, destination->side.files) {
-        const TextFile *rewritten = find_named(destination->texts, name, "");
+        const TextFile *rewritten = find_named(destination->side.texts, name, "");
         if (rewritten)
             write_text(&names, name, rewritten->content);
         else

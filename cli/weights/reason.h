@@ -33,17 +33,17 @@
     X(EXPERTS_LAYOUT, "experts that engines load only in mxfp4, in the gpt-oss layout") \
     X(NOT_EXPERTS, "this layout quantizes only experts") \
     /* What an engine does with it. */ \
-    X(BUILT_UNQUANTIZED, "an engine builds it wide") \
-    X(BUILT_UNQUANTIZED_IN_LAYOUT, "SGLang builds it wide in this layout") \
+    X(BUILT_UNQUANTIZED, "an engine loads it only unquantized") \
+    X(BUILT_UNQUANTIZED_IN_LAYOUT, "SGLang loads it only unquantized in this layout") \
     X(CHUNKED_BY_HEAD, "engines sort its rows only if it is unquantized, or fp8_block in the fp8 layout") \
     X(CONCATENATED, "an engine cannot join its tensor scale to a sibling's") \
-    X(REORDERED_ROWS, "an engine reorders its rows, which this format's scales span") \
-    X(READ_UNPACKED, "an engine reads it unpacked") \
-    X(TRANSFORMERS_CUTS, "transformers cuts it up while loading") \
-    X(MLX_CHANGES, "mlx-lm changes it while loading, and not its scales") \
-    X(LLAMA_CPP_UNQUANTIZED, "llama.cpp needs it wide") \
+    X(REORDERED_ROWS, "an engine reorders its rows, and this format shares scales between rows") \
+    X(READ_UNPACKED, "an engine needs its plain shape, which FP4 and FP6 change") \
+    X(TRANSFORMERS_CUTS, "transformers splits it while loading, which breaks its scales") \
+    X(MLX_CHANGES, "mlx-lm changes it while loading, which breaks its scales") \
+    X(LLAMA_CPP_UNQUANTIZED, "llama.cpp needs it unquantized") \
     X(TIED_EMBEDDING, "an embedding that is tied to the output, which llama.cpp refuses in nvfp4") \
-    X(COMFYUI_UNQUANTIZED, "ComfyUI needs it wide") \
+    X(COMFYUI_UNQUANTIZED, "ComfyUI needs it unquantized") \
     X(COMFYUI_DETECTS, "ComfyUI detects the model by its shape") \
     X(OWN_INPUT_SCALE, "has an input_scale of its own") \
     /* The command line. */ \

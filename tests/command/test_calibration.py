@@ -241,13 +241,13 @@ def test_statistics_of_every_version_open(version, model):
     assert "with error feedback" in result.stdout
     assert "statistics" not in result.stderr
     assert {s.factors.shape[1] for s in calibrate.load(stats).values()} == {2}
-    assert ("calibrated by" in result.stdout) == (version > 1)
+    assert ("calibrated on" in result.stdout) == (version > 1)
 
 
 def test_version_2_has_its_source_and_the_ranges_of_the_cache():
     stats = FROZEN / "statistics-2.safetensors"
     said = quantize("--format=nvfp4", "--kv-cache=fp8", source=FROZEN / "llama", stats=stats).stdout
-    assert "calibrated by llama reading 512 tokens of a.jsonl, with seed 3" in said
+    assert "calibrated on 512 tokens of a.jsonl, collected from llama with seed 3" in said
     assert "scales for an FP8 KV cache, in the compressed-tensors layout: 2 of" in said
     scale = load(Path("out"))["model.layers.0.self_attn.v_scale"]
     assert float(scale) == pytest.approx(2 * 3.875 / 448)

@@ -73,17 +73,21 @@ def engines(result):
         ("llama", "model.pooler.dense", "outside the repeated blocks"),
         ("llama", "model.speech_tower.layers.0.fc1", "a vision or audio tower"),
         ("minicpmo", "vpm.encoder.layers.0.mlp.fc1", "a vision or audio tower"),
-        ("deepseek_v32", f"{L}.self_attn.indexer.wk", "an engine builds it wide"),
-        ("glm_moe_dsa", f"{L}.self_attn.indexer.weights_proj", "an engine builds it wide"),
-        ("deepseek_v3", "model.layers.61.eh_proj", "an engine builds it wide"),
-        ("deepseek_v3", "model.layers.61.shared_head.head", "an engine builds it wide"),
-        ("deepseek_v3", f"{L}.self_attn.kv_b_proj", "an engine reads it unpacked"),
+        ("deepseek_v32", f"{L}.self_attn.indexer.wk", "an engine loads it only unquantized"),
+        (
+            "glm_moe_dsa",
+            f"{L}.self_attn.indexer.weights_proj",
+            "an engine loads it only unquantized",
+        ),
+        ("deepseek_v3", "model.layers.61.eh_proj", "an engine loads it only unquantized"),
+        ("deepseek_v3", "model.layers.61.shared_head.head", "an engine loads it only unquantized"),
+        ("deepseek_v3", f"{L}.self_attn.kv_b_proj", "an engine needs its plain shape"),
         ("deepseek_v3", f"{L}.self_attn.q_a_proj", "an engine cannot join its tensor scale"),
-        ("deepseek_v4", "layers.0.attn.compressor.wkv", "an engine builds it wide"),
-        ("falcon_h1", f"{L}.mamba.in_proj", "an engine builds it wide"),
-        ("llama4", f"{L}.self_attn.q_proj", "an engine builds it wide"),
+        ("deepseek_v4", "layers.0.attn.compressor.wkv", "an engine loads it only unquantized"),
+        ("falcon_h1", f"{L}.mamba.in_proj", "an engine loads it only unquantized"),
+        ("llama4", f"{L}.self_attn.q_proj", "an engine loads it only unquantized"),
         ("bloom", "h.0.self_attention.query_key_value", "an engine reorders its rows"),
-        ("nomic_bert", "encoder.layers.0.attn.Wqkv", "transformers cuts it up"),
+        ("nomic_bert", "encoder.layers.0.attn.Wqkv", "transformers splits it"),
     ],
 )
 def test_what_stays_wide_is_reported_and_not_declared(model_type, module, reason):
@@ -113,8 +117,8 @@ def test_an_unknown_family_gets_only_the_common_projections():
 def test_include_cannot_overrule_an_engine():
     save(linears(f"{L}.self_attn.indexer", "wk") | linears(f"{L}.mlp", "never_seen"))
     result = quantize("nvfp4", "--include", "*")
-    assert "1 of the weights that --include names must stay wide" in result.stderr
-    assert f"unless it builds {L}.mlp.never_seen.weight wide" in result.stdout
+    assert "1 of the weights that --include names must stay unquantized" in result.stderr
+    assert f"whether this engine can load {L}.mlp.never_seen.weight quantized" in result.stdout
     assert quantized() == {f"{L}.self_attn.o_proj", f"{L}.mlp.never_seen"}
 
 

@@ -168,8 +168,8 @@ def test_it_raises_whole_groups_and_says_which():
     save_llama()
     lines = run(*NVFP4, "--bits=6.7").stdout.splitlines()
     assert lines[2:6] == [
-        "to fit in 6.7 bits, 8 of 16 groups of weights are raised by their place in the model, "
-        "for a mean of 6.67 bits",
+        "to fit in 6.7 bits, 8 of 16 groups of weights get 8 bits, chosen by their place in the "
+        "model; the mean is 6.67 bits",
         "  model.layers.N.mlp.down_proj to fp8_channel, for N = 0, 3",
         "  model.layers.N.mlp.{gate_proj,up_proj} to fp8_channel, for N = 0, 3",
         "  model.layers.N.self_attn.{k_proj,q_proj,v_proj} to fp8_channel, for N = 0-3",
@@ -183,7 +183,8 @@ def test_the_result_is_that_of_naming_the_same_weights_and_like_repeats_it():
     settings = [f"--set={module}=fp8_channel" for module in chosen]
     run("quantize", "in", "named", "--format=nvfp4", *settings, *flags)
     run("quantize", "in", "again", "--like=out", "--calibration=stats")
-    assert snapshot(Path("named")) == snapshot(Path("out"))
+    cards = {"README.md": "differ, since each has its command"}
+    assert snapshot(Path("named")) | cards == snapshot(Path("out")) | cards
     assert settings_of("again") == settings_of("out")
     torch.testing.assert_close(decoded("again"), decoded("out"), rtol=0, atol=0)
 
@@ -224,7 +225,7 @@ def test_codes_that_are_kept_are_not_raised():
     save_llama()
     run(*NVFP4)
     result = run("quantize", "out", "again", "--format=nvfp4", "--bits=6")
-    assert "no weight can be raised" in result.stdout
+    assert "no weight can get 8 bits" in result.stdout
     assert size_of(Path("again")) == size_of(Path("out"))
 
 

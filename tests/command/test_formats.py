@@ -286,7 +286,7 @@ def test_what_mlx_saved_moves_only_if_it_left_the_tensors_alone(model_type, move
     save_file(model_tensors(), "in/model.safetensors", {"format": "mlx"})
     quantize("--format=mxfp4", "--layout=mlx")
     result = run("repack", OUT, "other", "--layout=compressed-tensors", status=not moves)
-    assert ("MLX saved it" in result.stderr) != moves
+    assert ("MLX changed" in result.stderr) != moves
 
 
 @pytest.mark.parametrize(

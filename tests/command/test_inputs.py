@@ -267,7 +267,7 @@ def test_damaged_folders():
         (folder / f"model-0000{shard}-of-00003.safetensors").unlink()
     assert "model-00002-of-00003.safetensors: missing" in refuse_input(folder)
     (folder / INDEX).unlink()
-    assert "no one index" in refuse_input(folder)
+    assert "no single index" in refuse_input(folder)
     (folder / "model-00001-of-00003.safetensors").rename(folder / "pytorch_model.bin")
     assert "pytorch_model.bin: this is a pickle" in refuse_input(folder)
     os.mkfifo(folder / "model.safetensors")

@@ -202,7 +202,7 @@ def test_mistrals_own_release():
         (
             quark("fp6_e2m3") | {"layer_quant_config": {"a": {"weight": {"dtype": "fp6_e3m2"}}}},
             {},
-            "apart",
+            "the same shapes",
         ),
         (MODELOPT, {f"{M}.svdquant_lora_a": weights(2, 2)}, "cannot undo"),
     ],
@@ -309,5 +309,5 @@ def test_like_takes_the_references_types_and_refuses_another_model():
     ]:
         save_folder(Path(folder), tensors | change)
         assert message in refusal("quantize", folder, "x", "--like=ref")
-    assert "nothing to be like" in refusal("quantize", "base", "x", "--like=base")
+    assert "nothing to imitate" in refusal("quantize", "base", "x", "--like=base")
     assert "--like's folder" in refusal("quantize", "base", "ref", "--like=ref", "--force")

@@ -138,6 +138,7 @@ def test_only_copies_of_the_weights_are_left_behind():
     run("quantize", "in", OUT, "--format=nvfp4")
     assert {path.name for path in OUT.iterdir()} == {
         *kept.split(),
+        "README.md",
         "config.json",
         "model.safetensors",
     }

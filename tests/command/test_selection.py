@@ -122,7 +122,9 @@ def test_side_files_travel_and_stale_weights_do_not():
         "not copied: pytorch_model.bin" in run("quantize", "in", "out", "--format", "mxfp8").stdout
     )
     files = {name: content for name, content in snapshot(Path("out")).items() if content}
-    assert sorted(files) == sorted([*kept, "config.json", "model.safetensors", "tokenizer.json"])
+    assert sorted(files) == sorted(
+        [*kept, "README.md", "config.json", "model.safetensors", "tokenizer.json"]
+    )
     assert all(files[name] == name.encode() for name in kept)
 
 
@@ -246,7 +248,7 @@ def test_progress_shows_only_on_a_terminal():
         ("quantize in out --format mxfp4 --dtype f16", "does not take --dtype"),
         ("quantize in out --format mxfp8 --scale-rule search", "floor, ceil, rceil, even"),
         ("quantize in out --format mxfp6 --layout comfyui", "only fp8_tensor, nvfp4, mxfp8"),
-        ("quantize in out --format nvfp4 --layout mlx --activations dynamic", "stay wide"),
+        ("quantize in out --format nvfp4 --layout mlx --activations dynamic", "never quantized"),
         ("quantize in out --format fp8_block --layout fp8 --activations none", "no fp8_block with"),
         ("quantize in out --set nvfp4", "GLOB=FORMAT"),
         ("quantize in out --set *=fp4", "--set takes mxfp8"),
@@ -280,4 +282,4 @@ def test_a_hub_id_gets_the_command_to_download_it(path):
 def test_the_help_fits_a_screen():
     lines = run("--help").stdout.splitlines()
     assert len(lines) <= 40
-    assert max(map(len, lines)) <= 80
+    assert max(map(len, lines + run("quantize", "--help").stdout.splitlines())) <= 80

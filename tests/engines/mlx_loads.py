@@ -117,7 +117,7 @@ def read_theirs(models, case):
     mxcvt("dequantize", "theirs", "back").check_returncode()
     if not gap("theirs", "back") < 1e-3:
         return Outcome("FAIL", "it decodes to another model")
-    if "MLX saved it" in mxcvt("quantize", "theirs", "x", "--format=mxfp4", "--dry-run").stderr:
+    if "MLX changed" in mxcvt("quantize", "theirs", "x", "--format=mxfp4", "--dry-run").stderr:
         return Outcome("ok", "for MLX alone")
     report = json.loads(mxcvt("compare", models / name, "theirs", "--json").stdout)
     unlike = [*report["not_compared"]]

@@ -164,7 +164,7 @@ static void convert(uint8_t choice, uint8_t flags, const char *path) {
     FOR_EACH (const Step, step, plan->steps)
         read_step(step);
     if (path == folder)
-        rewrite_side_files(&(Destination){plan, .side.files = list_folder(folder)});
+        rewrite_side_files(plan, &(SideFiles){.files = list_folder(folder)});
 }
 
 static void calibrate(uint8_t flags, const uint8_t *input, size_t size) {

@@ -399,9 +399,9 @@ def test_statistics_say_where_they_came_from(folder):
     words = "quantize", folder, "out", "--format=nvfp4", "--calibration=stats", "--dry-run"
     assert run_json(*words)["calibration"] == source
     for said in (run(*words).stdout, run("info", "stats").stdout):
-        assert 'in reading 600 tokens of "a"' in said
-        assert ".jsonl, with seed 7" in said
+        assert '600 tokens of "a"' in said
+        assert ".jsonl, collected from in with seed 7" in said
         assert "\x1b" not in said
 
     collect(folder, "stats", "--tokens=256")
-    assert "in reading 256 tokens of its own text, with seed 0" in run("info", "stats").stdout
+    assert "256 tokens of text that the model wrote, collected" in run("info", "stats").stdout
