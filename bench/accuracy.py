@@ -18,7 +18,7 @@ from compressed_tensors.quantization import fake_quantize as their_fake_quantize
 from compressed_tensors.quantization import preset_name_to_scheme
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 from divergence import Judge
-from pretrained import GPT2, SMOL, projections
+from pretrained import GPT2, SMOL, projections, shared_amax
 from torch import Tensor
 
 import mxcvt
@@ -38,44 +38,51 @@ class Result(NamedTuple):
     perplexity: float
 
 
-def by_compressed_tensors(weight: Tensor, preset: str) -> Any:
+def by_compressed_tensors(weight: Tensor, amax: float, preset: str) -> Any:
     """Its default: the scale that each group's least and greatest values give."""
     arguments = preset_name_to_scheme(preset, ["Linear"]).weights
     groups = weight.view(len(weight), -1, arguments.group_size)
-    overall = generate_gparam(weight.min(), weight.max()) if preset == "NVFP4A16" else None
+    bound = torch.tensor(amax)
+    overall = generate_gparam(-bound, bound) if preset == "NVFP4A16" else None
     scale, zero = calculate_qparams(groups.amin(2), groups.amax(2), arguments, overall)
     return their_fake_quantize(weight, scale, zero, arguments, global_scale=overall)
+
+
+def by_mxcvt(weight: Tensor, amax: float, format: str, rule: str) -> Tensor:
+    is_shared = format in ("nvfp4", "fp8_tensor")
+    return fake_quantize(weight, format, scale_rule=rule, amax=amax if is_shared else None)
 
 
 def bits_per_weight(format: str) -> float:
     return 8 * mxcvt.quantize(torch.zeros(1024, 4096), format).nbytes / (1024 * 4096)
 
 
-def cases() -> Iterator[tuple[str, str, Callable[[Tensor], Tensor]]]:
+def cases() -> Iterator[tuple[str, str, Callable[[Tensor, float], Tensor]]]:
     for format in sorted(mxcvt.FORMATS, key=bits_per_weight):
         rules = MX_RULES if format.startswith("mx") else ("amax",)
         for rule in (*rules, "search") if format.endswith("fp4") else rules:
-            yield format, rule, partial(fake_quantize, format=format, scale_rule=rule)
+            yield format, rule, partial(by_mxcvt, format=format, rule=rule)
         if format in PEER_PRESETS:
             yield format, PEER, partial(by_compressed_tensors, preset=PEER_PRESETS[format])
 
 
 def measure(name: str) -> dict[tuple[str, str], Result]:
     judge = Judge(name)
-    weights = [module.weight for module in projections(judge.model).values()]
+    linears = projections(judge.model)
+    weights, maxima = [module.weight for module in linears.values()], shared_amax(linears).values()
     originals = [weight.clone() for weight in weights]
 
-    def evaluate(change: Callable[[Tensor], Tensor]) -> Result:
+    def evaluate(change: Callable[[Tensor, float], Tensor]) -> Result:
         signal = noise = 0.0
-        for weight, original in zip(weights, originals, strict=True):
-            weight.copy_(change(original))
+        for weight, original, amax in zip(weights, originals, maxima, strict=True):
+            weight.copy_(change(original, amax))
             signal += float(original.square().sum())
             noise += float((weight - original).square().sum())
         score = judge.score()
         snr = 10 * math.log10(signal / noise) if noise else math.inf
         return Result(snr, score.kl, score.perplexity)
 
-    results = {("unquantized", ""): evaluate(torch.clone)}
+    results = {("unquantized", ""): evaluate(lambda weight, _: weight)}
     for format, rule, change in cases():
         results[format, rule] = evaluate(change)
         print(name, format, rule, results[format, rule], flush=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import report
 from divergence import Judge, with_own_text
-from pretrained import SMOL, projections
+from pretrained import SMOL, projections, shared_amax
 from torch import Tensor
 
 from mxcvt import Statistics
@@ -23,8 +23,9 @@ def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) 
 
     judge = Judge(SMOL)
     linears = projections(judge.model)
-    for linear in linears.values():
-        linear.weight.copy_(fake_quantize(linear.weight, format, scale_rule=rule))
+    for name, amax in shared_amax(linears).items():
+        weight = linears[name].weight
+        weight.copy_(fake_quantize(weight, format, scale_rule=rule, amax=amax))
 
     def divergence(change: Callable[[Tensor, str], Tensor]) -> str:
         hooks = [
@@ -44,9 +45,9 @@ def measure(found: dict[str, Statistics], format: str, rule: str, largest: int) 
     def fixed(scales: tuple[int, int]) -> str:
         return divergence(lambda x, name: rounding(x, scales["down" in name]))
 
-    wide = divergence(lambda x, _: x)
+    unquantized = divergence(lambda x, _: x)
     ideal = divergence(lambda x, _: rounding(x, float(x.abs().max()) / largest))
-    return [wide, ideal, *map(calibrated, HEADROOMS), *map(fixed, SCALES.values())]
+    return [unquantized, ideal, *map(calibrated, HEADROOMS), *map(fixed, SCALES.values())]
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The models that the benchmarks quantize. Peers import this too, and they have no mxcvt."""
 
+import re
 from typing import Any
 
 import huggingface_hub
@@ -36,3 +37,13 @@ def projections(model: Any) -> dict[str, torch.nn.Linear]:
         for name, module in model.named_modules()
         if isinstance(module, torch.nn.Linear) and module is not head
     }
+
+
+def shared_amax(linears: dict[str, torch.nn.Linear]) -> dict[str, float]:
+    """For each Linear, the largest magnitude in it and in those that engines fuse with it. The
+    command gives such a set one tensor-level scale."""
+    sets = {name: re.sub(r"\b([qkv]|gate|up)_proj$", "", name) for name in linears}
+    largest: dict[str, float] = {}
+    for name, linear in linears.items():
+        largest[sets[name]] = max(largest.get(sets[name], 0), float(linear.weight.abs().max()))
+    return {name: largest[sets[name]] for name in linears}
