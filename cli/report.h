@@ -12,5 +12,5 @@ void describe_fit(const Plan *plan);
 void describe_side_files(const Destination *destination);
 void describe_verdicts(const Plan *plan);
 
-/* All of that, as docs/checkpoints.md describes it. */
+/* All of that, as docs/command.md describes it. */
 void report_in_json(const Destination *destination);
