@@ -1,15 +1,14 @@
 """What CI runs of the slow stages: a few real architectures, and the docs' new model."""
 
-import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import tiny
-from command import COMMAND, assert_same_tensors, load, read_json, refusal, run
+from command import COMMAND, assert_same_tensors, load, refusal, run
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/engines.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/models.md"
 SAMPLE = "llama phi3 gemma3 bert whisper mamba mixtral deepseek_v3 qwen3_5_moe+stacked"
 
 
@@ -20,12 +19,9 @@ def test_a_sample_of_architectures_loads_in_transformers(monkeypatch):
 
 
 def test_a_renamed_model_converts_as_the_docs_say():
-    name, config_file = "qwen3_5_moe+stacked", Path("Acme/config.json")
-    tiny.save(tiny.build(name), name, "Acme")
+    tiny.save(tiny.build(tiny.NEW_MODEL), tiny.NEW_MODEL, "Acme")
     run("quantize", "Acme", "expected", "--format=nvfp4")
-    config = read_json(config_file) | {"model_type": "acme", "architectures": ["AcmeForCausalLM"]}
-    config.get("text_config", {})["model_type"] = "acme_text"
-    config_file.write_text(json.dumps(config))
+    tiny.rename(Path("Acme"))
 
     section = PAGE.read_text().partition("## A new model")[2].partition("\n## ")[0]
     entries = re.search("```json\n(.*?)```", section, re.DOTALL)[1]

@@ -6,6 +6,7 @@ have.
 """
 
 import copy
+import json
 import re
 import sys
 from pathlib import Path
@@ -156,6 +157,17 @@ def save(model, name, folder):
             k: v.mT.contiguous() if ".experts." in k else v for k, v in load_file(file).items()
         }
         save_file(stored, file, {"format": "pt"})
+
+
+NEW_MODEL = "qwen3_5_moe+stacked"  # which docs/models.md calls Acme
+
+
+def rename(folder):
+    """Makes a saved model one of a type that nobody knows."""
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "acme", "architectures": ["AcmeForCausalLM"]}
+    config.get("text_config", {})["model_type"] = "acme_text"
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 if __name__ == "__main__":

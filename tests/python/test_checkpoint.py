@@ -118,7 +118,7 @@ def test_a_model_on_the_hub():
     parts = {"LICENSE": b"l", "tokenizer.model": b"t", "2_Dense/pytorch_model.bin": b"d"}
     copies = dict.fromkeys(["pytorch_model.bin", "onnx/config.json", "original/x.pth"], b"c")
     files = snapshot(save_model()) | parts | copies | {"README.md": b"---\nlicense: mit\n---\n"}
-    with hub.serving("some/model", files) as (environment, requests):
+    with hub.serving({"some/model": files}) as (environment, requests):
         command = [sys.executable, "-c", FROM_THE_HUB]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -164,3 +164,22 @@ def test_training_can_see_the_weights_that_ship(format, layout, same, rule, shar
             assert torch.equal(q.data.view(torch.uint8), codes.view(torch.uint8))
             seen = fake_quantize(original[name], same, scale_rule=rule, amax=amax)
             assert torch.equal(seen, shipped[name]), name
+
+
+@pytest.mark.parametrize("experts", [0, 2])
+@pytest.mark.parametrize(("layout", "tolerance"), [("modelopt", 0), ("compressed-tensors", 2**-7)])
+def test_the_recipe_in_the_docs(experts, layout, tolerance):
+    """The reciprocal of a tensor scale can move a value by the last bit of its bf16."""
+    page = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
+    names = {"torch": torch, "fake_quantize": fake_quantize}
+    exec(re.search(r"def as_shipped.*?\n\n", page, re.DOTALL)[0], names)
+    original = load(save_model(experts=experts))
+    run("quantize", "in", OUT, "--format=nvfp4", f"--layout={layout}")
+    run("dequantize", OUT, "back")
+    sets, shipped = {}, load(Path("back"))
+    for name in filter(lambda name: name.endswith("_proj.weight"), original):
+        sets.setdefault(re.sub(r"\b([qkv]|gate|up)_proj", "", name), []).append(name)
+    for fused in sets.values():
+        for name, seen in zip(fused, names["as_shipped"](*map(original.get, fused)), strict=True):
+            torch.testing.assert_close(seen, shipped[name], rtol=tolerance, atol=0)
+            assert not torch.equal(fake_quantize(original[name], "nvfp4"), seen)

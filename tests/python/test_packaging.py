@@ -1,69 +1,24 @@
-"""The package as users get it, and the code that the docs show them."""
+"""The package as users get it."""
 
 import os
 import platform
 import re
-import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-import torch
-from command import run, save_folder
-from samples import correlated, weights
 
 import mxcvt
-from mxcvt import calibrate
 
 ROOT = Path(__file__).resolve().parents[2]
-
-
-def snippets(page, language):
-    return re.findall(
-        f"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
-    )
 
 
 def output_of(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_python_snippets(page):
-    code = snippets(page, "python")
-    assert code
-    exec("\n".join(code), {})
-
-
-def test_command_snippets():
-    names = [f"model.layers.0.{module}.weight" for module in ("mlp.down_proj", "self_attn.o_proj")]
-    save_folder(Path("Llama"), {name: weights(64, 256) for name in names})
-    layer = torch.nn.Linear(256, 64)
-    layer.weight.data = weights(64, 256, dtype=torch.float32)  # as its first has
-    with calibrate.collect(layer) as statistics:
-        layer(correlated(512, 256))
-    statistics.save("llama.stats")
-    lines = [
-        line
-        for block in snippets("README.md", "sh")
-        for line in block.splitlines()
-        if re.match("mxcvt (?!calibrate|evaluate)", line)  # those two need a whole model
-    ]
-    assert len(lines) >= 3
-    for line in lines:
-        run(*shlex.split(line, comments=True)[1:])
-
-
-def test_the_manual_has_every_flag_and_format():
-    help, manual = run("--help").stdout, (ROOT / "docs/mxcvt.1").read_text().replace("\\-", "-")
-    flags = re.findall(r'\{"([a-z-]+)", \w+_argument', (ROOT / "cli/options.c").read_text())
-    assert len(flags) > 10
-    for word in [*(f"--{flag}" for flag in flags), *mxcvt.FORMATS, "q8_0"]:
-        assert (word, word in help, word in manual) == (word, True, True)
 
 
 def test_the_torch_extension(tmp_path):

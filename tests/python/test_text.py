@@ -267,10 +267,9 @@ DATA_SET = {
 }
 
 READ_FROM_THE_HUB = """
-import datasets, mxcvt
+import mxcvt
 from mxcvt._language import data
 
-datasets.config.USE_PARQUET_EXPORT = False  # which another server has
 for name in "some/set", "some/set:b", "some/set:c", "other/set":
     try:
         with data.opened(name, None, 0) as table:
@@ -281,7 +280,7 @@ for name in "some/set", "some/set:b", "some/set:c", "other/set":
 
 
 def test_a_data_set_on_the_hub():
-    with hub.serving("some/set", DATA_SET) as (environment, _):
+    with hub.serving({"some/set": DATA_SET}) as (environment, _):
         command = [sys.executable, "-c", READ_FROM_THE_HUB]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

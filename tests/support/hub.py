@@ -11,11 +11,15 @@ COMMIT = "1" * 40
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    def repository(self):
+        return next((name for name in self.server.repositories if f"/{name}" in self.path), None)
+
     def answer(self):
-        path, name, files = self.path.partition("?")[0], self.server.name, self.server.files
+        path, name = self.path.partition("?")[0], self.repository()
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if f"/{name}" not in path:
+        if not name:
             return None
+        files = self.server.repositories[name]
         if "/resolve/" in path:
             return files.get(path.partition("/resolve/")[2].partition("/")[2])
         if "/tree/" in path or "/paths-info/" in path:
@@ -30,8 +34,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         body = self.answer()
         self.send_response(404 if body is None else 200)
-        is_known = f"/{self.server.name}" in self.path
-        self.send_header("X-Error-Code", "EntryNotFound" if is_known else "RepoNotFound")
+        self.send_header("X-Error-Code", "EntryNotFound" if self.repository() else "RepoNotFound")
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", hashlib.sha1(body or b"").hexdigest())
         self.send_header("Content-Length", str(len(body or b"")))
@@ -45,13 +48,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(name, files):
-    """One repository. Gives a client's environment, and the paths that it asks for."""
+def serving(repositories):
+    """Each has a dict of files. Gives a client's environment, and the paths that it asks for."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.name, server.files, server.requests = name, files, []
+        server.repositories, server.requests = repositories, []
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
         environment = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_ENDPOINT": address,
+            "http_proxy": address,  # datasets also asks a host whose name it derives from that one
             "HF_HOME": str(Path("home").absolute()),
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
             "HF_HUB_DISABLE_TELEMETRY": "1",
