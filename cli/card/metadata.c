@@ -77,7 +77,8 @@ static Texts find_tags(const Plan *plan, Texts inputs, Bits engines) {
             add_once(&tags,
                      starts_with(group->scheme->format, "fp8") ? "fp8" : group->scheme->format);
         add_once(&tags, plan->output.layout->name);
-        for (size_t i = 0; i < ENGINE_COUNT; i++) {
+        /* A reference's config is not ours to vouch for. */
+        for (size_t i = 0; i < ENGINE_COUNT && !plan->reference; i++) {
             if ((engines & (VLLM | SGLANG)) >> i & 1)
                 add_once(&tags, engine_keys[i]);
         }

@@ -5,7 +5,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { MAX_CARD = 1 << 22 };
+enum { MAX_CARD = 1 << 21 };
 
 /* NULL if it is no such text. */
 static const char *read_utf8(const char *path) {

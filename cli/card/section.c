@@ -81,9 +81,17 @@ static void add_formats(Texts *paragraphs, const Plan *plan, const Summary *summ
         ADD(&rows, "| %s | %.1f%% | %s |", group->scheme->format,
             percent_of(summary, &(Tally){.elements = group->elements}),
             activations_of(plan, group));
-    if (summary->wide.elements > 0)
-        ADD(&rows, "| Not quantized | %.1f%% | Not quantized |",
-            percent_of(summary, &summary->wide));
+    Tally bare = {0}, plain = {0};
+    FOR_EACH (const Entry, entry, plan->output.entries) {
+        if (!entry->group)
+            (is_fp8(entry->out.data->dtype->type) ? &bare : &plain)->elements +=
+                (double)shape_elements(&entry->source->shape);
+    }
+    if (bare.elements > 0)
+        ADD(&rows, "| FP8 without scales | %.1f%% | Left to the engine |",
+            percent_of(summary, &bare));
+    if (plain.elements > 0)
+        ADD(&rows, "| Not quantized | %.1f%% | Not quantized |", percent_of(summary, &plain));
     append(paragraphs, join_texts(rows, "\n"));
 }
 

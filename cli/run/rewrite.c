@@ -35,8 +35,8 @@ static void rewrite_card(const Plan *plan, SideFiles *side) {
         return;
     const char *path = join_path(plan->input->files.path, input_name);
     if (has_text(side->files, UNREAD_CARD_NAME))
-        fail("%s: is not UTF-8 text of up to 4 MiB; save it as such, or move it away", path);
-    note("warning: %s is not UTF-8 text of up to 4 MiB, so the new card lacks its licence and its "
+        fail("%s: is not UTF-8 text of up to 2 MiB; save it as such, or move it away", path);
+    note("warning: %s is not UTF-8 text of up to 2 MiB, so the new card lacks its licence and its "
          "text; it is copied as " UNREAD_CARD_NAME,
          path);
     side->unread_card = input_name;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from command import load, refusal, run, run_json, small_model, snapshot
+from command import load, refusal, run, run_json, save_folder, small_model, snapshot
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from models import save_model
@@ -173,6 +173,20 @@ def test_no_library_is_named_that_would_misread_the_model():
 def test_activations(flags, activations):
     quantize(*flags.split())
     assert re.search(rf"^\| \w*fp\w+ \| [\d.]+% \| {activations} \|$", card_of().text, re.M)
+
+
+def test_like_claims_no_engine_and_counts_fp8_without_scales():
+    quantize()
+    run("quantize", "in", "like", "--like", OUT)
+    assert metadata("like")["tags"] == ["nvfp4", "compressed-tensors", "mxcvt"]
+    assert "--like REF" in card_of("like").text
+
+    tensors = load(small_model(Path("small"), shards=2))
+    name = "model.layers.0.mlp.down_proj.weight"
+    save_folder(Path("bare"), tensors | {name: tensors[name].to(torch.float8_e4m3fn)})
+    run("quantize", "small", "cast", "--like", "bare")
+    assert "| FP8 without scales | 50.0% |" in card_of("cast").text
+    assert "| Not quantized | 50.0% |" in card_of("cast").text
 
 
 def test_the_command_has_no_path_and_makes_the_same_files():
