@@ -50,7 +50,7 @@ static size_t read_metadata(InputCard *card, Texts lines, const char *path) {
 InputCard read_card(const char *path) {
     const char *content = path ? read_utf8(path) : "";
     InputCard card = {0};
-    Texts lines = split_text(content, "\n"), rest = NULL;
+    Texts lines = split_text(content, content && strchr(content, '\n') ? "\n" : "\r"), rest = NULL;
     size_t last_end = 0;
     FOR_EACH (const char, line, lines) {
         lines[line_index] = without_suffix(line, "\r");

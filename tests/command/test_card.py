@@ -250,6 +250,7 @@ def test_the_notice_of_release_1_1_is_replaced():
     "card",
     [
         "\ufeff" + SOURCE.replace("\n", "\r\n"),
+        SOURCE.replace("\n", "\r"),
         "\n\n" + SOURCE.replace("\n---\n\n#", "\n--- \n\n#"),
     ],
 )
