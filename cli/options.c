@@ -154,7 +154,7 @@ static const char *parse_base_model(const char *value) {
 
 /* Only the options that shape the output, with the help's own words in place of paths. */
 static void add_public_words(Texts *words, const struct option *flag, const char *value) {
-    if (!value || strchr("tB", flag->val))
+    if (!flag->has_arg || strchr("tB", flag->val))
         return;
     append(words, text("--%s", flag->name));
     append(words, flag->val == 'L'   ? "REF"
@@ -222,8 +222,7 @@ Options parse_options(int argc, char **argv) {
         if (index >= 0) {
             check_spelling(argv[optind - 1 - (optarg == argv[optind - 1])], &flags[index]);
             append(&given, &flags[index]);
-            add_public_words(&options.public_words, &flags[index],
-                             flags[index].has_arg ? optarg : NULL);
+            add_public_words(&options.public_words, &flags[index], optarg);
         }
         set_option(&options, flag, last[flag] = optarg);
     }
