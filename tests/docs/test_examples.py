@@ -8,6 +8,7 @@ their commands must print what the pages show.
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -155,6 +156,14 @@ def compile_c(block):
         assert f"/* {subprocess.check_output(['./a.out'], text=True).strip()} */" in block
 
 
+def assert_ready_to_upload():
+    card = ModelCard.load("out/README.md")
+    assert (card.data.base_model, card.data.base_model_relation) == (SMOL, "quantized")
+    assert "## Quality" in card.text
+    assert "error feedback" in card.text or not IS_REAL  # a tiny model gets 8 bits throughout
+    assert sum(file.stat().st_size for file in Path("out").glob("*.safetensors")) <= 125e6
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_a_page(page, environment):
     if any("SmolLM2/" in block for _, block in blocks(page)):
@@ -174,11 +183,18 @@ def test_a_page(page, environment):
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
     if page == "docs/publishing.md":
-        card = ModelCard.load("out/README.md")
-        assert (card.data.base_model, card.data.base_model_relation) == (SMOL, "quantized")
-        assert "## Quality" in card.text
-        assert "error feedback" in card.text or not IS_REAL
-        assert sum(file.stat().st_size for file in Path("out").glob("*.safetensors")) <= 125e6
+        assert_ready_to_upload()
+
+
+def test_publishing_from_a_name_on_the_hub(environment):
+    call = f"mxcvt.quantize_checkpoint('{SMOL}', 'out', 'nvfp4', size='125MB', calibration='stats')"
+    lines = [
+        f"mxcvt calibrate {SMOL} stats",
+        f'{shlex.quote(sys.executable)} -c "import mxcvt; {call}"',
+        f"mxcvt evaluate {SMOL} out --card",
+    ]
+    run_commands("\n".join(lines), "sh", environment)
+    assert_ready_to_upload()
 
 
 @pytest.mark.skipif(IS_REAL, reason="these examples have no published model")
